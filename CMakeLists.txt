@@ -1,0 +1,93 @@
+cmake_minimum_required(VERSION 3.16)
+project(steptrace VERSION 0.1.0 LANGUAGES C)
+
+option(STEPTRACE_TESTS "Build the C tests and benchmarks" OFF)
+option(STEPTRACE_WERROR "Treat warnings as errors" OFF)
+set(STEPTRACE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
+
+add_compile_definitions(_GNU_SOURCE STEPTRACE_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+  -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
+if(STEPTRACE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(STEPTRACE_SANITIZE)
+  add_compile_options(-fsanitize=${STEPTRACE_SANITIZE} -fno-sanitize-recover=all
+    -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${STEPTRACE_SANITIZE})
+endif()
+include_directories(src include)
+find_package(Threads REQUIRED)
+
+function(require_library name header apt dnf)
+  find_path(${name}_INCLUDE ${header})
+  find_library(${name}_LIBRARY ${name})
+  if(NOT ${name}_INCLUDE OR NOT ${name}_LIBRARY)
+    message(FATAL_ERROR "${name} is missing: apt install ${apt}, or dnf install ${dnf}")
+  endif()
+  include_directories(SYSTEM ${${name}_INCLUDE})
+endfunction()
+require_library(zstd zstd.h libzstd-dev libzstd-devel)
+
+function(find_sources result)
+  list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.c")
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${ARGN})
+  set(${result} ${found} PARENT_SCOPE)
+endfunction()
+
+find_sources(shared_sources base model ring)
+add_library(shared STATIC ${shared_sources})
+
+# What the job loads. It links libc alone, and torch's C++ exceptions unwind through it.
+find_sources(job_sources recorder probes)
+add_library(preload SHARED ${job_sources})
+set_target_properties(preload PROPERTIES OUTPUT_NAME steptrace)
+target_compile_options(preload PRIVATE -fasynchronous-unwind-tables -ftls-model=initial-exec)
+target_link_options(preload PRIVATE LINKER:--gc-sections,-z,now,-z,nodelete)
+target_link_libraries(preload PRIVATE shared Threads::Threads ${CMAKE_DL_LIBS})
+
+find_sources(tool_sources trace collector analysis export)
+add_library(tool STATIC ${tool_sources})
+target_link_libraries(tool PUBLIC shared ${zstd_LIBRARY})
+
+find_sources(cli_sources cli)
+add_executable(steptrace ${cli_sources})
+target_link_libraries(steptrace PRIVATE tool)
+
+# The two find each other by these relative paths, so lib is never lib64.
+install(TARGETS steptrace preload RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+install(FILES include/steptrace.h DESTINATION include)
+
+if(STEPTRACE_TESTS)
+  require_library(cmocka cmocka.h libcmocka-dev libcmocka-devel)
+  enable_testing()
+  file(GLOB test_sources CONFIGURE_DEPENDS tests/c/test_*.c)
+  file(GLOB support_sources CONFIGURE_DEPENDS tests/c/support/*.c)
+  foreach(source ${test_sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source} ${support_sources})
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+    target_link_libraries(${name} PRIVATE tool ${cmocka_LIBRARY} Threads::Threads)
+    add_test(NAME ${name} COMMAND ${name})
+  endforeach()
+
+  # Jobs written in C, which the Python tests and the benchmarks trace.
+  file(GLOB program_sources CONFIGURE_DEPENDS tests/jobs/*.c bench/*.c)
+  foreach(source ${program_sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/jobs)
+    target_link_libraries(${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  endforeach()
+endif()

@@ -1,0 +1,75 @@
+#include "base/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+static int make_one_directory(const char *path, struct error *err)
+{
+    if (mkdir(path, PRIVATE_DIRECTORY_MODE) == 0)
+        return 0;
+    int cause = errno;
+    struct stat status;
+    if (stat(path, &status) == 0)
+        return S_ISDIR(status.st_mode) ? 0 : error_set(err, "%s is not a directory", path);
+    errno = cause;
+    return error_from_errno(err, "cannot create the directory %s", path);
+}
+
+int files_make_directory(const char *path, struct error *err)
+{
+    char parent[PATH_MAX];
+    if (!*path || strlen(path) >= sizeof parent)
+        return error_set(err, "the directory's name is %s", *path ? "too long" : "empty");
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        text_copy(parent, sizeof parent, (struct text){path, (size_t)(slash - path)});
+        if (make_one_directory(parent, err) < 0)
+            return -1;
+    }
+    if (make_one_directory(path, err) < 0)
+        return -1;
+    if (faccessat(AT_FDCWD, path, W_OK | X_OK, AT_EACCESS) < 0)
+        return error_from_errno(err, "cannot write to the directory %s", path);
+    return 0;
+}
+
+int files_write_all(int fd, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(fd, (const char *)bytes + done, size - done);
+        if (written < 0 && errno != EINTR)
+            return -1;
+        done += (size_t)MAX(written, 0);
+    }
+    return 0;
+}
+
+ssize_t files_read_at(int fd, void *bytes, size_t size, off_t offset)
+{
+    size_t done = 0;
+    while (done < size) {
+        ssize_t got = pread(fd, (char *)bytes + done, size - done, offset + (off_t)done);
+        if (got == 0)
+            break;
+        if (got < 0 && errno != EINTR)
+            return -1;
+        done += (size_t)MAX(got, 0);
+    }
+    return (ssize_t)done;
+}
+
+ssize_t files_read_string(const char *path, char *string, size_t capacity)
+{
+    string[0] = '\0';
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return -1;
+    ssize_t size = files_read_at(fd, string, capacity - 1, 0);
+    close(fd);
+    string[MAX(size, 0)] = '\0';
+    return size;
+}

@@ -1,0 +1,18 @@
+/* File operations that finish or say why not. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+#define PRIVATE_FILE_MODE 0640
+#define PRIVATE_DIRECTORY_MODE 0750
+
+/* Creates the directory and its parents, and checks that it can be written. */
+int files_make_directory(const char *path, struct error *err);
+/* -1 with errno set. */
+int files_write_all(int fd, const void *bytes, size_t size);
+/* Fewer bytes only at the end of the file. -1 with errno set. */
+ssize_t files_read_at(int fd, void *bytes, size_t size, off_t offset);
+/* Reads a small file and ends it with NUL. Gives its size, or -1. */
+ssize_t files_read_string(const char *path, char *string, size_t capacity);

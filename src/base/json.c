@@ -1,0 +1,87 @@
+#include "base/json.h"
+
+#include "base/escape.h"
+
+static struct buffer *begin_value(struct json *json, const char *key)
+{
+    if (json->needs_comma)
+        buffer_add_string(json->out, ",");
+    json->needs_comma = true;
+    if (key) {
+        escape_json(json->out, text_of(key));
+        buffer_add_string(json->out, ":");
+    }
+    return json->out;
+}
+
+void json_begin_object(struct json *json, const char *key)
+{
+    buffer_add_string(begin_value(json, key), "{");
+    json->needs_comma = false;
+}
+
+void json_end_object(struct json *json)
+{
+    buffer_add_string(json->out, "}");
+    json->needs_comma = true;
+}
+
+void json_begin_array(struct json *json, const char *key)
+{
+    buffer_add_string(begin_value(json, key), "[");
+    json->needs_comma = false;
+}
+
+void json_end_array(struct json *json)
+{
+    buffer_add_string(json->out, "]");
+    json->needs_comma = true;
+}
+
+void json_text(struct json *json, const char *key, struct text value)
+{
+    escape_json(begin_value(json, key), value);
+}
+
+void json_string(struct json *json, const char *key, const char *value)
+{
+    if (value && *value)
+        json_text(json, key, text_of(value));
+    else
+        json_null(json, key);
+}
+
+void json_integer(struct json *json, const char *key, int64_t value)
+{
+    buffer_add_decimal(begin_value(json, key), value);
+}
+
+void json_optional(struct json *json, const char *key, int64_t value)
+{
+    if (value < 0)
+        json_null(json, key);
+    else
+        json_integer(json, key, value);
+}
+
+void json_thousandths(struct json *json, const char *key, int64_t value)
+{
+    struct buffer *out = begin_value(json, key);
+    uint64_t size = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    if (value < 0)
+        buffer_add_string(out, "-");
+    buffer_add_decimal(out, (int64_t)(size / 1000));
+    char fraction[] = {'.', (char)('0' + size / 100 % 10), (char)('0' + size / 10 % 10),
+                       (char)('0' + size % 10)};
+    buffer_add(out, fraction, sizeof fraction);
+}
+
+void json_bool(struct json *json, const char *key, bool value)
+{
+    buffer_add_string(begin_value(json, key), value ? "true" : "false");
+}
+
+void json_null(struct json *json, const char *key)
+{
+    buffer_add_string(begin_value(json, key), "null");
+}

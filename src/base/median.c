@@ -1,0 +1,40 @@
+#include "base/median.h"
+
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+void median_add(struct median *median, int64_t value)
+{
+    uint64_t at = median->seen++;
+    /* A hash stands in for chance, so that one run always gives one answer. */
+    if (at >= MEDIAN_KEPT)
+        at = text_hash((struct text){(const char *)&at, sizeof at}) % median->seen;
+    if (at < MEDIAN_KEPT) {
+        ARRAY_RESERVE(median->values, median->capacity, at + 1);
+        median->values[at] = value;
+    }
+}
+
+static int by_value(const void *left, const void *right)
+{
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+int64_t median_value(struct median *median)
+{
+    size_t count = MIN(median->seen, MEDIAN_KEPT);
+    if (!count)
+        return -1;
+    qsort(median->values, count, sizeof *median->values, by_value);
+    int64_t low = median->values[(count - 1) / 2], high = median->values[count / 2];
+    return low + (high - low) / 2;
+}
+
+void median_free(struct median *median)
+{
+    free(median->values);
+    *median = (struct median){0};
+}

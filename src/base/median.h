@@ -1,0 +1,18 @@
+/* The median of a stream in bounded memory: exact up to MEDIAN_KEPT values, then of a sample. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define MEDIAN_KEPT (1 << 20)
+
+struct median {
+    int64_t *values;
+    size_t capacity;
+    uint64_t seen;
+};
+
+void median_add(struct median *median, int64_t value);
+/* -1 if nothing was added. */
+int64_t median_value(struct median *median);
+void median_free(struct median *median);

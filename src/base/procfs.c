@@ -1,0 +1,52 @@
+#include "base/procfs.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/files.h"
+
+/* Positions in /proc/PID/stat, as proc(5) counts them. */
+enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_THREADS = 20, STAT_STARTED = 22 };
+
+static ssize_t read_entry(int64_t pid, const char *entry, char *string, size_t capacity)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/%s", pid, entry);
+    return files_read_string(path, string, capacity);
+}
+
+bool procfs_status(int64_t pid, struct procfs_status *status)
+{
+    char line[1024];
+    read_entry(pid, "stat", line, sizeof line);
+    char *at = strrchr(line, ')');
+    if (!at || strlen(at) < 3)
+        return false;
+    char state = at[2];
+    at += 3;
+    int64_t fields[STAT_STARTED + 1];
+    for (int i = STAT_STATE + 1; i <= STAT_STARTED; i++)
+        fields[i] = strtoll(at, &at, 10);
+    status->parent = fields[STAT_PARENT];
+    status->started = fields[STAT_STARTED];
+    /* A process whose first thread has left shows as a zombie while the others run. */
+    status->ended = (state == 'Z' || state == 'X') && fields[STAT_THREADS] <= 1;
+    return true;
+}
+
+void procfs_title(int64_t pid, char *title, size_t capacity)
+{
+    char words[4096];
+    ssize_t size = read_entry(pid, "cmdline", words, sizeof words);
+    const char *previous = words, *script = "";
+    for (const char *word = words + strlen(words) + 1; word < words + size && !*script;
+         word += strlen(word) + 1) {
+        const char *dot = strrchr(word, '.');
+        if (*word != '-' && (strcmp(previous, "-m") == 0 || (dot && strcmp(dot, ".py") == 0)))
+            script = basename(word);
+        previous = word;
+    }
+    snprintf(title, capacity, "%s%s%s", basename(words), *script ? " " : "", script);
+}

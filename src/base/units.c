@@ -1,0 +1,52 @@
+#include "base/units.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/macros.h"
+
+struct label duration_label(int64_t ns)
+{
+    static const struct {
+        double size, limit;
+        const char *name;
+    } units[] = {
+        {1e3, 999.5, "us"}, {1e6, 999.5, "ms"}, {1e9, 120, "s"},
+        {60e9, 120, "min"}, {3600e9, 48, "h"},  {86400e9, 1e9, "days"},
+    };
+    struct label label = {"-"};
+    if (ns >= 0 && ns < NS_PER_US)
+        snprintf(label.text, sizeof label.text, "%" PRId64 " ns", ns);
+    for (size_t i = 0; ns >= NS_PER_US && i < COUNT_OF(units); i++) {
+        double value = (double)ns / units[i].size;
+        if (value < units[i].limit) {
+            int decimals = value < 9.995 ? 2 : value < 99.95 ? 1 : 0;
+            snprintf(label.text, sizeof label.text, "%.*f %s", decimals, value, units[i].name);
+            break;
+        }
+    }
+    return label;
+}
+
+struct label count_label(int64_t count)
+{
+    struct label label = {{0}};
+    char digits[24], *to = label.text;
+    int size = snprintf(digits, sizeof digits, "%" PRId64, count);
+    for (int i = 0; i < size; i++) {
+        if (i > (count < 0) && (size - i) % 3 == 0)
+            *to++ = ',';
+        *to++ = digits[i];
+    }
+    return label;
+}
+
+struct label share_label(int64_t part, int64_t whole)
+{
+    struct label label = {"-"};
+    if (part > 0 && whole > 0) {
+        double percent = 100.0 * (double)part / (double)whole;
+        snprintf(label.text, sizeof label.text, percent < 1 ? "<1%%" : "%.0f%%", percent);
+    }
+    return label;
+}

@@ -1,0 +1,21 @@
+/* Numbers as people read them. */
+#pragma once
+
+#include <stdint.h>
+
+/* Returned by value, so that a call can stand inside a printf. */
+struct label {
+    char text[32];
+};
+
+/* "33.1 ms"; "-" for a negative value. */
+struct label duration_label(int64_t ns);
+/* "12,345" */
+struct label count_label(int64_t count);
+/* "12%" */
+struct label share_label(int64_t part, int64_t whole);
+
+static inline const char *plural(int64_t count)
+{
+    return count == 1 ? "" : "s";
+}

@@ -1,0 +1,41 @@
+#include "model/event.h"
+
+const char *phase_name(enum phase phase)
+{
+    static const char *const names[PHASE_COUNT] = {
+        "other", "loader", "forward", "backward", "optimizer", "compile",
+    };
+    return names[phase];
+}
+
+const char *span_kind_name(enum span_kind kind)
+{
+    static const char *const names[SPAN_KIND_COUNT] = {
+        "operator", "backward_node", "range",      "phase", "function",
+        "gc",       "system_call",   "device_api",
+    };
+    return names[kind];
+}
+
+static const struct {
+    const char *name, *phrase;
+} step_sources[STEP_SOURCE_COUNT] = {
+    [STEPS_UNKNOWN] = {"", "unknown"},
+    [STEPS_BY_TIME] = {"time", "slices of one second, as nothing in the job repeated"},
+    [STEPS_BY_COLLECTIVE] = {"collective", "counted by a repeating collective"},
+    [STEPS_BY_MODEL_CALL] = {"model_call", "counted by calls of the top-level model"},
+    [STEPS_BY_BACKWARD] = {"backward", "counted by backward passes"},
+    [STEPS_BY_LOADER] = {"loader", "counted by the data loader"},
+    [STEPS_BY_OPTIMIZER] = {"optimizer", "counted by the optimizer"},
+    [STEPS_BY_MARK] = {"mark", "counted by the job's own marks"},
+};
+
+const char *step_source_name(enum step_source source)
+{
+    return step_sources[source].name;
+}
+
+const char *step_source_phrase(enum step_source source)
+{
+    return step_sources[source].phrase;
+}

@@ -1,0 +1,177 @@
+/*
+ * The one event model. Live, stored and imported events all take these shapes, so no analysis
+ * knows which vendor or probe they came from. Enumerations are stored in runs: only append.
+ */
+#pragma once
+
+#include "base/text.h"
+
+/* The step of an event outside every step, and of all events in a process that counts none. */
+#define NO_STEP (-1)
+/* Slots are below this. */
+#define MAX_OPEN_SPANS 16384
+
+enum phase {
+    PHASE_NONE,
+    PHASE_LOADER,
+    PHASE_FORWARD,
+    PHASE_BACKWARD,
+    PHASE_OPTIMIZER,
+    PHASE_COMPILE,
+    PHASE_COUNT
+};
+
+enum span_kind {
+    SPAN_OPERATOR,
+    SPAN_BACKWARD_NODE, /* `link` names its forward operator */
+    SPAN_RANGE,         /* named by the user or the framework; may overlap other spans */
+    SPAN_PHASE,         /* `name` says whose phase, such as the model's class */
+    SPAN_FUNCTION,      /* a Python function */
+    SPAN_GC,
+    SPAN_SYSTEM_CALL,
+    SPAN_DEVICE_API, /* `link` names the device tasks that it launched */
+    SPAN_KIND_COUNT
+};
+
+/* Known only at a span's end. */
+enum span_flag {
+    SPAN_LINK_SOURCE = 1, /* of all spans with this `link`, the one that others point to */
+    SPAN_STILL_OPEN = 2,  /* the recording ended first */
+    SPAN_END_LOST = 4,    /* it ended at this time or later */
+};
+
+/* Every begin gets one end, and both carry the whole span. */
+struct span {
+    uint32_t slot; /* small, and unique among the open spans of a process */
+    uint32_t kind, phase, flags;
+    struct text name;
+    struct text shapes; /* see model/shapes.h */
+    uint64_t link;      /* 0 for none */
+    int64_t begin_ns, begin_step;
+};
+
+enum step_source {
+    STEPS_UNKNOWN,
+    STEPS_BY_TIME,
+    STEPS_BY_COLLECTIVE,
+    STEPS_BY_MODEL_CALL,
+    STEPS_BY_BACKWARD,
+    STEPS_BY_LOADER,
+    STEPS_BY_OPTIMIZER,
+    STEPS_BY_MARK,
+    STEP_SOURCE_COUNT
+};
+
+enum step_flag {
+    STEP_DETAILED = 1,   /* operators were on from its start to its end */
+    STEP_UNFINISHED = 2, /* the recording ended first */
+    STEP_LOST_EVENTS = 4,
+    STEP_FORWARD_INFERRED = 8, /* no model call was seen; forward is the time before backward */
+    STEP_HOLDS_START_UP = 16,
+};
+
+/* Sums up `count` steps that end at the event's time. The last has the event's step number. */
+struct step {
+    int64_t count, begin_ns;
+    int64_t next; /* the number of the step that begins here */
+    uint32_t source, flags;
+    int64_t phase_ns[PHASE_COUNT]; /* disjoint; PHASE_NONE has the rest */
+};
+
+struct mark {
+    struct text name;
+};
+
+/* What a full ring drops first comes first. */
+enum priority { PRIORITY_DETAIL, PRIORITY_NORMAL, PRIORITY_VITAL, PRIORITY_COUNT };
+
+/* Events of this thread were lost between `begin_ns` and the event's time. */
+struct gap {
+    int64_t begin_ns, count;
+    uint32_t priority; /* the highest that was lost */
+};
+
+struct device {
+    uint32_t kind; /* enum device_kind */
+    uint32_t index;
+};
+enum device_kind { DEVICE_CPU, DEVICE_CUDA, DEVICE_NPU };
+enum pool { POOL_TENSOR, POOL_WORKSPACE, POOL_DRIVER, POOL_HEAP };
+
+/* An allocation, a free, or a failed request. With `count` above 1, blocks folded together. */
+struct allocation {
+    struct device device;
+    uint32_t pool, stack;
+    uint64_t address;
+    int64_t bytes, count;
+};
+
+/* One call's issue, start and finish are separate events: the later two are optional and late. */
+enum collective_stage { COLLECTIVE_ISSUED, COLLECTIVE_STARTED, COLLECTIVE_FINISHED };
+struct collective {
+    struct text group, operation;
+    struct text timed_by; /* the source of this stage's time */
+    uint32_t stage, stack;
+    int64_t sequence, bytes, peer, issuing_step;
+};
+
+/* A kernel or copy that ended at the event's time. */
+struct device_task {
+    struct device device;
+    uint32_t stream;
+    struct text name, type;
+    uint64_t link;
+    int64_t begin_ns, bytes, issuing_step;
+};
+
+struct counter {
+    struct text name, unit;
+    int64_t value;
+};
+
+struct sample {
+    uint32_t stack;
+    int64_t weight_ns;
+};
+
+enum event_kind {
+    EVENT_SPAN_BEGIN,
+    EVENT_SPAN_END,
+    EVENT_STEP,
+    EVENT_MARK,
+    EVENT_GAP,
+    EVENT_ALLOCATE,
+    EVENT_FREE,
+    EVENT_OUT_OF_MEMORY,
+    EVENT_COLLECTIVE,
+    EVENT_DEVICE_TASK,
+    EVENT_COUNTER,
+    EVENT_SAMPLE,
+    EVENT_KIND_COUNT
+};
+
+/* Texts are borrowed, and valid until the producer's next event. */
+struct event {
+    enum event_kind kind;
+    uint32_t thread; /* for a span's end, the thread that began it */
+    struct text thread_name;
+    int64_t time_ns; /* since the epoch, on its node's clock */
+    int64_t step;
+    union {
+        struct span span;
+        struct step summary;
+        struct mark mark;
+        struct gap gap;
+        struct allocation allocation;
+        struct collective collective;
+        struct device_task device_task;
+        struct counter counter;
+        struct sample sample;
+    };
+};
+
+const char *phase_name(enum phase phase);
+const char *span_kind_name(enum span_kind kind);
+/* For JSON, and as a phrase that follows "Steps are". */
+const char *step_source_name(enum step_source source);
+const char *step_source_phrase(enum step_source source);

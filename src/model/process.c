@@ -1,0 +1,74 @@
+#include "model/process.h"
+
+#include <stdio.h>
+
+#include "base/number_list.h"
+
+#define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
+
+void process_facts_init(struct process_facts *facts)
+{
+    *facts = (struct process_facts){.rank = -1, .world_size = -1, .worker = -1, .first_step = 1};
+}
+
+static int64_t within(int64_t value, int64_t limit, int64_t otherwise)
+{
+    return value >= 0 && value <= limit ? value : otherwise;
+}
+
+void process_facts_repair(struct process_facts *facts)
+{
+    TERMINATE(facts->launch);
+    TERMINATE(facts->job);
+    TERMINATE(facts->rendezvous);
+    TERMINATE(facts->framework);
+    TERMINATE(facts->notes);
+    facts->rank = within(facts->rank, INT32_MAX, -1);
+    facts->world_size = within(facts->world_size, INT32_MAX, -1);
+    facts->first_step = within(facts->first_step, NUMBER_MAX, 1);
+    facts->role = (uint32_t)within(facts->role, ROLE_COUNT - 1, ROLE_HELPER);
+    facts->rank_source = (uint32_t)within(facts->rank_source, RANK_SOURCE_COUNT - 1, 0);
+    facts->level = (uint32_t)within(facts->level, LEVEL_COUNT - 1, LEVEL_STEP);
+}
+
+void process_facts_note(struct process_facts *facts, const char *note)
+{
+    size_t used = strlen(facts->notes), room = sizeof facts->notes - used;
+    if (!strstr(facts->notes, note) && strlen(note) + 2 <= room)
+        snprintf(facts->notes + used, room, "%s\n", note);
+}
+
+void process_init(struct process *process)
+{
+    *process =
+        (struct process){.exit_code = -1, .exit_signal = -1, .early_step = NO_STEP, .rank = -1};
+    process_facts_init(&process->facts);
+}
+
+const char *level_name(enum level level)
+{
+    static const char *const names[LEVEL_COUNT] = {"step", "auto", "op", "kernel"};
+    return names[level];
+}
+
+int level_parse(const char *name)
+{
+    for (int level = 0; level < LEVEL_COUNT; level++)
+        if (strcmp(name, level_name(level)) == 0)
+            return level;
+    return -1;
+}
+
+const char *role_name(enum role role)
+{
+    static const char *const names[ROLE_COUNT] = {"rank", "loader_worker", "launcher", "helper"};
+    return names[role];
+}
+
+const char *rank_source_name(enum rank_source source)
+{
+    static const char *const names[RANK_SOURCE_COUNT] = {
+        "start_order", "torchrun", "mpi", "slurm", "ascend", "process_group",
+    };
+    return names[source];
+}

@@ -1,0 +1,74 @@
+/* Who a stream of events belongs to. Unknown numbers are -1. Enumerations are stored: append. */
+#pragma once
+
+#include "model/event.h"
+
+#define MAX_ANCESTORS 12
+
+enum level { LEVEL_STEP, LEVEL_AUTO, LEVEL_OP, LEVEL_KERNEL, LEVEL_COUNT };
+
+enum role {
+    ROLE_RANK, /* as recorded, any process of the job; see model/ranks.h */
+    ROLE_LOADER_WORKER,
+    ROLE_LAUNCHER, /* steptrace run itself */
+    ROLE_HELPER,
+    ROLE_COUNT
+};
+
+enum rank_source {
+    RANK_BY_START_ORDER,
+    RANK_FROM_TORCHRUN,
+    RANK_FROM_MPI,
+    RANK_FROM_SLURM,
+    RANK_FROM_ASCEND,
+    RANK_FROM_PROCESS_GROUP,
+    RANK_SOURCE_COUNT
+};
+
+/* What a process says of itself. Plain bytes, as it also lives in shared memory. */
+struct process_facts {
+    char launch[40];     /* one for each `steptrace run`, or each preloaded process tree */
+    char job[96];        /* the scheduler's job id, or --run-id */
+    char rendezvous[96]; /* where its ranks meet */
+    char framework[48];
+    int64_t restart, rank, world_size, worker, first_step;
+    uint32_t role, rank_source, level;
+    uint32_t can_record_operators, detailed_from_start;
+    char notes[1536]; /* lines */
+};
+
+struct process_id {
+    int64_t pid, started;
+};
+
+struct process {
+    struct process_facts facts;
+    char host[72], title[96], device[16];
+    struct process_id id, ancestors[MAX_ANCESTORS]; /* nearest first */
+    int64_t begin_ns, end_ns;
+    uint32_t ended;
+    int64_t exit_code, exit_signal;
+    int64_t lost_events;
+    uint32_t step_source;
+    uint32_t provisional; /* a better source of steps may yet start the count afresh */
+    uint32_t numbering;   /* how often that has happened */
+    int64_t early_step;   /* where events from before the last fresh start belong */
+
+    /* Set by ranks_assign(), never stored. */
+    enum role role;
+    enum rank_source rank_source;
+    int64_t rank; /* for a worker or helper, the rank that it serves */
+};
+
+void process_facts_init(struct process_facts *facts);
+/* Makes facts from an untrusted place safe to use. */
+void process_facts_repair(struct process_facts *facts);
+/* Adds a line unless it is there already or there is no room. */
+void process_facts_note(struct process_facts *facts, const char *note);
+void process_init(struct process *process);
+
+const char *level_name(enum level level);
+/* -1 for an unknown name. */
+int level_parse(const char *name);
+const char *role_name(enum role role);
+const char *rank_source_name(enum rank_source source);

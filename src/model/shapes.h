@@ -1,0 +1,19 @@
+/*
+ * An operator's inputs, packed so that the job can write them without formatting anything.
+ * Each input is one varint tag; a tensor's is followed by its rank and sizes, as varints.
+ */
+#pragma once
+
+#include "base/buffer.h"
+
+enum shape_tag {
+    SHAPE_NOT_A_TENSOR,
+    SHAPE_LIST_BEGIN,
+    SHAPE_LIST_END,
+    SHAPE_UNKNOWN,   /* a tensor without plain sizes */
+    SHAPE_LEFT_OUT,  /* there was no room for the rest */
+    SHAPE_TENSOR = 8 /* plus the dtype, numbered as in shapes.c */
+};
+
+/* As "float32[8, 64], -, (int64[3], int64[])". */
+void shapes_describe(struct text shapes, struct buffer *out);

@@ -1,0 +1,47 @@
+/* The one interface through which analyses and exporters get events. */
+#pragma once
+
+#include "model/notes.h"
+#include "model/process.h"
+#include "model/selection.h"
+
+/* Walks one process's events in time order. Any number may be open at once. */
+struct cursor {
+    /* False at the end. What cannot be read becomes a note of the source. */
+    bool (*next)(struct cursor *cursor, struct event *event);
+    void (*close)(struct cursor *cursor);
+};
+
+struct attempt {
+    int64_t begin_ns, end_ns;
+    int64_t exit_code, exit_signal; /* of the launched command */
+    bool ended;
+};
+
+struct source {
+    /* Those of the chosen attempt. Each rank comes in order, followed by those that serve it. */
+    struct process *processes;
+    size_t process_count;
+    struct attempt *attempts; /* oldest first */
+    size_t attempt_count, attempt;
+    struct notes notes;
+
+    /*
+     * `wanted` lets the cursor skip, and must outlive it. Events outside it may still come.
+     * A span or step that it touches comes with its true end.
+     */
+    struct cursor *(*read)(struct source *source, const struct process *process,
+                           const struct selection *wanted);
+    void (*close)(struct source *source);
+};
+
+static inline const struct attempt *source_attempt(const struct source *source)
+{
+    return &source->attempts[source->attempt];
+}
+
+/* Fails, and lists what was recorded, if the selection names only ranks or steps that were not. */
+int source_check_selection(struct source *source, const struct selection *selection,
+                           struct error *err);
+/* Accepts NULL. */
+void source_close(struct source *source);
