@@ -1,0 +1,89 @@
+# The front door; CMake does the building. docs/development.md describes each target.
+
+BUILD ?= build
+JOBS ?= $(shell nproc)
+PYTHON ?= python3
+# Formatting differs a little between versions, and the sources follow 14.
+CLANG_FORMAT ?= $(shell command -v clang-format-14 || echo clang-format)
+CLANG_TIDY ?= $(shell command -v clang-tidy-14 || echo clang-tidy)
+export PYTHON CLANG_FORMAT CLANG_TIDY
+
+# Each has a file in requirements/.
+TORCH ?= 2.16.0
+TORCH_MATRIX ?= 2.1.2 2.7.1 2.16.0
+# Some tests measure time, which more workers than this would disturb.
+PYTEST_WORKERS ?= 2
+
+MAKEFLAGS += --no-print-directory
+SANITIZED := $(BUILD)/sanitized
+C_FILES = $(shell find include src tests bench -name '*.[ch]' | sort)
+PYTEST = -m pytest -n $(PYTEST_WORKERS) --dist loadfile $(PYTEST_FLAGS)
+export STEPTRACE_BUILD := $(abspath $(BUILD))
+
+.PHONY: all demo test test-c test-python test-matrix lint format bench clean jobs sanitized-config
+.NOTPARALLEL:
+
+all:
+	cmake -S . -B $(BUILD) --log-level=WARNING
+	cmake --build $(BUILD) -j $(JOBS)
+
+demo:
+	@scripts/system-packages build
+	@$(MAKE) all
+	@python=$$(scripts/python-env demo) && scripts/demo $(BUILD) "$$python"
+
+# All system packages come first, so that sudo asks for its password at the start.
+test:
+	@scripts/system-packages build python lint cmocka sanitizers test
+	@$(MAKE) lint test-c test-python
+
+test-c: sanitized-config
+	cmake --build $(SANITIZED) -j $(JOBS)
+	cd $(SANITIZED) && ctest --output-on-failure -j $(JOBS)
+
+test-python: jobs
+	@scripts/system-packages python test
+	@scripts/system-packages browser || echo "No Chromium: the tests that need it cannot run."
+	python=$$(scripts/python-env torch-$(TORCH)) && "$$python" $(PYTEST)
+
+test-matrix: jobs
+	@scripts/system-packages python test
+	@failed=; for version in $(TORCH_MATRIX); do \
+	    echo "== torch $$version"; \
+	    python=$$(scripts/python-env torch-$$version) && "$$python" $(PYTEST) -m torch \
+	        || failed="$$failed $$version"; \
+	done; \
+	test -z "$$failed" || { echo "Failed on torch$$failed"; exit 1; }
+
+lint: sanitized-config
+	@scripts/system-packages lint
+	@echo clang-format; $(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
+	@echo ruff, mypy; python=$$(scripts/python-env lint) && \
+	    "$$python" -m ruff check && "$$python" -m ruff format --diff && "$$python" -m mypy
+	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | \
+	    xargs -P $(JOBS) -n 1 $(CLANG_TIDY) --quiet -p $(SANITIZED) \
+	        --extra-arg=-fno-caret-diagnostics
+
+format:
+	@scripts/system-packages lint
+	@$(CLANG_FORMAT) -i $(C_FILES)
+	@python=$$(scripts/python-env lint) && \
+	    "$$python" -m ruff check -q --select I --fix && "$$python" -m ruff format
+
+bench: jobs
+	python=$$(scripts/python-env demo) && "$$python" -u bench/run.py --build $(BUILD) $(BENCH_FLAGS)
+
+clean:
+	rm -rf -- "$(BUILD)"
+
+# The normal build, with the C programs that tests and benchmarks trace.
+jobs:
+	@scripts/system-packages build cmocka
+	cmake -S . -B $(BUILD) --log-level=WARNING -DSTEPTRACE_TESTS=ON
+	cmake --build $(BUILD) -j $(JOBS)
+
+# clang-tidy reads its compile commands from here too.
+sanitized-config:
+	@scripts/system-packages build cmocka sanitizers
+	cmake -S . -B $(SANITIZED) --log-level=WARNING -DSTEPTRACE_TESTS=ON -DSTEPTRACE_WERROR=ON \
+	    -DSTEPTRACE_SANITIZE=address,undefined
