@@ -1,0 +1,63 @@
+"""The benchmark workloads, each a function that runs one step. Usage: workloads.py NAME STEPS"""
+
+from __future__ import annotations
+
+import sys
+from typing import Callable
+
+import torch
+from torch import nn
+
+Step = Callable[[], None]
+
+
+def transformer() -> Step:
+    """A small but ordinary training step."""
+    vocabulary, width = 512, 128
+    layer = nn.TransformerEncoderLayer(width, nhead=4, dim_feedforward=512, batch_first=True)
+    model = nn.Sequential(
+        nn.Embedding(vocabulary, width),
+        nn.TransformerEncoder(layer, num_layers=2),
+        nn.Linear(width, vocabulary),
+    )
+    optimizer = torch.optim.AdamW(model.parameters())
+    tokens, targets = torch.randint(vocabulary, (2, 8, 64))
+
+    def step() -> None:
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(tokens).flatten(0, 1), targets.flatten()).backward()
+        optimizer.step()
+
+    return step
+
+
+def tiny_ops() -> Step:
+    """Operators that do next to nothing: the worst case for a tracer."""
+    weight = nn.Parameter(torch.full((4,), 0.9))
+    bias = nn.Parameter(torch.full((4,), 0.1))
+    # So small a rate that no value reaches zero or a denormal, either of which changes the time.
+    optimizer = torch.optim.SGD([weight, bias], lr=1e-9)
+    inputs = torch.ones(4)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        x = inputs
+        for _ in range(100):
+            x = torch.relu(x * weight + bias)
+        x.sum().backward()
+        optimizer.step()
+
+    return step
+
+
+def make(name: str) -> Step:
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    torch.manual_seed(0)
+    return {"transformer": transformer, "tiny-ops": tiny_ops}[name]()
+
+
+if __name__ == "__main__":
+    run_step = make(sys.argv[1])
+    for _ in range(int(sys.argv[2])):
+        run_step()

@@ -1,0 +1,47 @@
+"""An ordinary data-parallel job on the CPU: torchrun --nproc-per-node 2 examples/train.py"""
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.profiler import record_function
+from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+
+STEPS, BATCH, FEATURES, CLASSES = 30, 128, 256, 10
+
+
+def main() -> None:
+    dist.init_process_group("gloo")
+    torch.manual_seed(0)
+
+    inputs = torch.randn(STEPS * BATCH * dist.get_world_size(), FEATURES)
+    labels = (inputs @ torch.randn(FEATURES, CLASSES)).argmax(dim=1)
+    dataset = TensorDataset(inputs, labels)
+    loader = DataLoader(dataset, BATCH, sampler=DistributedSampler(dataset), num_workers=2)
+
+    model = DistributedDataParallel(
+        nn.Sequential(
+            nn.Linear(FEATURES, 1024),
+            nn.GELU(),
+            nn.Linear(1024, 512),
+            nn.GELU(),
+            nn.Linear(512, CLASSES),
+        )
+    )
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
+
+    for step, (batch, targets) in enumerate(loader, start=1):
+        with record_function("augment"):
+            batch = batch + 0.1 * torch.randn_like(batch)
+        loss = nn.functional.cross_entropy(model(batch), targets)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        if step % 10 == 0 and dist.get_rank() == 0:
+            print(f"step {step}: loss {loss.item():.3f}")
+
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()
