@@ -1,0 +1,42 @@
+/* What a timeline format is given. Texts are borrowed for the call, and may hold any bytes. */
+#pragma once
+
+#include "base/text.h"
+
+#define MAX_SLICE_ARGUMENTS 4
+
+enum track_kind { TRACK_STEPS, TRACK_THREAD, TRACK_EXTRA_LANE };
+
+/* Processes are distinct by `pid` and tracks by `id`, in the whole file. Both are positive. */
+struct track {
+    enum track_kind kind;
+    uint32_t id, pid;
+    uint32_t thread_id; /* for an extra lane, its thread's track */
+    uint32_t order;     /* within the process */
+    struct text name;
+};
+
+struct slice_argument {
+    const char *name;
+    struct text text; /* empty for a number */
+    int64_t number;
+};
+
+/* The slices of one track nest or follow each other, and no two begin at the same time. */
+struct slice {
+    uint32_t pid, track;
+    int64_t begin_ns, end_ns; /* from the start of the attempt */
+    bool instant;
+    struct text name;
+    const char *category;
+    uint64_t flow_out, flow_in; /* an arrow's number, or 0; at most one is set */
+    struct slice_argument arguments[MAX_SLICE_ARGUMENTS];
+    size_t argument_count;
+};
+
+/* A process comes before its tracks, and a track before its slices, which come as they end. */
+struct sink {
+    void (*process)(struct sink *sink, uint32_t pid, uint32_t order, struct text name);
+    void (*track)(struct sink *sink, const struct track *track);
+    void (*slice)(struct sink *sink, const struct slice *slice);
+};
