@@ -14,15 +14,13 @@ from support.perfetto import start_perfetto
 JOB = Path(__file__).parent / "jobs" / "timeline_train.py"
 RANKS, STEPS = 2, 5
 
-# Protobuf puts steps on a process's track, and JSON on a thread's.
 PLACED = """
     with placed as (
         select slice.*, process.name as process, thread.name as thread
         from slice
-        left join thread_track on thread_track.id = slice.track_id
-        left join thread using (utid)
-        left join process_track on process_track.id = slice.track_id
-        join process on process.upid = coalesce(thread.upid, process_track.upid))
+        join thread_track on thread_track.id = slice.track_id
+        join thread using (utid)
+        join process using (upid))
 """
 
 

@@ -88,11 +88,8 @@ static void write_track(struct sink *sink, const struct track *track)
     size_t packet = begin_packet(out);
     size_t descriptor = protobuf_begin(out, PACKET_TRACK_DESCRIPTOR);
     protobuf_integer(out, DESCRIPTOR_UUID, track->id);
-    if (track->kind == TRACK_STEPS) {
-        protobuf_integer(out, DESCRIPTOR_PARENT_UUID, process_uuid(track->pid));
-        protobuf_string(out, DESCRIPTOR_NAME, track->name);
-    } else if (track->kind == TRACK_EXTRA_LANE) {
-        protobuf_integer(out, DESCRIPTOR_PARENT_UUID, track->thread_id);
+    if (track->beside) {
+        protobuf_integer(out, DESCRIPTOR_PARENT_UUID, track->beside);
         protobuf_string(out, DESCRIPTOR_NAME, track->name);
     } else {
         size_t thread = protobuf_begin(out, DESCRIPTOR_THREAD);

@@ -5,14 +5,11 @@
 
 #define MAX_SLICE_ARGUMENTS 4
 
-enum track_kind { TRACK_STEPS, TRACK_THREAD, TRACK_EXTRA_LANE };
-
 /* Processes are distinct by `pid` and tracks by `id`, in the whole file. Both are positive. */
 struct track {
-    enum track_kind kind;
     uint32_t id, pid;
-    uint32_t thread_id; /* for an extra lane, its thread's track */
-    uint32_t order;     /* within the process */
+    uint32_t beside; /* for an extra lane, its thread's track; else 0 */
+    uint32_t order;  /* within the process */
     struct text name;
 };
 

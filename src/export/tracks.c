@@ -20,6 +20,15 @@ static uint32_t claim_id(struct tracks *tracks, int64_t id)
     return (uint32_t)id;
 }
 
+/* Perfetto sorts threads by number, and steps belong near the top. */
+static uint32_t claim_low_id(struct tracks *tracks)
+{
+    do
+        tracks->low_id++;
+    while (map_find(&tracks->taken, tracks->low_id));
+    return claim_id(tracks, tracks->low_id);
+}
+
 static bool serves_a_rank(const struct process *process)
 {
     return process->role != ROLE_RANK && process->rank >= 0;
@@ -133,10 +142,9 @@ static void announce_thread_track(struct tracks *tracks, const struct event *eve
     if (lane_number)
         buffer_printf(&tracks->name, ", lane %zu", lane_number + 1);
     struct track track = {
-        .kind = lane_number ? TRACK_EXTRA_LANE : TRACK_THREAD,
         .id = lane_number ? thread->extra.items[lane_number - 1].id : thread->id,
         .pid = tracks->pid,
-        .thread_id = thread->id,
+        .beside = lane_number ? thread->id : 0,
         .order = thread->order,
         .name = buffer_text(&tracks->name),
     };
@@ -165,7 +173,8 @@ static bool take_lane(struct tracks *tracks, struct lanes *lanes, struct slice *
     bool is_new = at == lanes->count;
     if (is_new) {
         ARRAY_RESERVE(lanes->items, lanes->capacity, at + 1);
-        lanes->items[lanes->count++].id = invent_id(tracks);
+        lanes->items[lanes->count++].id =
+            lanes == &tracks->steps ? claim_low_id(tracks) : invent_id(tracks);
     }
     lanes->items[at].free_ns = MAX(slice->end_ns, slice->begin_ns + 1);
     slice->track = lanes->items[at].id;
@@ -185,8 +194,7 @@ void tracks_place_step(struct tracks *tracks, struct slice *slice)
 {
     slice->pid = use_process(tracks);
     if (take_lane(tracks, &tracks->steps, slice)) {
-        struct track track = {
-            .kind = TRACK_STEPS, .id = slice->track, .pid = slice->pid, .name = text_of("steps")};
+        struct track track = {.id = slice->track, .pid = slice->pid, .name = text_of("steps")};
         tracks->sink->track(tracks->sink, &track);
     }
 }

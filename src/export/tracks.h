@@ -27,7 +27,7 @@ struct thread_tracks {
 struct tracks {
     struct sink *sink;
     struct map taken; /* the system's ids that are in the file already */
-    uint32_t invented_count, process_count, thread_count;
+    uint32_t low_id, invented_count, process_count, thread_count;
     struct buffer name;
 
     const struct process *process;

@@ -153,12 +153,12 @@ static void test_what_is_uncertain_shows(void **state)
     memory_source_step(f->memory, 10, 40)->summary.count = 4;
     memory_source_span(f->memory, 40, 50, range("hung"))->span.flags = SPAN_STILL_OPEN;
     memory_source_step(f->memory, 40, 50)->summary.flags = STEP_UNFINISHED;
-    expect_slices(f, "4194305 0-10 start-up\n"
+    expect_slices(f, "1 0-10 start-up\n"
                      "10 10-20 forward of=Net state=end lost\n"
-                     "4194306 20-30 1,200 events lost\n"
-                     "4194305 10-40 steps 1-4\n"
+                     "4194305 20-30 1,200 events lost\n"
+                     "1 10-40 steps 1-4\n"
                      "10 40-50 hung state=still open\n"
-                     "4194305 40-50 step 5 (unfinished)\n");
+                     "1 40-50 step 5 (unfinished)\n");
 }
 
 static void test_arrows_need_a_source_in_the_file(void **state)
@@ -211,13 +211,13 @@ static void test_workers_follow_the_steps_of_their_rank(void **state)
     memory_source_process(f->memory, ROLE_LOADER_WORKER, 1, 21);
     memory_source_span(f->memory, 10, 20, range("other"));
     choose(&f->selection.steps, "1,3");
-    expect_slices(f, "4194305 0-100 step 1\n"
-                     "4194305 200-300 step 3\n"
+    expect_slices(f, "1 0-100 step 1\n"
+                     "1 200-300 step 3\n"
                      "11 90-110 first\n"
                      "11 220-230 third\n");
 
     f->selection = (struct selection){.from_ns = 115, .to_ns = 150};
-    expect_slices(f, "4194305 100-200 step 2\n"
+    expect_slices(f, "1 100-200 step 2\n"
                      "11 120-130 second\n");
 
     f->selection = SELECT_EVERYTHING;
