@@ -55,6 +55,11 @@ def test_traces_a_job_with_its_own_library(installed, prefix):
     assert json.loads(installed("report", "out", "--json"))["ranks"][0]["steps"] == 3
 
 
+def test_the_package_has_the_version_of_the_program(installed, prefix):
+    (metadata,) = prefix.glob("lib/*/site-packages/steptrace-*.dist-info")
+    assert metadata.stem.partition("-")[2] in installed("--version").split()
+
+
 def test_exits_as_the_job_did(installed):
     installed("run", "-o", "out", "--", "sh", "-c", "exit 7", status=7)
 
