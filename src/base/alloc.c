@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void *checked(void *block)
+void *must_exist(void *block)
 {
     if (!block) {
         fputs("steptrace: out of memory\n", stderr);
@@ -16,17 +16,17 @@ static void *checked(void *block)
 
 void *xcalloc(size_t count, size_t size)
 {
-    return checked(calloc(MAX(count, 1), size));
+    return must_exist(calloc(MAX(count, 1), size));
 }
 
 void *xrealloc(void *block, size_t size)
 {
-    return checked(realloc(block, MAX(size, 1)));
+    return must_exist(realloc(block, MAX(size, 1)));
 }
 
 char *xstrdup(const char *string)
 {
-    return checked(strdup(string));
+    return must_exist(strdup(string));
 }
 
 char *xasprintf(const char *format, ...)
@@ -36,13 +36,13 @@ char *xasprintf(const char *format, ...)
     va_start(values, format);
     int size = vasprintf(&string, format, values);
     va_end(values);
-    return checked(size < 0 ? NULL : string);
+    return must_exist(size < 0 ? NULL : string);
 }
 
 void *array_grow(void *items, size_t item_size, size_t *capacity, size_t needed)
 {
     size_t grown = MAX(needed, MAX(*capacity * 2, 8));
-    char *bytes = checked(reallocarray(items, grown, item_size));
+    char *bytes = must_exist(reallocarray(items, grown, item_size));
     memset(bytes + *capacity * item_size, 0, (grown - *capacity) * item_size);
     *capacity = grown;
     return bytes;

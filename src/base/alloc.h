@@ -5,6 +5,8 @@
 
 #include "base/macros.h"
 
+/* For what a library allocates. */
+void *must_exist(void *block) __attribute__((returns_nonnull));
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
 void *xrealloc(void *block, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *string) __attribute__((returns_nonnull));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stdint.h>
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
@@ -11,3 +13,10 @@
 #define NS_PER_US 1000LL
 #define NS_PER_MS 1000000LL
 #define NS_PER_SECOND 1000000000LL
+
+/* For sums of values from a file, which may be anything. */
+static inline int64_t saturating_add(int64_t a, int64_t b)
+{
+    int64_t sum;
+    return __builtin_add_overflow(a, b, &sum) ? (b < 0 ? INT64_MIN : INT64_MAX) : sum;
+}

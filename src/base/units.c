@@ -50,3 +50,24 @@ struct label share_label(int64_t part, int64_t whole)
     }
     return label;
 }
+
+/* By hand, because gmtime() loads the time zone, and this runs inside the job. */
+struct label utc_label(int64_t seconds_since_epoch)
+{
+    static const int month_days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+    int day = (int)(seconds_since_epoch / 86400), second = (int)(seconds_since_epoch % 86400);
+    int year = 1970, month = 0;
+    for (;;) {
+        int leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+        int days = month_days[month] + (month == 1 && leap);
+        if (day < days)
+            break;
+        day -= days;
+        month = (month + 1) % 12;
+        year += month == 0;
+    }
+    struct label label;
+    snprintf(label.text, sizeof label.text, "%08d-%06d", year * 10000 + (month + 1) * 100 + day + 1,
+             second / 3600 * 10000 + second / 60 % 60 * 100 + second % 60);
+    return label;
+}

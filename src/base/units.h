@@ -15,6 +15,9 @@ struct label count_label(int64_t count);
 /* "12%" */
 struct label share_label(int64_t part, int64_t whole);
 
+/* "20261225-060250" */
+struct label utc_label(int64_t seconds_since_epoch);
+
 static inline const char *plural(int64_t count)
 {
     return count == 1 ? "" : "s";

@@ -170,6 +170,17 @@ struct event {
     };
 };
 
+/* Sources refuse other values, so that analyses can add and subtract without overflow. */
+static inline bool time_is_plausible(int64_t ns)
+{
+    return ns >= 0 && ns < INT64_MAX / 2;
+}
+
+static inline bool step_is_plausible(int64_t step)
+{
+    return step >= NO_STEP && step < INT64_MAX / 2;
+}
+
 const char *phase_name(enum phase phase);
 const char *span_kind_name(enum span_kind kind);
 /* For JSON, and as a phrase that follows "Steps are". */

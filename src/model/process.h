@@ -1,6 +1,7 @@
 /* Who a stream of events belongs to. Unknown numbers are -1. Enumerations are stored: append. */
 #pragma once
 
+#include "base/error.h"
 #include "model/event.h"
 
 #define MAX_ANCESTORS 12
@@ -54,6 +55,7 @@ struct process {
     uint32_t numbering;   /* how often that has happened */
     int64_t early_step;   /* where events from before the last fresh start belong */
 
+    size_t stream; /* the source's own handle */
     /* Set by ranks_assign(), never stored. */
     enum role role;
     enum rank_source rank_source;

@@ -1,0 +1,107 @@
+#include "analysis/caveats.h"
+
+#include <stdlib.h>
+
+#include "base/number_set.h"
+#include "base/units.h"
+
+/* A world size beyond this is a mistake in a variable, and no reason to list its ranks. */
+#define LARGEST_WORLD (1 << 20)
+
+struct caveats {
+    struct table lines;
+    struct number_set *ranks; /* by line */
+    size_t capacity;
+};
+
+static void add(struct caveats *caveats, struct text line, const struct process *process)
+{
+    uint32_t index = table_add(&caveats->lines, line);
+    ARRAY_RESERVE(caveats->ranks, caveats->capacity, (size_t)index + 1);
+    if (process->rank >= 0)
+        number_set_add(&caveats->ranks[index], process->rank);
+}
+
+static void add_process(struct caveats *caveats, const struct process *process)
+{
+    for (const char *line = process->facts.notes; *line;) {
+        size_t size = strcspn(line, "\n");
+        add(caveats, (struct text){line, size}, process);
+        line += size + (line[size] != '\0');
+    }
+    if (process->role != ROLE_RANK)
+        return;
+    if (!process->ended)
+        add(caveats,
+            text_of("No end is recorded: the job is still running, or its recording was "
+                    "cut off."),
+            process);
+    if (process->provisional)
+        add(caveats,
+            text_of("Step numbers are provisional: an optimizer or a step mark that comes "
+                    "soon starts the count afresh."),
+            process);
+    if (!*process->device)
+        add(caveats,
+            text_of("Work on accelerators is not traced: times are the host's, which "
+                    "may run ahead of its device."),
+            process);
+}
+
+static void note_missing_ranks(struct source *source, const struct number_set *present,
+                               int64_t world_size)
+{
+    struct number_set missing = {0};
+    for (int64_t rank = 0; world_size <= LARGEST_WORLD && rank < world_size; rank++)
+        if (!number_set_has(present, rank))
+            number_set_add(&missing, rank);
+    if (missing.count) {
+        struct buffer list = {0};
+        number_set_describe(&missing, "rank", &list);
+        notes_add(&source->notes, "The job has %s ranks; this attempt has no record of %s.",
+                  count_label(world_size).text, buffer_string(&list));
+        buffer_free(&list);
+    }
+    number_set_free(&missing);
+}
+
+void caveats_note(struct source *source, const struct selection *selection)
+{
+    struct caveats caveats = {0};
+    struct number_set present = {0};
+    int64_t world_size = 0, lost = 0, chosen_ranks = 0;
+    for (size_t i = 0; i < source->process_count; i++) {
+        const struct process *process = &source->processes[i];
+        bool chosen = selection_has_rank(selection, process->rank);
+        if (process->role == ROLE_RANK) {
+            number_set_add(&present, process->rank);
+            world_size = MAX(world_size, process->facts.world_size);
+            chosen_ranks += chosen;
+        }
+        if (chosen) {
+            add_process(&caveats, process);
+            lost = saturating_add(lost, process->lost_events);
+        }
+    }
+    for (uint32_t i = 0; i < caveats.lines.count; i++) {
+        struct text line = table_text(&caveats.lines, i);
+        struct buffer which = {0};
+        if (caveats.ranks[i].count && number_set_size(&caveats.ranks[i]) < chosen_ranks) {
+            buffer_add_string(&which, " (");
+            number_set_describe(&caveats.ranks[i], "rank", &which);
+            buffer_add_string(&which, ")");
+        }
+        notes_add(&source->notes, "%.*s%s", (int)line.size, line.data, buffer_string(&which));
+        buffer_free(&which);
+        number_set_free(&caveats.ranks[i]);
+    }
+    if (lost)
+        notes_add(&source->notes,
+                  "%s event%s lost, as the collector fell behind or could not write; counts may "
+                  "be too low.",
+                  count_label(lost).text, lost == 1 ? " was" : "s were");
+    note_missing_ranks(source, &present, world_size);
+    number_set_free(&present);
+    free(caveats.ranks);
+    table_free(&caveats.lines);
+}

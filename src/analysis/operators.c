@@ -1,0 +1,227 @@
+#include "analysis/operators.h"
+
+#include <stdlib.h>
+
+#include "analysis/caveats.h"
+#include "model/nesting.h"
+
+/* Keeps memory bounded when every range has a name of its own. */
+#define MAX_NAMES 100000
+#define OTHER_NAMES "(other names)"
+
+struct tally {
+    /* Whether a step counts is known only at its end. */
+    struct operator_totals counted, pending;
+    enum span_kind kind;
+    bool is_pending;
+};
+
+struct open_call {
+    uint32_t name;
+    int64_t children, children_ns;
+    bool child_has_same_name;
+};
+
+struct rank_pass {
+    struct operator_table *table;
+    const struct selection *selection;
+    struct tally *tallies; /* by name */
+    uint32_t *pending;
+    size_t tally_capacity, pending_count, pending_capacity;
+    struct nesting nesting;
+    struct open_call *calls; /* by slot */
+    size_t call_capacity;
+    struct number_set steps, *lossy_steps, *unfinished_steps;
+    int64_t last_ended_step;
+    bool open_step_is_detailed;
+};
+
+static uint32_t name_index(struct table *names, struct text name)
+{
+    /* As torch.profiler does, or each step would have a row. */
+    if (text_starts_with(name, "ProfilerStep#"))
+        name = text_of("ProfilerStep*");
+    uint32_t index = table_find(names, name);
+    if (index != TABLE_MISSING)
+        return index;
+    return table_add(names, names->count < MAX_NAMES ? name : text_of(OTHER_NAMES));
+}
+
+static void add_totals(struct operator_totals *to, struct operator_totals more)
+{
+    to->count += more.count;
+    to->total_ns = saturating_add(to->total_ns, more.total_ns);
+    to->self_ns = saturating_add(to->self_ns, more.self_ns);
+}
+
+static void begin_call(struct rank_pass *pass, const struct event *event)
+{
+    uint32_t slot = event->span.slot, name = name_index(&pass->table->names, event->span.name);
+    ARRAY_RESERVE(pass->calls, pass->call_capacity, (size_t)slot + 1);
+    ARRAY_RESERVE(pass->tallies, pass->tally_capacity, (size_t)name + 1);
+    pass->calls[slot] = (struct open_call){name};
+    pass->tallies[name].kind = event->span.kind;
+    pass->open_step_is_detailed |= event->span.kind == SPAN_OPERATOR;
+    nesting_begin(&pass->nesting, event->thread, slot);
+}
+
+static void end_call(struct rank_pass *pass, const struct event *event)
+{
+    const struct span *span = &event->span;
+    const struct open_call *call = &pass->calls[span->slot];
+    int64_t ns = event->time_ns - span->begin_ns;
+    struct nesting_link link = nesting_end(&pass->nesting, event->thread, span->slot);
+    if (link.outer != NO_SLOT) {
+        struct open_call *parent = &pass->calls[link.outer];
+        parent->children++;
+        /* Time that it shares with a span that outlasts it will be charged by that span. */
+        parent->children_ns = saturating_add(parent->children_ns, link.inner == NO_SLOT ? ns : 0);
+        parent->child_has_same_name = parent->name == call->name;
+    }
+    struct operator_totals totals = {1, ns, MAX(ns - call->children_ns, 0)};
+    /* One overload that only calls another is one call, as in torch.profiler's tables. */
+    if (call->children == 1 && call->child_has_same_name)
+        totals = (struct operator_totals){0, totals.self_ns, totals.self_ns};
+
+    struct tally *tally = &pass->tallies[call->name];
+    if (span->begin_step <= pass->last_ended_step) {
+        if (number_set_has(&pass->steps, span->begin_step))
+            add_totals(&tally->counted, totals);
+        return;
+    }
+    add_totals(&tally->pending, totals);
+    if (!tally->is_pending) {
+        tally->is_pending = true;
+        ARRAY_RESERVE(pass->pending, pass->pending_capacity, pass->pending_count + 1);
+        pass->pending[pass->pending_count++] = call->name;
+    }
+}
+
+static void settle_pending(struct rank_pass *pass, bool counts)
+{
+    for (size_t i = 0; i < pass->pending_count; i++) {
+        struct tally *tally = &pass->tallies[pass->pending[i]];
+        if (counts)
+            add_totals(&tally->counted, tally->pending);
+        tally->pending = (struct operator_totals){0};
+        tally->is_pending = false;
+    }
+    pass->pending_count = 0;
+    pass->open_step_is_detailed = false;
+}
+
+/* Part of a step would spoil counts per step, so it counts only if asked for, or if alone. */
+static bool wants_unfinished(const struct rank_pass *pass, int64_t step)
+{
+    return pass->open_step_is_detailed && selection_has_step(pass->selection, step) &&
+           (pass->selection->steps.count || !pass->steps.count);
+}
+
+static void count_step(struct rank_pass *pass, int64_t step, uint32_t flags)
+{
+    number_set_add(&pass->steps, step);
+    number_set_add(&pass->table->steps, step);
+    if (flags & STEP_LOST_EVENTS)
+        number_set_add(pass->lossy_steps, step);
+    if (flags & STEP_UNFINISHED)
+        number_set_add(pass->unfinished_steps, step);
+}
+
+static void end_step(struct rank_pass *pass, const struct event *event)
+{
+    uint32_t flags = event->summary.flags;
+    bool counts = flags & STEP_DETAILED && event->step != NO_STEP &&
+                  selection_holds_step(pass->selection, event) &&
+                  (!(flags & STEP_UNFINISHED) || wants_unfinished(pass, event->step));
+    if (counts)
+        count_step(pass, event->step, flags);
+    pass->last_ended_step = event->step;
+    settle_pending(pass, counts);
+}
+
+static void read_rank(struct rank_pass *pass, struct cursor *cursor)
+{
+    int64_t open_step = NO_STEP;
+    for (struct event event; cursor->next(cursor, &event);) {
+        /* A step whose end was skipped or damaged is not whole. */
+        if (event.step != open_step) {
+            settle_pending(pass, false);
+            open_step = event.step;
+            pass->last_ended_step = MAX(pass->last_ended_step, open_step - 1);
+        }
+        if (event.kind == EVENT_STEP)
+            end_step(pass, &event);
+        else if (event.kind == EVENT_SPAN_BEGIN && event.span.kind != SPAN_PHASE)
+            begin_call(pass, &event);
+        else if (event.kind == EVENT_SPAN_END && event.span.kind != SPAN_PHASE)
+            end_call(pass, &event);
+    }
+}
+
+static int by_self_time(const void *left, const void *right, void *names)
+{
+    const struct operator_row *a = left, *b = right;
+    if (a->totals.self_ns != b->totals.self_ns)
+        return a->totals.self_ns > b->totals.self_ns ? -1 : 1;
+    return text_compare(table_text(names, a->name), table_text(names, b->name));
+}
+
+static void finish_rank(struct rank_pass *pass, int64_t rank)
+{
+    struct operator_table *table = pass->table;
+    size_t first = table->row_count;
+    for (uint32_t name = 0; name < pass->tally_capacity; name++) {
+        const struct tally *tally = &pass->tallies[name];
+        ARRAY_RESERVE(table->rows, table->row_capacity, table->row_count + 1);
+        if (tally->counted.count)
+            table->rows[table->row_count++] =
+                (struct operator_row){rank, name, tally->kind, tally->counted};
+    }
+    if (table->row_count > first)
+        qsort_r(table->rows + first, table->row_count - first, sizeof *table->rows, by_self_time,
+                &table->names);
+    free(pass->tallies);
+    free(pass->pending);
+    free(pass->calls);
+    nesting_free(&pass->nesting);
+    number_set_free(&pass->steps);
+}
+
+static void note_steps(struct source *source, struct number_set *steps, const char *remark)
+{
+    if (steps->count) {
+        struct buffer list = {0};
+        number_set_describe(steps, "step", &list);
+        notes_add(&source->notes, "The counts cover %s, %s.", buffer_string(&list), remark);
+        buffer_free(&list);
+    }
+    number_set_free(steps);
+}
+
+void operator_table_make(struct operator_table *table, struct source *source,
+                         const struct selection *selection)
+{
+    *table = (struct operator_table){0};
+    struct number_set lossy = {0}, unfinished = {0};
+    for (size_t i = 0; i < source->process_count; i++) {
+        const struct process *process = &source->processes[i];
+        if (process->role != ROLE_RANK || !selection_has_rank(selection, process->rank))
+            continue;
+        struct rank_pass pass = {table, selection, .lossy_steps = &lossy,
+                                 .unfinished_steps = &unfinished, .last_ended_step = NO_STEP};
+        struct cursor *cursor = source->read(source, process, selection);
+        read_rank(&pass, cursor);
+        cursor->close(cursor);
+        finish_rank(&pass, process->rank);
+    }
+    note_steps(source, &lossy, "in which events were lost");
+    note_steps(source, &unfinished, "which did not finish");
+    caveats_note(source, selection);
+}
+
+void operator_table_free(struct operator_table *table)
+{
+    table_free(&table->names);
+    free(table->rows);
+    number_set_free(&table->steps);
+}

@@ -1,0 +1,89 @@
+#include "analysis/overview.h"
+
+#include <stdlib.h>
+
+#include "analysis/caveats.h"
+#include "base/median.h"
+
+/* The best class that has any step is the typical one. */
+enum step_class { PLAIN, DETAILED, FIRST, CLASS_COUNT };
+
+struct step_totals {
+    struct median median;
+    int64_t count, ns, phase_ns[PHASE_COUNT];
+    bool forward_inferred;
+};
+
+static void add_step(struct step_totals *totals, const struct event *event)
+{
+    const struct step *step = &event->summary;
+    int64_t ns = event->time_ns - step->begin_ns;
+    median_add(&totals->median, ns / step->count);
+    totals->count += step->count;
+    totals->ns = saturating_add(totals->ns, ns);
+    for (size_t i = 0; i < PHASE_COUNT; i++)
+        totals->phase_ns[i] = saturating_add(totals->phase_ns[i], step->phase_ns[i]);
+    totals->forward_inferred |= (step->flags & STEP_FORWARD_INFERRED) != 0;
+}
+
+static void read_rank(struct overview *overview, struct rank_overview *rank, struct cursor *cursor,
+                      const struct selection *selection)
+{
+    struct step_totals classes[CLASS_COUNT] = {0};
+    for (struct event event; cursor->next(cursor, &event);) {
+        const struct step *step = &event.summary;
+        if (event.kind != EVENT_STEP || event.step == NO_STEP || step->flags & STEP_UNFINISHED ||
+            !selection_holds_step(selection, &event))
+            continue;
+        if (!rank->steps)
+            rank->first_step = event.step - step->count + 1;
+        rank->last_step = event.step;
+        rank->steps += step->count;
+        rank->sources[step->source] = true;
+        if (step->flags & STEP_DETAILED)
+            number_set_add(&overview->detailed_steps, event.step);
+        add_step(&classes[step->flags & STEP_HOLDS_START_UP ? FIRST
+                          : step->flags & STEP_DETAILED     ? DETAILED
+                                                            : PLAIN],
+                 &event);
+    }
+    struct step_totals *typical = &classes[PLAIN];
+    while (!typical->count && typical < &classes[FIRST])
+        typical++;
+    rank->median_step_ns = median_value(&typical->median);
+    rank->typical_steps = typical->count;
+    rank->typical_ns = typical->ns;
+    rank->forward_inferred = typical->forward_inferred;
+    memcpy(rank->phase_ns, typical->phase_ns, sizeof rank->phase_ns);
+    for (size_t i = 0; i < CLASS_COUNT; i++)
+        median_free(&classes[i].median);
+}
+
+void overview_make(struct overview *overview, struct source *source,
+                   const struct selection *selection)
+{
+    *overview = (struct overview){source, xcalloc(source->process_count, sizeof *overview->ranks)};
+    struct rank_overview *rank = NULL;
+    for (size_t i = 0; i < source->process_count; i++) {
+        const struct process *process = &source->processes[i];
+        if (!selection_has_rank(selection, process->rank))
+            continue;
+        overview->lost_events = saturating_add(overview->lost_events, process->lost_events);
+        if (process->role == ROLE_RANK) {
+            rank = &overview->ranks[overview->rank_count++];
+            *rank = (struct rank_overview){process, .first_step = NO_STEP, .last_step = NO_STEP};
+            struct cursor *cursor = source->read(source, process, selection);
+            read_rank(overview, rank, cursor, selection);
+            cursor->close(cursor);
+        } else if (rank && process->rank == rank->process->rank) {
+            rank->served_by++;
+        }
+    }
+    caveats_note(source, selection);
+}
+
+void overview_free(struct overview *overview)
+{
+    free(overview->ranks);
+    number_set_free(&overview->detailed_steps);
+}

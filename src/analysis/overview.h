@@ -1,0 +1,29 @@
+/* Who ran, how many steps, where a step's time goes, and what is missing from the record. */
+#pragma once
+
+#include "base/number_set.h"
+#include "model/source.h"
+
+struct rank_overview {
+    const struct process *process;
+    size_t served_by; /* so many processes follow it in the source */
+    int64_t steps, first_step, last_step;
+    /* Over typical steps: where there are others, not the first and not detailed ones. */
+    int64_t median_step_ns, typical_steps, typical_ns;
+    int64_t phase_ns[PHASE_COUNT];
+    bool forward_inferred;
+    bool sources[STEP_SOURCE_COUNT];
+};
+
+struct overview {
+    const struct source *source;
+    struct rank_overview *ranks;
+    size_t rank_count;
+    int64_t lost_events;
+    struct number_set detailed_steps;
+};
+
+/* Adds to the source's notes. */
+void overview_make(struct overview *overview, struct source *source,
+                   const struct selection *selection);
+void overview_free(struct overview *overview);

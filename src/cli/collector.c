@@ -1,0 +1,80 @@
+/* The hidden command that clients start. It cuts what ties to the job are left. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/number_list.h"
+#include "cli/command.h"
+#include "collector/collector.h"
+#include "ring/socket.h"
+
+static void drop_descriptors(void)
+{
+    int null = open("/dev/null", O_RDWR);
+    for (int fd = 0; fd < COLLECTOR_LISTENER_FD; fd++)
+        if (fd != null && dup2(null, fd) < 0)
+            close(fd);
+    DIR *listing = opendir("/proc/self/fd");
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        int fd = (int)number_parse(entry->d_name);
+        if (fd > COLLECTOR_LISTENER_FD && fd != dirfd(listing))
+            close(fd);
+    }
+    if (listing)
+        closedir(listing);
+}
+
+static void drop_limits(void)
+{
+    static const int resources[] = {RLIMIT_NOFILE, RLIMIT_FSIZE};
+    for (size_t i = 0; i < COUNT_OF(resources); i++) {
+        struct rlimit limit;
+        if (getrlimit(resources[i], &limit) == 0) {
+            limit.rlim_cur = limit.rlim_max;
+            setrlimit(resources[i], &limit);
+        }
+    }
+    /* A rank that is pinned to one core must not share it. */
+    cpu_set_t anywhere;
+    memset(&anywhere, 0xff, sizeof anywhere);
+    sched_setaffinity(0, sizeof anywhere, &anywhere);
+}
+
+/* Schedulers signal a whole job. The collector stays to record its end, and leaves after it. */
+static void outlast_the_job(void)
+{
+    static const int ignored[] = {SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE};
+    for (size_t i = 0; i < COUNT_OF(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static int serve(const struct command *command, char **words)
+{
+    int listening = 0;
+    socklen_t size = sizeof listening;
+    command_parse(command, words, NULL, NULL);
+    getsockopt(COLLECTOR_LISTENER_FD, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size);
+    if (!words[0] || !listening)
+        command_misused(command, "the collector is started by traced jobs, not by hand");
+    drop_descriptors();
+    drop_limits();
+    outlast_the_job();
+    struct error err;
+    if (chdir("/") < 0 || collector_serve(words[0], COLLECTOR_LISTENER_FD, &err) < 0)
+        return EXIT_FAILED;
+    return EXIT_DONE;
+}
+
+const struct command collector_command = {
+    "collector",
+    "DIR",
+    "Write the events of this node's traced processes; it starts by itself",
+    "steptrace run -- python train.py",
+    serve,
+};

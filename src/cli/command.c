@@ -1,0 +1,126 @@
+#include "cli/command.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/escape.h"
+#include "base/files.h"
+#include "base/grid.h"
+
+void command_warn(const char *format, ...)
+{
+    char message[2048];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(message, sizeof message, format, values);
+    va_end(values);
+    struct buffer line = {0};
+    escape_for_terminal(&line, text_of(message));
+    fprintf(stderr, "steptrace: %s\n", buffer_string(&line));
+    buffer_free(&line);
+}
+
+int command_fail(const struct error *err)
+{
+    command_warn("%s", err->message);
+    return EXIT_FAILED;
+}
+
+void command_misused(const struct command *command, const char *format, ...)
+{
+    char message[1024];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(message, sizeof message, format, values);
+    va_end(values);
+    command_warn("%s (see 'steptrace %s --help')", message, command->name);
+    exit(EXIT_USAGE);
+}
+
+int command_print(struct buffer *text)
+{
+    struct error err;
+    int status = EXIT_DONE;
+    if (files_write_all(STDOUT_FILENO, text->data, text->size) < 0) {
+        error_from_errno(&err, "cannot write to standard output");
+        status = command_fail(&err);
+    }
+    buffer_free(text);
+    return status;
+}
+
+static void list_options(struct grid *grid, const struct option *options)
+{
+    for (; options && options->name; options++) {
+        char letter[] = {'-', options->letter, ',', '\0'};
+        grid_add(grid, "  %3s --%s %s", options->letter ? letter : "", options->name,
+                 options->value_name ? options->value_name : "");
+        grid_add(grid, "%s", options->help);
+    }
+}
+
+static _Noreturn void show_help(const struct command *command, const struct option *options,
+                                const struct option *more)
+{
+    struct buffer help = {0};
+    buffer_printf(&help, "Usage: steptrace %s %s\n\n%s.\n\n", command->name, command->arguments,
+                  command->summary);
+    struct grid grid = {"ll"};
+    list_options(&grid, options);
+    list_options(&grid, more);
+    grid_finish(&grid, &help);
+    buffer_printf(&help, "\nExample:\n  %s\n", command->example);
+    exit(command_print(&help));
+}
+
+/* Sets `attached` to a value within the word, as in --level=op or -oDIR. */
+static const struct option *match(const struct option *options, const char *word,
+                                  const char **attached)
+{
+    for (; options && options->name; options++) {
+        size_t size = strlen(options->name);
+        if (word[1] == '-' && strncmp(word + 2, options->name, size) == 0 &&
+            (word[2 + size] == '\0' || word[2 + size] == '=')) {
+            *attached = word[2 + size] ? word + 3 + size : NULL;
+            return options;
+        }
+        if (word[1] == options->letter) {
+            *attached = word[2] ? word + 2 : NULL;
+            return options;
+        }
+    }
+    return NULL;
+}
+
+void command_parse(const struct command *command, char **words, const struct option *options,
+                   const struct option *more)
+{
+    char **kept = words;
+    for (bool options_ended = false; *words; words++) {
+        const char *word = *words, *value = NULL;
+        if (options_ended || word[0] != '-' || !word[1]) {
+            *kept++ = *words;
+            options_ended |= command->takes_command;
+            continue;
+        }
+        if (strcmp(word, "--") == 0) {
+            options_ended = true;
+            continue;
+        }
+        if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
+            show_help(command, options, more);
+        const struct option *option = match(options, word, &value);
+        if (!option && !(option = match(more, word, &value)))
+            command_misused(command, "unknown option '%s'", word);
+        if (!option->value_name && value)
+            command_misused(command, "--%s takes no value", option->name);
+        if (option->value_name && !value)
+            value = *++words;
+        if (option->value_name && (!value || !*value || strcmp(value, "--") == 0))
+            command_misused(command, "--%s needs a value: %s", option->name, option->value_name);
+        *option->value = option->value_name ? value : option->name;
+    }
+    *kept = NULL;
+}

@@ -1,0 +1,42 @@
+/* One command of the program, and the parsing of its options. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
+
+struct option {
+    const char *name; /* NULL ends a list */
+    char letter;
+    const char *value_name; /* NULL for a switch */
+    const char *help;
+    const char **value; /* a switch gets its own name */
+};
+
+struct command {
+    const char *name, *arguments, *summary, *example;
+    int (*main)(const struct command *command, char **words);
+    bool takes_command; /* options end at the first other word */
+};
+
+extern const struct command run_command, report_command, ops_command, export_command,
+    doctor_command, collector_command;
+
+/*
+ * Leaves the words that are no options at the start of `words`, ended by NULL. `more` may be
+ * NULL. Exits after --help or a mistake.
+ */
+void command_parse(const struct command *command, char **words, const struct option *options,
+                   const struct option *more);
+
+/* Each prints one line on standard error. */
+void command_warn(const char *format, ...) PRINTF_LIKE(1, 2);
+int command_fail(const struct error *err);
+_Noreturn void command_misused(const struct command *command, const char *format, ...)
+    PRINTF_LIKE(2, 3);
+
+/* Writes and frees `text`, and gives the exit status. */
+int command_print(struct buffer *text);

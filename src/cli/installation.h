@@ -1,0 +1,16 @@
+/* Where this copy of steptrace is. */
+#pragma once
+
+#include <limits.h>
+
+#include "base/error.h"
+
+#define LIBRARY_NAME "libsteptrace.so"
+
+struct installation {
+    char program[PATH_MAX], library[PATH_MAX];
+};
+
+int installation_find(struct installation *installation, struct error *err);
+/* Adds the library to this process's LD_PRELOAD, after what is there. */
+int installation_preload(const struct installation *installation, struct error *err);

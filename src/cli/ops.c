@@ -1,0 +1,122 @@
+#include <inttypes.h>
+
+#include "analysis/operators.h"
+#include "base/grid.h"
+#include "base/units.h"
+#include "cli/reading.h"
+
+#define DEFAULT_ROWS 20
+
+static void write_json(const struct operator_table *table, const struct source *source,
+                       struct buffer *out)
+{
+    struct json json = reading_begin_json(out);
+    json_begin_array(&json, "detailed_steps");
+    for (size_t i = 0; i < table->steps.count; i++)
+        for (int64_t step = table->steps.ranges[i].first; step <= table->steps.ranges[i].last;
+             step++)
+            json_integer(&json, NULL, step);
+    json_end_array(&json);
+    json_begin_array(&json, "ops");
+    for (size_t i = 0; i < table->row_count; i++) {
+        const struct operator_row *row = &table->rows[i];
+        json_begin_object(&json, NULL);
+        json_integer(&json, "rank", row->rank);
+        json_string(&json, "side", "host");
+        json_string(&json, "kind", span_kind_name(row->kind));
+        json_text(&json, "name", table_text(&table->names, row->name));
+        json_integer(&json, "count", row->totals.count);
+        json_integer(&json, "total_ns", row->totals.total_ns);
+        json_integer(&json, "self_ns", row->totals.self_ns);
+        json_end_object(&json);
+    }
+    json_end_array(&json);
+    json_begin_array(&json, "collectives");
+    json_end_array(&json);
+    reading_end_json(source, &json);
+}
+
+static void write_rank(const struct operator_table *table, const struct operator_row *rows,
+                       size_t count, size_t shown, struct buffer *out)
+{
+    static const char *const headings[] = {"self", "share", "total", "calls", "mean", "name"};
+    struct grid grid = {"rrrrrl"};
+    for (size_t i = 0; i < COUNT_OF(headings); i++)
+        grid_add(&grid, "%s", headings[i]);
+    int64_t all_ns = 0;
+    for (size_t i = 0; i < count; i++)
+        all_ns = saturating_add(all_ns, rows[i].totals.self_ns);
+    for (size_t i = 0; i < MIN(count, shown); i++) {
+        const struct operator_totals *totals = &rows[i].totals;
+        grid_add(&grid, "%s", duration_label(totals->self_ns).text);
+        grid_add(&grid, "%s", share_label(totals->self_ns, all_ns).text);
+        grid_add(&grid, "%s", duration_label(totals->total_ns).text);
+        grid_add(&grid, "%s", count_label(totals->count).text);
+        grid_add(&grid, "%s", duration_label(totals->total_ns / totals->count).text);
+        grid_add_text(&grid, table_text(&table->names, rows[i].name));
+    }
+    buffer_printf(out, "\nRank %" PRId64 "\n", rows->rank);
+    grid_finish(&grid, out);
+    if (count > shown)
+        buffer_printf(out, "... and %zu more: see --top or --json.\n", count - shown);
+}
+
+static void write_text(const struct operator_table *table, const struct source *source,
+                       size_t shown, struct buffer *out)
+{
+    if (table->steps.count) {
+        buffer_add_string(out, "Host time of operators and ranges, summed over ");
+        number_set_describe(&table->steps, "step", out);
+        buffer_add_string(out, ".\n");
+    } else {
+        buffer_add_string(out, "No operators to show.\n");
+    }
+    for (size_t first = 0, end; first < table->row_count; first = end) {
+        for (end = first;
+             end < table->row_count && table->rows[end].rank == table->rows[first].rank;)
+            end++;
+        write_rank(table, table->rows + first, end - first, shown, out);
+    }
+    reading_notes_as_text(source, out);
+}
+
+static int ops(const struct command *command, char **words)
+{
+    const char *as_json = NULL, *top = NULL;
+    const struct option options[] = {
+        {"json", 0, NULL, "print one JSON object, with every row", &as_json},
+        {"top", 0, "N", "rows for each rank (default 20; 0 for all)", &top},
+        {0},
+    };
+    struct reading reading;
+    struct error err;
+    reading_parse(&reading, command, words, options);
+    int64_t shown = top ? number_parse(top) : DEFAULT_ROWS;
+    if (shown < 0)
+        command_misused(command, "--top: '%s' is not a whole number", top);
+    if (reading_open(&reading, &err) < 0)
+        return command_fail(&err);
+
+    struct operator_table table;
+    struct buffer out = {0};
+    operator_table_make(&table, reading.source, &reading.selection);
+    if (!table.steps.count)
+        notes_add(&reading.source->notes,
+                  "None of these steps was recorded with operators. 'steptrace run --level op' "
+                  "records them on every step, and --steps on chosen ones.");
+    if (as_json)
+        write_json(&table, reading.source, &out);
+    else
+        write_text(&table, reading.source, shown ? (size_t)shown : SIZE_MAX, &out);
+    operator_table_free(&table);
+    source_close(reading.source);
+    return command_print(&out);
+}
+
+const struct command ops_command = {
+    "ops",
+    "RUN [OPTION...]",
+    "Show how often each operator ran, and for how long",
+    "steptrace ops out --rank 0 --steps 3",
+    ops,
+};

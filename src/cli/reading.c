@@ -1,0 +1,114 @@
+#include "cli/reading.h"
+
+#include <stdlib.h>
+
+#include "base/escape.h"
+#include "ring/client.h"
+#include "ring/settings.h"
+#include "trace/run.h"
+
+#define SYNC_TIMEOUT_MS 2000
+#define MAX_SECONDS 1e9
+#define JSON_SCHEMA 1
+
+static void parse_list(const struct command *command, const char *name, const char *value,
+                       struct number_list *list)
+{
+    struct error err;
+    if (value && number_list_parse(list, value, &err) < 0)
+        command_misused(command, "--%s: %s", name, err.message);
+}
+
+static int64_t parse_seconds(const struct command *command, const char *name, const char *value)
+{
+    if (!value)
+        return -1;
+    char *end;
+    double seconds = strtod(value, &end);
+    if (*end || !(seconds >= 0 && seconds <= MAX_SECONDS))
+        command_misused(command, "--%s: '%s' is not a number of seconds", name, value);
+    return (int64_t)(seconds * (double)NS_PER_SECOND);
+}
+
+void reading_parse(struct reading *reading, const struct command *command, char **words,
+                   const struct option *options)
+{
+    const char *ranks = NULL, *steps = NULL, *attempt = NULL, *from = NULL, *to = NULL;
+    const struct option shared[] = {
+        {"rank", 0, "LIST", "only these ranks, such as 0,4-7", &ranks},
+        {"steps", 0, "LIST", "only these steps, such as 5,10-12 or 100-", &steps},
+        {"from", 0, "SECONDS", "only from this time after the start", &from},
+        {"to", 0, "SECONDS", "only up to this time after the start", &to},
+        {"attempt", 0, "N", "this attempt, from 1 (default: the newest)", &attempt},
+        {0},
+    };
+    command_parse(command, words, options, shared);
+    if (!words[0])
+        command_misused(command, "no run given: name the directory that 'steptrace run' wrote");
+    if (words[1])
+        command_misused(command, "one run is expected, and '%s' is a second", words[1]);
+
+    *reading = (struct reading){words[0], .selection = SELECT_EVERYTHING};
+    parse_list(command, "rank", ranks, &reading->selection.ranks);
+    parse_list(command, "steps", steps, &reading->selection.steps);
+    reading->from_ns = parse_seconds(command, "from", from);
+    reading->to_ns = parse_seconds(command, "to", to);
+    if (to && reading->to_ns < reading->from_ns)
+        command_misused(command, "--to is before --from");
+    if (attempt && (reading->attempt = number_parse(attempt)) < 1)
+        command_misused(command, "--attempt: '%s' is not a number from 1", attempt);
+}
+
+/* A job that has only just ended may have events that its collector has not yet written. */
+static void catch_up(const char *path)
+{
+    char directory[PATH_MAX];
+    struct error ignored;
+    struct collector_call call = {directory, NULL, SYNC_TIMEOUT_MS, {REQUEST_SYNC}};
+    if (settings_absolute_path(path, directory, &ignored) == 0)
+        collector_hang_up(collector_call(&call, &ignored));
+}
+
+int reading_open(struct reading *reading, struct error *err)
+{
+    catch_up(reading->path);
+    reading->source = run_open(reading->path, (struct attempt_choice){reading->attempt}, err);
+    if (!reading->source)
+        return -1;
+    int64_t begin_ns = source_attempt(reading->source)->begin_ns;
+    if (reading->from_ns >= 0)
+        reading->selection.from_ns = begin_ns + reading->from_ns;
+    if (reading->to_ns >= 0)
+        reading->selection.to_ns = begin_ns + reading->to_ns;
+    if (source_check_selection(reading->source, &reading->selection, err) == 0)
+        return 0;
+    source_close(reading->source);
+    return -1;
+}
+
+void reading_notes_as_text(const struct source *source, struct buffer *out)
+{
+    for (size_t i = 0; i < notes_count(&source->notes); i++) {
+        buffer_add_string(out, i ? "Note: " : "\nNote: ");
+        escape_for_terminal(out, notes_line(&source->notes, i));
+        buffer_add_string(out, "\n");
+    }
+}
+
+struct json reading_begin_json(struct buffer *out)
+{
+    struct json json = {out};
+    json_begin_object(&json, NULL);
+    json_integer(&json, "schema", JSON_SCHEMA);
+    return json;
+}
+
+void reading_end_json(const struct source *source, struct json *json)
+{
+    json_begin_array(json, "notes");
+    for (size_t i = 0; i < notes_count(&source->notes); i++)
+        json_text(json, NULL, notes_line(&source->notes, i));
+    json_end_array(json);
+    json_end_object(json);
+    buffer_add_string(json->out, "\n");
+}

@@ -1,0 +1,23 @@
+/* What the commands that read a run share: their options, and opening it. */
+#pragma once
+
+#include "base/json.h"
+#include "cli/command.h"
+#include "model/source.h"
+
+struct reading {
+    const char *path;
+    struct source *source;
+    struct selection selection;
+    int64_t attempt, from_ns, to_ns; /* as given; the times count from the start */
+};
+
+/* Parses `options` and the shared ones. Exits after a mistake. */
+void reading_parse(struct reading *reading, const struct command *command, char **words,
+                   const struct option *options);
+int reading_open(struct reading *reading, struct error *err);
+
+void reading_notes_as_text(const struct source *source, struct buffer *out);
+/* Starts and ends the one object of --json, with its schema and notes. */
+struct json reading_begin_json(struct buffer *out);
+void reading_end_json(const struct source *source, struct json *json);

@@ -1,0 +1,115 @@
+#include "cli/reading.h"
+#include "cli/report_text.h"
+
+static void write_process(struct json *json, const struct process *process)
+{
+    json_string(json, "host", process->host);
+    json_integer(json, "pid", process->id.pid);
+    json_string(json, "program", process->title);
+}
+
+static void write_servant(struct json *json, const struct process *process)
+{
+    json_begin_object(json, NULL);
+    json_string(json, "role", role_name(process->role));
+    json_optional(json, "worker", process->facts.worker);
+    write_process(json, process);
+    json_end_object(json);
+}
+
+static void write_rank(struct json *json, const struct rank_overview *rank)
+{
+    const struct process *process = rank->process;
+    json_begin_object(json, NULL);
+    json_integer(json, "rank", process->rank);
+    json_string(json, "rank_source", rank_source_name(process->rank_source));
+    write_process(json, process);
+    json_string(json, "device", process->device);
+    json_string(json, "framework", process->facts.framework);
+    json_string(json, "level", level_name(process->facts.level));
+    json_bool(json, "ended", process->ended);
+    json_integer(json, "steps", rank->steps);
+    json_optional(json, "first_step", rank->first_step);
+    json_optional(json, "last_step", rank->last_step);
+    json_string(json, "step_source", step_source_name(process->step_source));
+    json_optional(json, "median_step_ns", rank->median_step_ns);
+    json_begin_object(json, "mean_phase_ns");
+    for (int phase = 0; rank->typical_steps && phase < PHASE_COUNT; phase++)
+        json_integer(json, phase_name(phase), rank->phase_ns[phase] / rank->typical_steps);
+    json_end_object(json);
+    json_bool(json, "forward_inferred", rank->forward_inferred);
+    json_begin_array(json, "workers");
+    for (size_t i = 1; i <= rank->served_by; i++)
+        write_servant(json, &process[i]);
+    json_end_array(json);
+    json_end_object(json);
+}
+
+static void write_attempts(struct json *json, const struct source *source)
+{
+    json_integer(json, "attempt", (int64_t)source->attempt + 1);
+    json_begin_array(json, "attempts");
+    for (size_t i = 0; i < source->attempt_count; i++) {
+        const struct attempt *attempt = &source->attempts[i];
+        json_begin_object(json, NULL);
+        json_integer(json, "attempt", (int64_t)i + 1);
+        json_integer(json, "begin_ns", attempt->begin_ns);
+        json_integer(json, "end_ns", attempt->end_ns);
+        json_bool(json, "ended", attempt->ended);
+        json_optional(json, "exit_code", attempt->exit_code);
+        json_optional(json, "exit_signal", attempt->exit_signal);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_json(const struct overview *overview, struct buffer *out)
+{
+    const struct source *source = overview->source;
+    struct json json = reading_begin_json(out);
+    json_begin_array(&json, "ranks");
+    for (size_t i = 0; i < overview->rank_count; i++)
+        write_rank(&json, &overview->ranks[i]);
+    json_end_array(&json);
+    json_begin_array(&json, "other_processes");
+    for (size_t i = 0; i < source->process_count; i++)
+        if (source->processes[i].rank < 0 && source->processes[i].role != ROLE_LAUNCHER)
+            write_servant(&json, &source->processes[i]);
+    json_end_array(&json);
+    write_attempts(&json, source);
+    json_null(&json, "slowdown");
+    json_integer(&json, "lost_events", overview->lost_events);
+    json_begin_array(&json, "findings");
+    json_end_array(&json);
+    reading_end_json(source, &json);
+}
+
+static int report(const struct command *command, char **words)
+{
+    const char *as_json = NULL;
+    const struct option options[] = {{"json", 0, NULL, "print one JSON object", &as_json}, {0}};
+    struct reading reading;
+    struct error err;
+    reading_parse(&reading, command, words, options);
+    if (reading_open(&reading, &err) < 0)
+        return command_fail(&err);
+
+    struct overview overview;
+    struct buffer out = {0};
+    overview_make(&overview, reading.source, &reading.selection);
+    if (as_json)
+        write_json(&overview, &out);
+    else
+        report_as_text(&overview, &out);
+    overview_free(&overview);
+    source_close(reading.source);
+    return command_print(&out);
+}
+
+const struct command report_command = {
+    "report",
+    "RUN [OPTION...]",
+    "Show each rank's steps and where their time goes",
+    "steptrace report out",
+    report,
+};

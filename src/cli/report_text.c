@@ -1,0 +1,183 @@
+#include "cli/report_text.h"
+
+#include <inttypes.h>
+
+#include "base/escape.h"
+#include "base/grid.h"
+#include "base/median.h"
+#include "base/units.h"
+#include "cli/reading.h"
+
+#define RANKS_SHOWN 32
+
+void report_headline(const struct overview *overview, struct buffer *out)
+{
+    if (!overview->rank_count) {
+        buffer_add_string(out, overview->source->process_count > 1 ? "No rank was traced."
+                                                                   : "Nothing was traced.");
+        return;
+    }
+    int64_t fewest = INT64_MAX, most = 0;
+    struct median median = {0};
+    bool only_slices = true;
+    for (size_t i = 0; i < overview->rank_count; i++) {
+        const struct rank_overview *rank = &overview->ranks[i];
+        fewest = MIN(fewest, rank->steps);
+        most = MAX(most, rank->steps);
+        only_slices &= rank->process->step_source == STEPS_BY_TIME;
+        if (rank->steps)
+            median_add(&median, rank->median_step_ns);
+    }
+    int64_t ranks = (int64_t)overview->rank_count;
+    buffer_printf(out, "%s rank%s ", count_label(ranks).text, plural(ranks));
+    if (only_slices)
+        buffer_add_string(out, "ran, with no steps in sight.");
+    else if (!most)
+        buffer_add_string(out, "finished no step.");
+    else
+        buffer_printf(out, "finished %s%s%s step%s; a typical step took %s.",
+                      fewest < most ? count_label(fewest).text : "", fewest < most ? " to " : "",
+                      count_label(most).text, plural(most),
+                      duration_label(median_value(&median)).text);
+    median_free(&median);
+}
+
+static void describe_ending(const struct attempt *attempt, struct buffer *out)
+{
+    struct label took = duration_label(attempt->end_ns - attempt->begin_ns);
+    if (attempt->exit_signal > 0)
+        buffer_printf(out, "was ended by signal %" PRId64 " (%s) after %s", attempt->exit_signal,
+                      strsignal((int)attempt->exit_signal), took.text);
+    else if (attempt->exit_code >= 0)
+        buffer_printf(out, "exited with status %" PRId64 " after %s", attempt->exit_code,
+                      took.text);
+    else
+        buffer_printf(out, attempt->ended ? "ended after %s" : "has %s recorded, and no end",
+                      took.text);
+}
+
+static void describe_attempts(const struct source *source, struct buffer *out)
+{
+    for (size_t i = 0; i < source->attempt_count; i++) {
+        if (source->attempt_count == 1)
+            buffer_add_string(out, "The job ");
+        else
+            buffer_printf(out, "Attempt %zu%s ", i + 1, i == source->attempt ? " (this one)" : "");
+        describe_ending(&source->attempts[i], out);
+        buffer_add_string(out, ".\n");
+    }
+}
+
+static void add_workers_cell(struct grid *grid, const struct rank_overview *rank)
+{
+    /* A loader starts new workers each epoch, under the same numbers. */
+    struct number_set workers = {0};
+    int64_t helpers = 0;
+    for (const struct process *at = rank->process + 1; at <= rank->process + rank->served_by;
+         at++) {
+        if (at->role == ROLE_LOADER_WORKER && at->facts.worker >= 0)
+            number_set_add(&workers, at->facts.worker);
+        else
+            helpers++;
+    }
+    struct buffer cell = {0};
+    int64_t count = number_set_size(&workers);
+    if (count)
+        buffer_printf(&cell, "%" PRId64 " loader worker%s", count, plural(count));
+    if (helpers)
+        buffer_printf(&cell, "%s%" PRId64 " helper%s", count ? ", " : "", helpers, plural(helpers));
+    grid_add_text(grid, buffer_text(&cell));
+    buffer_free(&cell);
+    number_set_free(&workers);
+}
+
+static void describe_ranks(const struct overview *overview, struct buffer *out)
+{
+    static const enum phase order[] = {PHASE_LOADER,    PHASE_FORWARD, PHASE_BACKWARD,
+                                       PHASE_OPTIMIZER, PHASE_COMPILE, PHASE_NONE};
+    static const char *const headings[] = {"rank", "host", "pid", "steps", "median"};
+    bool compiles = false;
+    for (size_t i = 0; i < overview->rank_count; i++)
+        compiles |= overview->ranks[i].phase_ns[PHASE_COMPILE] > 0;
+
+    struct grid grid = {compiles ? "rlrrrrrrrrrl" : "rlrrrrrrrrl"};
+    for (size_t i = 0; i < COUNT_OF(headings); i++)
+        grid_add(&grid, "%s", headings[i]);
+    for (size_t i = 0; i < COUNT_OF(order); i++)
+        if (compiles || order[i] != PHASE_COMPILE)
+            grid_add(&grid, "%s", phase_name(order[i]));
+    grid_add_text(&grid, text_of(""));
+    for (size_t r = 0; r < MIN(overview->rank_count, RANKS_SHOWN); r++) {
+        const struct rank_overview *rank = &overview->ranks[r];
+        grid_add(&grid, "%" PRId64, rank->process->rank);
+        grid_add(&grid, "%s", rank->process->host);
+        grid_add(&grid, "%" PRId64, rank->process->id.pid);
+        grid_add(&grid, "%s", count_label(rank->steps).text);
+        grid_add(&grid, "%s", duration_label(rank->median_step_ns).text);
+        for (size_t i = 0; i < COUNT_OF(order); i++)
+            if (compiles || order[i] != PHASE_COMPILE)
+                grid_add(&grid, "%s", share_label(rank->phase_ns[order[i]], rank->typical_ns).text);
+        add_workers_cell(&grid, rank);
+    }
+    grid_finish(&grid, out);
+    if (overview->rank_count > RANKS_SHOWN)
+        buffer_printf(out, "... and %zu more ranks: see --rank or --json.\n",
+                      overview->rank_count - RANKS_SHOWN);
+}
+
+static void describe_method(const struct overview *overview, struct buffer *out)
+{
+    bool sources[STEP_SOURCE_COUNT] = {0}, inferred = false, first = true;
+    for (size_t i = 0; i < overview->rank_count; i++) {
+        inferred |= overview->ranks[i].forward_inferred;
+        for (size_t source = 0; source < STEP_SOURCE_COUNT; source++)
+            sources[source] |= overview->ranks[i].sources[source];
+    }
+    for (int source = STEP_SOURCE_COUNT; source-- > 0;) {
+        if (sources[source]) {
+            buffer_printf(out, "%s are %s.\n", first ? "Steps" : "Other steps",
+                          step_source_phrase(source));
+            first = false;
+        }
+    }
+    if (inferred)
+        buffer_add_string(out, "No model call was seen, so forward is the time before backward.\n");
+    if (overview->detailed_steps.count) {
+        buffer_add_string(out, "Operators were recorded on ");
+        number_set_describe(&overview->detailed_steps, "step", out);
+        buffer_add_string(out, ": see 'steptrace ops'.\n");
+    }
+}
+
+static void describe_others(const struct source *source, struct buffer *out)
+{
+    size_t count = 0;
+    const struct process *example = NULL;
+    for (size_t i = 0; i < source->process_count; i++) {
+        if (source->processes[i].rank < 0 && source->processes[i].role != ROLE_LAUNCHER) {
+            example = &source->processes[i];
+            count++;
+        }
+    }
+    if (!example)
+        return;
+    buffer_printf(out, "The timeline also has %zu process%s of no rank, such as ", count,
+                  count == 1 ? "" : "es");
+    escape_for_terminal(out, text_of(example->title));
+    buffer_add_string(out, ".\n");
+}
+
+void report_as_text(const struct overview *overview, struct buffer *out)
+{
+    report_headline(overview, out);
+    buffer_add_string(out, "\n");
+    describe_attempts(overview->source, out);
+    if (overview->rank_count) {
+        buffer_add_string(out, "\n");
+        describe_ranks(overview, out);
+        buffer_add_string(out, "\n");
+        describe_method(overview, out);
+    }
+    describe_others(overview->source, out);
+    reading_notes_as_text(overview->source, out);
+}

@@ -1,0 +1,8 @@
+/* The report in words. */
+#pragma once
+
+#include "analysis/overview.h"
+
+void report_as_text(const struct overview *overview, struct buffer *out);
+/* One sentence, as "2 ranks ran 30 steps; a typical step took 33.1 ms." */
+void report_headline(const struct overview *overview, struct buffer *out);

@@ -1,0 +1,214 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/escape.h"
+#include "base/files.h"
+#include "cli/blind_spots.h"
+#include "cli/installation.h"
+#include "cli/job.h"
+#include "cli/reading.h"
+#include "cli/report_text.h"
+#include "collector/identity.h"
+#include "ring/client.h"
+#include "ring/settings.h"
+#include "trace/run.h"
+#include "trace/writer.h"
+
+#define START_TIMEOUT_MS 10000
+#define FINISH_TIMEOUT_MS 30000
+#define FIRST_LOOK_MS 2
+#define LAST_LOOK_MS 30000
+
+struct launch {
+    struct settings settings;
+    struct installation installation;
+    char program[PATH_MAX];
+    struct process launcher;
+    struct trace_writer *writer;
+    int connection;
+    struct blind_spots spots;
+};
+
+/* Options become the variables that the job reads, so both ways have one meaning. */
+static const char *parse(struct launch *launch, const struct command *command, char **words)
+{
+    static const char *const variables[] = {VARIABLE_OUTPUT, VARIABLE_LEVEL, VARIABLE_STEPS,
+                                            VARIABLE_FIRST_STEP, VARIABLE_RUN_ID};
+    const char *values[COUNT_OF(variables)] = {0};
+    const struct option options[] = {
+        {"output", 'o', "DIR", "the run directory (default ./steptrace-<job id or time>)",
+         &values[0]},
+        {"level", 0, "LEVEL", "step, auto (default), op or kernel", &values[1]},
+        {"steps", 0, "LIST", "record operators on these steps, such as 5,10-12", &values[2]},
+        {"first-step", 0, "N", "the number of the first step, for a resumed job", &values[3]},
+        {"run-id", 0, "ID", "the same on all nodes of one attempt (default: the job id)",
+         &values[4]},
+        {0},
+    };
+    command_parse(command, words, options, NULL);
+    if (!words[0])
+        command_misused(command, "no command to run");
+    /* Inside another run, its directory and launch are not ours. */
+    if (getenv(VARIABLE_LAUNCH))
+        unsetenv(VARIABLE_OUTPUT);
+    unsetenv(VARIABLE_LAUNCH);
+    for (size_t i = 0; i < COUNT_OF(variables); i++)
+        if (values[i])
+            setenv(variables[i], values[i], 1);
+    struct error err;
+    if (settings_read(&launch->settings, &err) < 0)
+        command_misused(command, "%s", err.message);
+    setenv(VARIABLE_OUTPUT, launch->settings.output, 1);
+    setenv(VARIABLE_LAUNCH, launch->settings.launch, 1);
+    return values[0] ? values[0] : launch->settings.output;
+}
+
+static int sync_collector(struct launch *launch, const char *program, int timeout_ms,
+                          struct reply *reply, struct error *err)
+{
+    struct collector_call call = {launch->settings.output, program, timeout_ms, {REQUEST_SYNC}};
+    int connection = collector_call(&call, err);
+    *reply = call.reply;
+    return connection;
+}
+
+static int prepare(struct launch *launch, const char *command_name, struct error *err)
+{
+    if (job_find_program(command_name, launch->program, sizeof launch->program, err) < 0 ||
+        installation_find(&launch->installation, err) < 0 ||
+        installation_preload(&launch->installation, err) < 0 ||
+        files_make_directory(launch->settings.output, err) < 0)
+        return -1;
+    struct reply reply;
+    launch->connection =
+        sync_collector(launch, launch->installation.program, START_TIMEOUT_MS, &reply, err);
+    if (launch->connection < 0)
+        return -1;
+
+    struct process *launcher = &launch->launcher;
+    process_init(launcher);
+    settings_describe(&launch->settings, &launcher->facts);
+    identity_describe(launcher, getpid(), clock_ns(CLOCK_REALTIME));
+    launcher->facts.role = ROLE_LAUNCHER;
+    void (*outer_handler)(int) = signal(SIGXFSZ, SIG_IGN);
+    launch->writer = trace_writer_open(launch->settings.output, launcher, err);
+    signal(SIGXFSZ, outer_handler);
+    return launch->writer ? 0 : -1;
+}
+
+/* A job that will leave no trace shows why in its first moments, so looks grow rarer and stop. */
+static void supervise(struct launch *launch, struct job *job)
+{
+    blind_spots_check_program(&launch->spots, launch->program);
+    for (int pause_ms = FIRST_LOOK_MS; !job_wait(job, pause_ms);) {
+        if (!pause_ms)
+            continue;
+        blind_spots_check_tree(&launch->spots, job->pid);
+        pause_ms = pause_ms < LAST_LOOK_MS && !*launch->spots.cause ? pause_ms * 3 / 2 : 0;
+    }
+}
+
+static struct source *open_own_attempt(const struct launch *launch, struct error *err)
+{
+    return run_open(launch->settings.output, (struct attempt_choice){0, launch->settings.launch},
+                    err);
+}
+
+static bool traced_anything(const struct launch *launch)
+{
+    struct error ignored;
+    struct source *source = open_own_attempt(launch, &ignored);
+    bool traced = false;
+    for (size_t i = 0; source && i < source->process_count; i++)
+        traced |= source->processes[i].role != ROLE_LAUNCHER &&
+                  strcmp(source->processes[i].facts.launch, launch->settings.launch) == 0;
+    source_close(source);
+    return traced;
+}
+
+static void record_end(struct launch *launch, int status)
+{
+    struct process *launcher = &launch->launcher;
+    launcher->end_ns = clock_ns(CLOCK_REALTIME);
+    launcher->ended = true;
+    if (WIFSIGNALED(status))
+        launcher->exit_signal = WTERMSIG(status);
+    else
+        launcher->exit_code = WEXITSTATUS(status);
+
+    char note[sizeof(struct error) + 64] = "";
+    struct reply reply;
+    struct error err;
+    int connection = sync_collector(launch, NULL, FINISH_TIMEOUT_MS, &reply, &err);
+    if (connection < 0 || *reply.failure.message)
+        snprintf(note, sizeof note, "The run is incomplete: %s.",
+                 connection < 0 ? err.message : reply.failure.message);
+    else if (!traced_anything(launch))
+        blind_spots_explain(&launch->spots, note, sizeof note);
+    collector_hang_up(connection);
+    collector_hang_up(launch->connection);
+    if (*note)
+        process_facts_note(&launcher->facts, note);
+    trace_writer_flush(launch->writer);
+    if (trace_writer_failure(launch->writer))
+        command_warn("%s", *note ? note : trace_writer_failure(launch->writer)->message);
+    trace_writer_close(launch->writer);
+}
+
+static void print_verdict(const struct launch *launch, const char *shown_path)
+{
+    struct error err;
+    struct source *source = open_own_attempt(launch, &err);
+    if (!source) {
+        command_fail(&err);
+        return;
+    }
+    struct overview overview;
+    struct buffer line = {0};
+    overview_make(&overview, source, &SELECT_EVERYTHING);
+    report_headline(&overview, &line);
+    if (overview.rank_count)
+        buffer_printf(&line, " See 'steptrace report %s'.", shown_path);
+    command_warn("%s", buffer_string(&line));
+    for (size_t i = 0; i < notes_count(&source->notes); i++) {
+        struct text note = notes_line(&source->notes, i);
+        command_warn("%.*s", (int)note.size, note.data);
+    }
+    buffer_free(&line);
+    overview_free(&overview);
+    source_close(source);
+}
+
+static int run(const struct command *command, char **words)
+{
+    static struct launch launch;
+    struct error err;
+    struct job job;
+    const char *shown_path = parse(&launch, command, words);
+    if (prepare(&launch, words[0], &err) < 0)
+        return command_fail(&err);
+    if (job_start(&job, launch.program, words, &err) < 0) {
+        process_facts_note(&launch.launcher.facts, err.message);
+        record_end(&launch, W_EXITCODE(EXIT_FAILED, 0));
+        return command_fail(&err);
+    }
+    /* From here on, only the job decides how this process ends. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    supervise(&launch, &job);
+    record_end(&launch, job.status);
+    print_verdict(&launch, shown_path);
+    job_exit_alike(&job);
+}
+
+const struct command run_command = {
+    "run",
+    "[OPTION...] [--] COMMAND...",
+    "Trace a command and all its children",
+    "steptrace run -o out -- torchrun --nproc-per-node 2 train.py",
+    run,
+    .takes_command = true,
+};

@@ -1,0 +1,179 @@
+#include "collector/collector.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "collector/identity.h"
+#include "collector/stream.h"
+#include "ring/drain.h"
+#include "ring/socket.h"
+#include "ring/ticks.h"
+
+#define CALM_POLL_MS 20
+#define BUSY_POLL_MS 2
+/* A ring that fills at this rate per pass is read more often. */
+#define BUSY_BYTES (16 << 10)
+#define LIVENESS_INTERVAL_NS (40 * NS_PER_MS)
+#define FLUSH_INTERVAL_NS (200 * NS_PER_MS)
+#define LINGER_NS (200 * NS_PER_MS)
+
+struct collector {
+    const char *run_directory;
+    struct timebase timebase;
+    struct pollfd *sockets; /* the listener, then the connections */
+    size_t socket_count, socket_capacity;
+    struct stream **streams;
+    size_t stream_count, stream_capacity;
+    struct error write_failure;
+    int64_t checked_ns, flushed_ns, needed_ns;
+};
+
+static void add_socket(struct collector *collector, int fd)
+{
+    ARRAY_RESERVE(collector->sockets, collector->socket_capacity, collector->socket_count + 1);
+    collector->sockets[collector->socket_count++] = (struct pollfd){fd, POLLIN};
+}
+
+/* `replaced` has called exec, so its old ring is finished although it lives. */
+static void close_ended_streams(struct collector *collector, int64_t replaced)
+{
+    for (size_t i = collector->stream_count; i-- > 0;) {
+        struct process_id id = stream_process_id(collector->streams[i]);
+        if (id.pid != replaced && identity_is_alive(id))
+            continue;
+        timebase_advance(&collector->timebase);
+        stream_close(collector->streams[i], &collector->timebase, true, &collector->write_failure);
+        collector->streams[i] = collector->streams[--collector->stream_count];
+    }
+}
+
+/* Whether any ring is filling fast. */
+static bool drain_streams(struct collector *collector)
+{
+    bool busy = false;
+    for (size_t i = 0; i < collector->stream_count; i++) {
+        timebase_advance(&collector->timebase);
+        busy |= stream_drain(collector->streams[i], &collector->timebase) >= BUSY_BYTES;
+    }
+    return busy;
+}
+
+static void flush_streams(struct collector *collector)
+{
+    for (size_t i = 0; i < collector->stream_count; i++)
+        stream_flush(collector->streams[i], &collector->write_failure);
+}
+
+/* Gives the ring's descriptor. */
+static int open_stream(struct collector *collector, int64_t pid, const struct process_facts *facts,
+                       struct error *err)
+{
+    close_ended_streams(collector, pid);
+    timebase_advance(&collector->timebase);
+    struct process process;
+    process_init(&process);
+    process.facts = *facts;
+    process_facts_repair(&process.facts);
+    if (!identity_describe(&process, pid, collector->timebase.now.ns))
+        return error_set(err, "the collector cannot see this process in /proc");
+    struct ring *ring;
+    int fd = ring_create(&ring, collector->timebase.cycle_counter, err);
+    if (fd < 0)
+        return -1;
+    struct stream *stream = stream_open(collector->run_directory, &process, ring, err);
+    if (!stream) {
+        close(fd);
+        return -1;
+    }
+    ARRAY_RESERVE(collector->streams, collector->stream_capacity, collector->stream_count + 1);
+    collector->streams[collector->stream_count++] = stream;
+    return fd;
+}
+
+/* False once the connection is over. */
+static bool answer(struct collector *collector, int connection)
+{
+    struct request request;
+    if (socket_receive(connection, &request, sizeof request, NULL) < 0)
+        return errno == EAGAIN || errno == EINTR;
+    struct reply reply = {0};
+    int fd = -1;
+    if (request.kind == REQUEST_RING) {
+        fd = open_stream(collector, socket_own_peer(connection), &request.facts, &reply.failure);
+        if (fd < 0)
+            collector->write_failure = reply.failure;
+    } else {
+        close_ended_streams(collector, -1);
+        drain_streams(collector);
+        flush_streams(collector);
+        reply.failure = collector->write_failure;
+    }
+    int sent = socket_send(connection, &reply, sizeof reply, fd);
+    if (fd >= 0)
+        close(fd);
+    /* A fork in the job may have copied its end, so it is not waited for. */
+    return sent == 0 && request.kind != REQUEST_RING;
+}
+
+static void serve_sockets(struct collector *collector)
+{
+    for (size_t i = collector->socket_count; i-- > 1;) {
+        if (collector->sockets[i].revents && !answer(collector, collector->sockets[i].fd)) {
+            close(collector->sockets[i].fd);
+            collector->sockets[i] = collector->sockets[--collector->socket_count];
+        }
+    }
+    while (collector->sockets[0].revents) {
+        int fd = accept4(collector->sockets[0].fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (fd < 0)
+            break;
+        if (socket_own_peer(fd) >= 0)
+            add_socket(collector, fd);
+        else
+            close(fd);
+    }
+}
+
+static bool is_due(int64_t *last_ns, int64_t now_ns, int64_t interval_ns)
+{
+    if (now_ns - *last_ns < interval_ns)
+        return false;
+    *last_ns = now_ns;
+    return true;
+}
+
+int collector_serve(const char *run_directory, int listener, struct error *err)
+{
+    struct collector collector = {run_directory, .needed_ns = clock_ns(CLOCK_MONOTONIC)};
+    timebase_init(&collector.timebase, ticks_cycle_counter_is_stable());
+    add_socket(&collector, listener);
+    int result = 0;
+    for (bool busy = false;;) {
+        int timeout_ms = busy ? BUSY_POLL_MS : CALM_POLL_MS;
+        if (TEMP_FAILURE_RETRY(poll(collector.sockets, collector.socket_count, timeout_ms)) < 0) {
+            result = error_from_errno(err, "cannot wait for clients");
+            break;
+        }
+        serve_sockets(&collector);
+        busy = drain_streams(&collector);
+        int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+        if (is_due(&collector.checked_ns, now_ns, LIVENESS_INTERVAL_NS))
+            close_ended_streams(&collector, -1);
+        if (is_due(&collector.flushed_ns, now_ns, FLUSH_INTERVAL_NS))
+            flush_streams(&collector);
+        if (collector.stream_count || collector.socket_count > 1)
+            collector.needed_ns = now_ns;
+        else if (now_ns - collector.needed_ns >= LINGER_NS)
+            break;
+    }
+    for (size_t i = 0; i < collector.stream_count; i++)
+        stream_close(collector.streams[i], &collector.timebase, false, &collector.write_failure);
+    for (size_t i = 0; i < collector.socket_count; i++)
+        close(collector.sockets[i].fd);
+    free(collector.streams);
+    free(collector.sockets);
+    return result;
+}

@@ -1,0 +1,19 @@
+/* One traced process, from its ring to its files. */
+#pragma once
+
+#include "collector/timebase.h"
+#include "ring/layout.h"
+
+struct stream;
+
+/* Takes over `ring`, even on failure, and copies `process`. */
+struct stream *stream_open(const char *run_directory, const struct process *process,
+                           struct ring *ring, struct error *err);
+/* Takes in the records up to the timebase's `now`. Gives their size. */
+size_t stream_drain(struct stream *stream, const struct timebase *timebase);
+/* Both leave `failure` alone unless something could not be written. */
+void stream_flush(struct stream *stream, struct error *failure);
+/* Drains, flushes and frees. Without `ended`, the process is recorded as still running. */
+void stream_close(struct stream *stream, const struct timebase *timebase, bool ended,
+                  struct error *failure);
+struct process_id stream_process_id(const struct stream *stream);

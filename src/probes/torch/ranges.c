@@ -1,0 +1,211 @@
+#include "probes/torch/ranges.h"
+
+#include <pthread.h>
+
+#include "base/number_list.h"
+#include "probes/torch/phases.h"
+#include "recorder/record.h"
+#include "recorder/recorder.h"
+#include "recorder/steps.h"
+#include "recorder/symbols.h"
+
+#define FUNCTION_END "_ZN2at14RecordFunction3endEv"
+#define FUNCTION_VTABLE "_ZTVN2at14RecordFunctionE"
+#define ENTER "_ZN5torch8autograd8profiler25record_function_enter_newERK"
+#define NEW_STRING "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
+/* Two string ABIs, each with c10::optional (up to 2.1) or std::optional. */
+#define ENTER_SYMBOLS(X)                            \
+    X(0, ENTER NEW_STRING "RKSt8optionalIS7_E")     \
+    X(1, ENTER NEW_STRING "RKN3c108optionalIS7_EE") \
+    X(2, ENTER "SsRKSt8optionalISsE")               \
+    X(3, ENTER "SsRKN3c108optionalISsEE")
+
+#define BUCKETS 512
+#define BUCKET_SIZE 8
+/* The holder of a RecordFunction starts with a vtable and reference counts. */
+#define MAX_HOLDER_WORDS 6
+
+enum meaning { MEANS_NOTHING, MEANS_ZERO_GRAD, MEANS_OPTIMIZER_STEP, MEANS_NUMBERED_STEP };
+
+struct open_range {
+    uint64_t span, phase_span;
+    uintptr_t optimizer;
+    enum meaning meaning;
+};
+
+/* Every RecordFunction's end looks here, so a miss reads one cache line. */
+static _Alignas(64) const void *_Atomic open_functions[BUCKETS][BUCKET_SIZE];
+static struct open_range open_ranges[BUCKETS][BUCKET_SIZE];
+static _Atomic int open_count;
+
+static const void *function_vtable;
+__thread uintptr_t torch_next_optimizer;
+static __thread const void *outer_optimizer_range;
+
+static size_t bucket_of(const void *function)
+{
+    return (size_t)((uintptr_t)function * 0x9e3779b97f4a7c15ULL >> 32) % BUCKETS;
+}
+
+static int find(size_t bucket, const void *function)
+{
+    for (int i = 0; i < BUCKET_SIZE; i++)
+        if (atomic_load_explicit(&open_functions[bucket][i], memory_order_relaxed) == function)
+            return i;
+    return -1;
+}
+
+static struct open_range *claim(const void *function)
+{
+    size_t bucket = bucket_of(function);
+    if (find(bucket, function) >= 0)
+        return NULL;
+    for (int i = 0; i < BUCKET_SIZE; i++) {
+        const void *free_place = NULL;
+        if (atomic_compare_exchange_strong(&open_functions[bucket][i], &free_place, function)) {
+            open_count++;
+            return &open_ranges[bucket][i];
+        }
+    }
+    recorder_note("Some PyTorch ranges are missing: over a thousand were open at once.");
+    return NULL;
+}
+
+/* "Optimizer.step#AdamW.step" gives "AdamW". */
+static struct text optimizer_class(struct text name)
+{
+    const char *start = (const char *)memchr(name.data, '#', name.size) + 1;
+    return (struct text){start, strcspn(start, ".")};
+}
+
+static void interpret(struct open_range *range, const void *function, struct text name)
+{
+    bool steps = text_starts_with(name, OPTIMIZER_STEP_PREFIX);
+    if (steps || text_starts_with(name, "Optimizer.zero_grad#")) {
+        range->phase_span = record_span_begin(SPAN_PHASE, PHASE_OPTIMIZER, optimizer_class(name));
+        range->meaning = MEANS_ZERO_GRAD;
+    }
+    /* A subclass that calls super().step(), or a wrapper around another optimizer, is one step. */
+    if (steps && !outer_optimizer_range) {
+        outer_optimizer_range = function;
+        range->meaning = MEANS_OPTIMIZER_STEP;
+        range->optimizer = torch_next_optimizer ? torch_next_optimizer : text_hash(name) | 1;
+        torch_next_optimizer = 0;
+    } else if (text_starts_with(name, "ProfilerStep#")) {
+        int64_t number = number_parse(name.data + strlen("ProfilerStep#"));
+        if (number >= 0 && steps_numbered_begin(number))
+            range->meaning = MEANS_NUMBERED_STEP;
+    }
+}
+
+void torch_range_begin(const void *function, enum span_kind kind, struct text name)
+{
+    struct open_range *range = claim(function);
+    if (!range)
+        return;
+    *range = (struct open_range){0};
+    if (kind == SPAN_RANGE && !torch_is_compiling())
+        interpret(range, function, name);
+    range->span = record_span_begin(kind, PHASE_NONE, name);
+}
+
+void torch_range_end(const void *function)
+{
+    if (!atomic_load_explicit(&open_count, memory_order_relaxed))
+        return;
+    size_t bucket = bucket_of(function);
+    int place = find(bucket, function);
+    if (place < 0)
+        return;
+    struct open_range range = open_ranges[bucket][place];
+    open_functions[bucket][place] = NULL;
+    open_count--;
+    record_span_end(range.span);
+    record_span_end(range.phase_span);
+    if (range.meaning == MEANS_OPTIMIZER_STEP) {
+        outer_optimizer_range = NULL;
+        steps_optimizer_end(range.optimizer);
+    } else if (range.meaning == MEANS_NUMBERED_STEP) {
+        steps_numbered_end();
+    }
+}
+
+static void *_Atomic real_end;
+
+EXPORTED void on_function_end(void *function) __asm__(FUNCTION_END);
+void on_function_end(void *function)
+{
+    void (*end)(void *) = symbol_cached(&real_end, FUNCTION_END);
+    if (end)
+        end(function);
+    torch_range_end(function);
+}
+
+#ifdef __x86_64__
+/* The RecordFunction lies at an offset that differs by version. Its vtable proves the place. */
+static void entered(const void *const *holder, const char *name)
+{
+    if (!function_vtable || !holder || recorder_is_paused())
+        return;
+    for (size_t word = 1; word < MAX_HOLDER_WORDS; word++) {
+        if (holder[word] == function_vtable) {
+            torch_range_begin(&holder[word], SPAN_RANGE, text_of(name));
+            return;
+        }
+    }
+    recorder_note("PyTorch's record_function has an unknown layout: its ranges and optimizer "
+                  "steps are seen only on detailed steps.");
+}
+
+/* The result comes back through a hidden first argument. Either string starts with its text. */
+typedef void *enter_function(const void *const **result, const char *const *name,
+                             const void *extra);
+static void *_Atomic real_enters[4];
+
+#define DEFINE_INTERPOSER(index, symbol)                                                           \
+    EXPORTED enter_function on_enter_##index __asm__(symbol);                                      \
+    void *on_enter_##index(const void *const **result, const char *const *name, const void *extra) \
+    {                                                                                              \
+        enter_function *enter = symbol_cached(&real_enters[index], symbol);                        \
+        *result = NULL;                                                                            \
+        if (enter)                                                                                 \
+            enter(result, name, extra);                                                            \
+        entered(*result, *name);                                                                   \
+        return result;                                                                             \
+    }
+ENTER_SYMBOLS(DEFINE_INTERPOSER)
+
+static bool can_see_enter(void)
+{
+#define OR_FOUND(index, symbol) || symbol_cached(&real_enters[index], symbol)
+    return false ENTER_SYMBOLS(OR_FOUND);
+}
+#else
+/* Elsewhere the hidden result travels in a register that C cannot name. */
+static bool can_see_enter(void)
+{
+    return false;
+}
+#endif
+
+static void forget_parent(void)
+{
+    outer_optimizer_range = NULL;
+    for (size_t bucket = 0; open_count && bucket < BUCKETS; bucket++)
+        for (size_t i = 0; i < BUCKET_SIZE; i++)
+            if (open_functions[bucket][i])
+                open_functions[bucket][i] = NULL;
+    open_count = 0;
+}
+
+void torch_ranges_start(void)
+{
+    pthread_atfork(NULL, NULL, forget_parent);
+    /* An object points past its vtable's offset and type words. */
+    const void *const *vtable = symbol_find(FUNCTION_VTABLE);
+    if (vtable && symbol_cached(&real_end, FUNCTION_END) && can_see_enter())
+        function_vtable = vtable + 2;
+    else
+        recorder_note("This PyTorch's record_function cannot be hooked: its ranges and optimizer "
+                      "steps are seen only on detailed steps.");
+}

@@ -1,0 +1,149 @@
+#include "recorder/record.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "recorder/recorder.h"
+#include "ring/writer.h"
+
+#define SPAN_IDS_PER_BATCH (1ULL << 16)
+
+static __thread struct {
+    struct ring_writer writer;
+    uint64_t attachment; /* the serial that `writer` belongs to */
+    uint64_t next_span_id;
+    volatile bool busy; /* a signal handler must not write into a half-made record */
+} self = {.attachment = UINT64_MAX};
+
+static _Atomic uint64_t span_id_batches;
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+static bool is_current(void)
+{
+    return self.attachment ==
+           atomic_load_explicit(&recorder_attachment->serial, memory_order_relaxed);
+}
+
+static void leave_thread(void *unused)
+{
+    (void)unused;
+    self.busy = true;
+    if (is_current())
+        ring_writer_seal(&self.writer);
+    /* A later destructor that records joins again, and is then cleaned up after too. */
+    self.attachment = UINT64_MAX;
+    self.busy = false;
+}
+
+__attribute__((constructor)) static void create_exit_key(void)
+{
+    has_exit_key = pthread_key_create(&exit_key, leave_thread) == 0;
+}
+
+static __attribute__((noinline)) bool join_thread(bool may_attach)
+{
+    struct ring *ring = may_attach ? recorder_attach() : recorder_attachment->ring;
+    if (!ring)
+        return false;
+    int saved_errno = errno;
+    char name[THREAD_NAME_SIZE] = "";
+    prctl(PR_GET_NAME, name);
+    ring_writer_init(&self.writer, ring, (uint32_t)syscall(SYS_gettid), name);
+    self.attachment = recorder_attachment->serial;
+    if (has_exit_key)
+        pthread_setspecific(exit_key, &self);
+    errno = saved_errno;
+    return true;
+}
+
+/* An end alone is no reason to attach: its begin was the parent's. */
+static inline void *open_record(size_t size, enum priority priority, bool may_attach)
+{
+    if (UNLIKELY(self.busy))
+        return NULL;
+    self.busy = true;
+    atomic_signal_fence(memory_order_seq_cst);
+    struct record *record = NULL;
+    if (LIKELY(is_current()) || join_thread(may_attach))
+        record = ring_reserve(&self.writer, size, priority);
+    if (UNLIKELY(!record))
+        self.busy = false;
+    return record;
+}
+
+static inline void close_record(struct record head)
+{
+    ring_commit(&self.writer, head);
+    atomic_signal_fence(memory_order_seq_cst);
+    self.busy = false;
+}
+
+static inline bool write_named(struct record head, enum priority priority, uint64_t id,
+                               struct text name, struct text shapes)
+{
+    name.size = MIN(name.size, RECORD_MAX_NAME);
+    head.size = (uint16_t)record_padded(sizeof(struct record_span) + name.size + shapes.size);
+    head.value = (uint32_t)(name.size | shapes.size << 16);
+    struct record_span *record = open_record(head.size, priority, true);
+    if (!record)
+        return false;
+    record->id = id;
+    memcpy(record->text, name.data, name.size);
+    if (shapes.size)
+        memcpy(record->text + name.size, shapes.data, shapes.size);
+    close_record(head);
+    return true;
+}
+
+void record_operator_begin(enum span_kind kind, struct text name, struct text shapes, uint64_t link)
+{
+    write_named((struct record){.type = RECORD_OPERATOR_BEGIN, .small = (uint8_t)kind},
+                PRIORITY_DETAIL, link, name, shapes);
+}
+
+void record_operator_end(uint32_t span_flags, uint32_t still_open)
+{
+    if (open_record(sizeof(struct record), PRIORITY_DETAIL, false))
+        close_record((struct record){sizeof(struct record), RECORD_OPERATOR_END,
+                                     (uint8_t)span_flags, still_open});
+}
+
+uint64_t record_span_begin(enum span_kind kind, enum phase phase, struct text name)
+{
+    if (self.next_span_id % SPAN_IDS_PER_BATCH == 0)
+        self.next_span_id = ++span_id_batches * SPAN_IDS_PER_BATCH;
+    uint64_t id = self.next_span_id++;
+    struct record head = {.type = RECORD_SPAN_BEGIN, .small = (uint8_t)(kind | phase << 4)};
+    enum priority priority = kind == SPAN_OPERATOR ? PRIORITY_DETAIL : PRIORITY_NORMAL;
+    return write_named(head, priority, id, name, (struct text){0}) ? id : 0;
+}
+
+void record_span_end(uint64_t id)
+{
+    /* Vital, so that what was begun is not left open. There are only as many as were begun. */
+    struct record_span *record = id ? open_record(sizeof *record, PRIORITY_VITAL, false) : NULL;
+    if (record) {
+        record->id = id;
+        close_record((struct record){sizeof *record, RECORD_SPAN_END});
+    }
+}
+
+void record_mark(struct text name)
+{
+    write_named((struct record){.type = RECORD_MARK}, PRIORITY_NORMAL, 0, name, (struct text){0});
+}
+
+void record_step(enum step_source source, int64_t ended, int64_t next, unsigned boundary_flags)
+{
+    struct record_step *record = open_record(sizeof *record, PRIORITY_VITAL, true);
+    if (record) {
+        record->ended = ended;
+        record->next = next;
+        record->lost_events = self.writer.ring->lost_events;
+        close_record((struct record){sizeof *record, RECORD_STEP, (uint8_t)boundary_flags, source});
+    }
+}

@@ -1,0 +1,33 @@
+/*
+ * The recorder's link to the collector. A process attaches when it first has something to
+ * record, and a forked child starts afresh. Nothing here may fail the job or change errno.
+ */
+#pragma once
+
+#include "ring/layout.h"
+#include "ring/settings.h"
+
+/* Lives in a page that every kind of fork empties, since the child has no ring mapped. */
+struct attachment {
+    struct ring *_Atomic ring;
+    _Atomic uint64_t serial; /* differs from every earlier attachment's, the parents' included */
+};
+
+extern struct attachment *recorder_attachment;
+/* While set, every hook only passes through. For benchmarks. */
+extern _Atomic bool recorder_paused;
+
+const struct settings *recorder_settings(void);
+/* NULL if recording is impossible, which has then been said once on standard error. */
+struct ring *recorder_attach(void);
+
+/* The process's facts, which the collector gets on release. Neither call attaches. */
+struct process_facts *recorder_edit_facts(void);
+void recorder_release_facts(void);
+/* Says in the report what cannot be traced, and why. */
+void recorder_note(const char *format, ...) PRINTF_LIKE(1, 2);
+
+static inline bool recorder_is_paused(void)
+{
+    return atomic_load_explicit(&recorder_paused, memory_order_relaxed);
+}

@@ -1,0 +1,241 @@
+#include "recorder/steps.h"
+
+#include <pthread.h>
+
+#include "recorder/cycle.h"
+#include "recorder/detail.h"
+#include "recorder/record.h"
+#include "recorder/recorder.h"
+
+/* An optimizer that comes later than this goes on from the count that it finds. */
+#define PROVISIONAL_STEPS 1000
+/* So long, a job that has an optimizer is taken to be still inside its first step. */
+#define ACCUMULATION_STEPS 64
+
+/* Worst first. */
+enum claim { BY_NOTHING, BY_IDLE_LOADER, BY_MODEL, BY_BACKWARD, BY_LOADER, BY_OPTIMIZER, BY_MARK };
+
+static const enum step_source sources[] = {
+    [BY_IDLE_LOADER] = STEPS_BY_LOADER,  [BY_MODEL] = STEPS_BY_MODEL_CALL,
+    [BY_BACKWARD] = STEPS_BY_BACKWARD,   [BY_LOADER] = STEPS_BY_LOADER,
+    [BY_OPTIMIZER] = STEPS_BY_OPTIMIZER, [BY_MARK] = STEPS_BY_MARK,
+};
+
+static struct counter_state {
+    _Atomic enum claim claim;
+    int64_t number;          /* of the open step */
+    _Atomic int64_t counted; /* by this claim */
+    _Atomic bool settled, optimizer_expected;
+    bool stopped;
+    bool computed, ran_backward, holds_batch; /* in the open step */
+    bool in_numbered_range, opened_by_range;
+    bool computed_with_batch;
+    struct cycle optimizers, models;
+    struct member_set known_optimizers;
+    uintptr_t last_model;
+} steps;
+
+/* Taken a few times a step. It checks errors, so a signal handler cannot deadlock on it. */
+static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+
+static void forget_parent(void)
+{
+    lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+    steps = (struct counter_state){0};
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_parent);
+}
+
+static bool enter(void)
+{
+    return !steps.stopped && !recorder_is_paused() && pthread_mutex_lock(&lock) == 0;
+}
+
+static void leave(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+static void cross_boundary(enum claim claim, int64_t ended, int64_t next, unsigned flags)
+{
+    if (flags & BOUNDARY_RESTARTS) {
+        /* Some jobs set their rank's variable themselves, after they first recorded. */
+        settings_read_rank(recorder_edit_facts());
+        recorder_release_facts();
+    }
+    bool still_first = claim < BY_OPTIMIZER && !steps.settled && steps.optimizer_expected &&
+                       steps.counted < ACCUMULATION_STEPS;
+    bool detailed = detail_is_wanted(still_first ? recorder_settings()->first_step : next);
+    if (!detailed)
+        detail_switch(false);
+    record_step(sources[claim], ended, next,
+                flags | (detail_is_on() || detailed ? BOUNDARY_NEXT_DETAILED : 0) |
+                    (steps.settled ? 0 : BOUNDARY_PROVISIONAL));
+    if (detailed)
+        detail_switch(true);
+    steps.number = next;
+    steps.computed = steps.ran_backward = steps.opened_by_range = false;
+}
+
+static void count_step(enum claim claim, bool afresh)
+{
+    if (afresh)
+        steps.number = recorder_settings()->first_step;
+    steps.counted = afresh ? 1 : steps.counted + 1;
+    /* The second, as marks and further optimizers come after the first. */
+    int64_t needed = claim == BY_MARK ? 1 : claim == BY_OPTIMIZER ? 2 : PROVISIONAL_STEPS;
+    steps.settled = steps.settled || steps.counted >= needed;
+    cross_boundary(claim, steps.number, steps.number + 1, afresh ? BOUNDARY_RESTARTS : 0);
+}
+
+static void offer(enum claim claim)
+{
+    if (claim < steps.claim)
+        return;
+    bool afresh = claim > steps.claim && !steps.settled;
+    steps.claim = claim;
+    if (!steps.in_numbered_range)
+        count_step(claim, afresh);
+}
+
+void steps_mark(void)
+{
+    if (!enter())
+        return;
+    if (steps.in_numbered_range || (steps.settled && steps.claim != BY_MARK))
+        record_mark(text_of("step"));
+    else
+        offer(BY_MARK);
+    leave();
+}
+
+bool steps_numbered_begin(int64_t number)
+{
+    if (!enter())
+        return false;
+    bool first = !steps.settled && steps.claim < BY_OPTIMIZER && steps.counted <= 1;
+    bool follows = steps.opened_by_range && !steps.in_numbered_range && number >= steps.number;
+    if (first) {
+        steps.settled = true;
+        cross_boundary(BY_MARK, NO_STEP, number, BOUNDARY_RESTARTS);
+    } else if (follows && number > steps.number) {
+        cross_boundary(BY_MARK, steps.number, number, 0);
+    }
+    if (first || follows)
+        steps.in_numbered_range = steps.opened_by_range = true;
+    leave();
+    return first || follows;
+}
+
+void steps_numbered_end(void)
+{
+    if (!enter())
+        return;
+    /* A profiler ends on an empty range. That step stays open for the other sources. */
+    if (steps.in_numbered_range && steps.computed) {
+        cross_boundary(BY_MARK, steps.number, steps.number + 1, 0);
+        steps.opened_by_range = true;
+        steps.computed_with_batch = steps.holds_batch = false;
+    }
+    steps.in_numbered_range = false;
+    leave();
+}
+
+void steps_optimizer_end(uintptr_t optimizer)
+{
+    if (!enter())
+        return;
+    struct cycle *cycle = &steps.optimizers;
+    bool is_new = member_set_add(&steps.known_optimizers, optimizer);
+    steps.computed = true;
+    if (is_new && steps.claim == BY_OPTIMIZER && !steps.settled) {
+        cycle_close(cycle, optimizer);
+        count_step(BY_OPTIMIZER, true);
+    } else if (!cycle->closer || optimizer == cycle->closer || (is_new && steps.ran_backward) ||
+               cycle_repeats(cycle, optimizer)) {
+        cycle_close(cycle, optimizer);
+        offer(BY_OPTIMIZER);
+    }
+    leave();
+}
+
+void steps_backward_end(void)
+{
+    if (!enter())
+        return;
+    steps.computed = steps.computed_with_batch = steps.ran_backward = true;
+    offer(BY_BACKWARD);
+    leave();
+}
+
+void steps_loader_begin(void)
+{
+    if (!enter())
+        return;
+    if (steps.holds_batch)
+        offer(steps.computed_with_batch ? BY_LOADER : BY_IDLE_LOADER);
+    steps.holds_batch = steps.computed_with_batch = false;
+    leave();
+}
+
+void steps_loader_end(bool gave_batch)
+{
+    if (!enter())
+        return;
+    steps.holds_batch |= gave_batch;
+    leave();
+}
+
+void steps_model_begin(uintptr_t model)
+{
+    if (!model || !enter())
+        return;
+    struct cycle *cycle = &steps.models;
+    if (model != cycle->closer && cycle_repeats(cycle, model) && steps.last_model) {
+        cycle_close(cycle, steps.last_model);
+        offer(BY_MODEL);
+    }
+    leave();
+}
+
+void steps_model_end(uintptr_t model)
+{
+    if (!enter())
+        return;
+    steps.computed = steps.computed_with_batch = true;
+    if (model) {
+        steps.last_model = model;
+        if (model == steps.models.closer) {
+            cycle_close(&steps.models, model);
+            offer(BY_MODEL);
+        }
+    }
+    leave();
+}
+
+bool steps_outrank_models(void)
+{
+    return steps.claim > BY_MODEL;
+}
+
+bool steps_await_optimizer_news(void)
+{
+    return !steps.optimizer_expected && !steps.settled && steps.counted < 2;
+}
+
+void steps_expect_optimizer(void)
+{
+    steps.optimizer_expected = true;
+}
+
+void steps_stop_counting(void)
+{
+    if (!enter())
+        return;
+    steps.stopped = true;
+    detail_switch(detail_is_always_wanted());
+    leave();
+}

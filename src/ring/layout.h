@@ -1,0 +1,85 @@
+/*
+ * The memory that one process shares with the collector: a pool of chunks. A thread takes a
+ * free chunk, appends records to it, and seals it; the collector reads along and frees it.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "model/process.h"
+
+/* Part of the collector's address, so that builds which differ here never meet. */
+#define RING_PROTOCOL 1
+
+#define RING_CHUNKS 1024
+#define RING_CHUNK_SIZE 8192
+#define RECORD_MAX_NAME 1024
+#define RECORD_MAX_SHAPES 1024
+#define THREAD_NAME_SIZE 16
+
+/* A priority may use the chunks below its limit, which keeps the rest for higher ones. */
+static inline unsigned ring_chunk_limit(enum priority priority)
+{
+    return priority == PRIORITY_DETAIL ? 768 : priority == PRIORITY_NORMAL ? 960 : RING_CHUNKS;
+}
+
+struct chunk {
+    _Atomic uint32_t used, sealed;
+    uint32_t thread;
+    uint64_t ticket; /* orders the chunks of one thread */
+    char thread_name[THREAD_NAME_SIZE];
+    _Alignas(64) uint8_t records[RING_CHUNK_SIZE - 64];
+};
+
+struct ring {
+    uint32_t cycle_counter;
+    _Atomic uint32_t facts_version; /* odd while the job changes `facts` */
+    struct process_facts facts;
+    _Alignas(64) _Atomic uint64_t taken[RING_CHUNKS / 64];
+    _Atomic uint64_t tickets, lost_events;
+    _Alignas(4096) struct chunk chunks[RING_CHUNKS];
+};
+
+enum record_type {
+    RECORD_OPERATOR_BEGIN, /* record_span, matched by nesting; `id` is the link */
+    RECORD_OPERATOR_END,   /* `small`: flags; `value`: how many later operators stay open */
+    RECORD_SPAN_BEGIN,     /* record_span, matched by `id`; may end on any thread */
+    RECORD_SPAN_END,       /* record_span without text */
+    RECORD_MARK,           /* record_span */
+    RECORD_STEP,
+    RECORD_GAP,
+};
+
+/* Records are padded to 8 bytes. */
+struct record {
+    uint16_t size;
+    uint8_t type, small;
+    uint32_t value;
+    uint64_t ticks;
+};
+
+/* `small` packs kind and phase, `value` the sizes of the name and the shapes that follow. */
+struct record_span {
+    struct record head;
+    uint64_t id;
+    char text[];
+};
+
+enum boundary_flag {
+    BOUNDARY_RESTARTS = 1, /* the steps before it are withdrawn */
+    BOUNDARY_NEXT_DETAILED = 2,
+    BOUNDARY_PROVISIONAL = 4,
+};
+
+/* `small`: boundary flags; `value`: the step source. */
+struct record_step {
+    struct record head;
+    int64_t ended, next;
+    uint64_t lost_events; /* in the whole process so far */
+};
+
+/* `small`: the highest priority lost. */
+struct record_gap {
+    struct record head;
+    uint64_t begin_ticks, count;
+};

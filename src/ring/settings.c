@@ -1,0 +1,170 @@
+#include "ring/settings.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+
+/* An empty variable counts as unset. */
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+int settings_absolute_path(const char *path, char absolute[PATH_MAX], struct error *err)
+{
+    char base[PATH_MAX] = "";
+    const char *home = variable("HOME");
+    if (home && *home == '/' && path[0] == '~' && (!path[1] || path[1] == '/')) {
+        STRING_COPY(base, home);
+        path++;
+    } else if (*path != '/' && !getcwd(base, sizeof base)) {
+        return error_from_errno(err, "cannot find the current directory");
+    }
+    size_t size = 0;
+    const char *halves[] = {base, path};
+    for (size_t i = 0; i < COUNT_OF(halves); i++) {
+        for (const char *part = halves[i]; *(part += strspn(part, "/"));) {
+            struct text name = {part, strcspn(part, "/")};
+            part += name.size;
+            if (text_equal(name, text_of(".")))
+                continue;
+            if (size + name.size + 2 > PATH_MAX) {
+                *absolute = '\0';
+                return error_set(err, "the directory's name is too long");
+            }
+            absolute[size++] = '/';
+            memcpy(absolute + size, name.data, name.size);
+            size += name.size;
+        }
+    }
+    if (!size)
+        absolute[size++] = '/';
+    absolute[size] = '\0';
+    return 0;
+}
+
+static const char *job_id(void)
+{
+    static const char *const names[] = {
+        VARIABLE_RUN_ID,           "SLURM_JOB_ID",   "PBS_JOBID", "LSB_JOBID",
+        "OMPI_MCA_ess_base_jobid", "PMIX_NAMESPACE",
+    };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (variable(names[i]))
+            return variable(names[i]);
+    return "";
+}
+
+static int read_output(struct settings *settings, struct error *err)
+{
+    if (variable(VARIABLE_OUTPUT))
+        return settings_absolute_path(variable(VARIABLE_OUTPUT), settings->output, err);
+    char name[sizeof settings->job + 16];
+    int64_t now = clock_ns(CLOCK_REALTIME) / NS_PER_SECOND;
+    if (*settings->job)
+        snprintf(name, sizeof name, "steptrace-%s", settings->job);
+    else
+        snprintf(name, sizeof name, "steptrace-%s", utc_label(now).text);
+    for (char *slash; (slash = strchr(name, '/'));)
+        *slash = '_';
+    return settings_absolute_path(name, settings->output, err);
+}
+
+static int read_detail(struct settings *settings, struct error *err)
+{
+    const char *level = variable(VARIABLE_LEVEL), *steps = variable(VARIABLE_STEPS);
+    settings->level = LEVEL_AUTO;
+    if (level && level_parse(level) < 0)
+        return error_set(err, "unknown level '%s': use step, auto, op or kernel", level);
+    if (level)
+        settings->level = (enum level)level_parse(level);
+    if (!steps)
+        return 0;
+    if (settings->level == LEVEL_STEP)
+        return error_set(err, "chosen steps say when operators are on, and level step has none");
+    struct error cause;
+    if (number_list_parse(&settings->steps, steps, &cause) < 0) {
+        settings->steps.count = 0;
+        settings->level = LEVEL_AUTO;
+        return error_set(err, "bad steps: %s", cause.message);
+    }
+    if (!level)
+        settings->level = LEVEL_KERNEL;
+    return 0;
+}
+
+static int read_first_step(struct settings *settings, struct error *err)
+{
+    const char *first = variable(VARIABLE_FIRST_STEP);
+    settings->first_step = first ? number_parse(first) : 1;
+    if (settings->first_step >= 0)
+        return 0;
+    settings->first_step = 1;
+    return error_set(err, "bad first step: '%s' is not a whole number", first);
+}
+
+int settings_read(struct settings *settings, struct error *err)
+{
+    memset(settings, 0, sizeof *settings);
+    STRING_COPY(settings->job, job_id());
+    if (variable(VARIABLE_LAUNCH))
+        STRING_COPY(settings->launch, variable(VARIABLE_LAUNCH));
+    else
+        snprintf(settings->launch, sizeof settings->launch, "%" PRIx64 "-%x",
+                 (uint64_t)clock_ns(CLOCK_REALTIME), (unsigned)getpid());
+    int result = read_first_step(settings, err);
+    result |= read_detail(settings, err);
+    return result | read_output(settings, err);
+}
+
+void settings_read_rank(struct process_facts *facts)
+{
+    /* The innermost launcher first: torchrun under srun sets RANK beside SLURM_PROCID. */
+    static const struct {
+        const char *rank, *size;
+        enum rank_source source;
+    } launchers[] = {
+        {"RANK", "WORLD_SIZE", RANK_FROM_TORCHRUN},
+        {"RANK_ID", "RANK_SIZE", RANK_FROM_ASCEND},
+        {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", RANK_FROM_MPI},
+        {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", RANK_FROM_MPI},
+        {"PMI_RANK", "PMI_SIZE", RANK_FROM_MPI},
+        {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", RANK_FROM_SLURM},
+        {"PMIX_RANK", "PMIX_SIZE", RANK_FROM_MPI},
+    };
+    for (size_t i = 0; facts->rank_source != RANK_FROM_PROCESS_GROUP && i < COUNT_OF(launchers);
+         i++) {
+        int64_t rank = number_parse(variable(launchers[i].rank));
+        if (rank >= 0) {
+            facts->rank = rank;
+            facts->world_size = number_parse(variable(launchers[i].size));
+            facts->rank_source = launchers[i].source;
+            return;
+        }
+    }
+}
+
+static int64_t restart_count(const char *name)
+{
+    int64_t count = number_parse(variable(name));
+    return count < 0 ? 0 : count % 1000000;
+}
+
+void settings_describe(const struct settings *settings, struct process_facts *facts)
+{
+    STRING_COPY(facts->launch, settings->launch);
+    STRING_COPY(facts->job, settings->job);
+    facts->level = settings->level;
+    facts->first_step = settings->first_step;
+    facts->restart = restart_count("SLURM_RESTART_COUNT") * 1000000 +
+                     restart_count("TORCHELASTIC_RESTART_COUNT");
+    if (variable("MASTER_ADDR") && variable("MASTER_PORT"))
+        snprintf(facts->rendezvous, sizeof facts->rendezvous, "%s:%s", variable("MASTER_ADDR"),
+                 variable("MASTER_PORT"));
+    settings_read_rank(facts);
+}

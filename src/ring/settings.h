@@ -1,0 +1,32 @@
+/* What `steptrace run` tells the job, through the same variables that bare LD_PRELOAD uses. */
+#pragma once
+
+#include <limits.h>
+
+#include "base/number_list.h"
+#include "model/process.h"
+
+#define VARIABLE_OUTPUT "STEPTRACE_OUTPUT"
+#define VARIABLE_LEVEL "STEPTRACE_LEVEL"
+#define VARIABLE_STEPS "STEPTRACE_STEPS"
+#define VARIABLE_FIRST_STEP "STEPTRACE_FIRST_STEP"
+#define VARIABLE_RUN_ID "STEPTRACE_RUN_ID"
+/* Set by the first traced process, for its descendants. */
+#define VARIABLE_LAUNCH "STEPTRACE_LAUNCH"
+
+struct settings {
+    char output[PATH_MAX]; /* absolute */
+    enum level level;
+    struct number_list steps;
+    int64_t first_step;
+    char launch[40], job[96];
+};
+
+/* On failure, each bad value is replaced by its default, except an output that is left empty. */
+int settings_read(struct settings *settings, struct error *err);
+/* Expands ~, and drops "." and doubled slashes. The path need not exist. */
+int settings_absolute_path(const char *path, char absolute[PATH_MAX], struct error *err);
+/* Fills in the facts that the settings and the launcher's variables give. */
+void settings_describe(const struct settings *settings, struct process_facts *facts);
+/* Leaves a rank that came from the process group alone. */
+void settings_read_rank(struct process_facts *facts);

@@ -1,0 +1,37 @@
+/* How clients reach the one collector of a run directory, user and node. */
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "model/process.h"
+
+/* The descriptor on which a new collector finds its listening socket. */
+#define COLLECTOR_LISTENER_FD 3
+
+enum request_kind {
+    REQUEST_RING, /* the reply carries the ring's memory */
+    REQUEST_SYNC, /* answered once all that was recorded so far is in the files */
+};
+
+struct request {
+    uint32_t kind;
+    struct process_facts facts;
+};
+
+struct reply {
+    struct error failure; /* empty if there was none */
+};
+
+struct collector_address {
+    struct sockaddr_un name;
+    socklen_t size;
+};
+
+/* `run_directory` must be absolute and tidy, as settings_absolute_path() makes it. */
+struct collector_address collector_address_of(const char *run_directory);
+/* The peer's pid, or -1 if it belongs to another user. */
+int64_t socket_own_peer(int socket);
+/* `fd` travels along unless it is negative. Both give -1 with errno set. */
+int socket_send(int socket, const void *message, size_t size, int fd);
+int socket_receive(int socket, void *message, size_t size, int *fd);

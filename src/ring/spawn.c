@@ -1,0 +1,84 @@
+#include "ring/spawn.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define STACK_SIZE ((size_t)64 << 10)
+/* No fork handlers run, no memory is copied, and no SIGCHLD is sent. */
+#define QUIET_CLONE (CLONE_VM | CLONE_VFORK)
+
+struct spawn {
+    const struct collector_address *address;
+    const char *arguments[4], *environment[3];
+    char *stacks;
+    int failure;
+};
+
+/* Runs on the job's memory, so it makes bare system calls that no other preload can wrap. */
+static int become_collector(void *context)
+{
+    struct spawn *spawn = context;
+    syscall(SYS_setsid);
+    syscall(SYS_close, COLLECTOR_LISTENER_FD);
+    /* Binding is the election. Doing it here keeps the socket out of the job's forks. */
+    long listener = syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0);
+    if (listener >= 0 &&
+        syscall(SYS_bind, listener, &spawn->address->name, spawn->address->size) == 0 &&
+        syscall(SYS_listen, listener, SOMAXCONN) == 0 &&
+        (listener == COLLECTOR_LISTENER_FD ||
+         syscall(SYS_dup3, listener, COLLECTOR_LISTENER_FD, 0) >= 0))
+        syscall(SYS_execve, spawn->arguments[0], spawn->arguments, spawn->environment);
+    spawn->failure = errno == EADDRINUSE ? 0 : errno;
+    return 0;
+}
+
+static int start_and_orphan(void *context)
+{
+    struct spawn *spawn = context;
+    if (clone(become_collector, spawn->stacks + STACK_SIZE, QUIET_CLONE, spawn) < 0)
+        spawn->failure = errno;
+    return 0;
+}
+
+/* Above all no LD_PRELOAD. */
+static void choose_environment(struct spawn *spawn)
+{
+    size_t count = 0;
+    for (char **entry = environ; entry && *entry && count + 1 < COUNT_OF(spawn->environment);
+         entry++)
+        if (text_starts_with(text_of(*entry), "LD_LIBRARY_PATH=") ||
+            text_starts_with(text_of(*entry), "STEPTRACE_CLOCK="))
+            spawn->environment[count++] = *entry;
+}
+
+int collector_spawn(const char *program, const char *run_directory,
+                    const struct collector_address *address, struct error *err)
+{
+    struct spawn spawn = {address, {program, "collector", run_directory}};
+    choose_environment(&spawn);
+    spawn.stacks = mmap(NULL, 2 * STACK_SIZE, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if (spawn.stacks == MAP_FAILED)
+        return error_from_errno(err, "cannot start the collector");
+
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t middle = clone(start_and_orphan, spawn.stacks + 2 * STACK_SIZE, QUIET_CLONE, &spawn);
+    if (middle < 0)
+        spawn.failure = errno;
+    else
+        waitpid(middle, NULL, __WCLONE);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    munmap(spawn.stacks, 2 * STACK_SIZE);
+
+    errno = spawn.failure;
+    return errno ? error_from_errno(err, "cannot start the collector %s", program) : 0;
+}

@@ -1,0 +1,51 @@
+/* One thread's side of the ring. It never blocks, allocates or enters the kernel. */
+#pragma once
+
+#include "ring/layout.h"
+#include "ring/ticks.h"
+
+struct ring_writer {
+    uint8_t *at, *end;
+    enum priority floor; /* lower priorities must go through ring_reserve_slowly() */
+    bool cycle_counter;
+    struct chunk *chunk;
+    uint64_t last_ticks;
+    struct ring *ring;
+    uint32_t thread;
+    char thread_name[THREAD_NAME_SIZE];
+    struct record_gap gap; /* not yet written */
+};
+
+void ring_writer_init(struct ring_writer *writer, struct ring *ring, uint32_t thread,
+                      const char *thread_name);
+struct record *ring_reserve_slowly(struct ring_writer *writer, size_t size, enum priority priority);
+/* Hands back the current chunk. The writer stays usable. */
+void ring_writer_seal(struct ring_writer *writer);
+/* One caller at a time. */
+void ring_publish_facts(struct ring *ring, const struct process_facts *facts);
+
+static inline size_t record_padded(size_t size)
+{
+    return (size + 7) & ~(size_t)7;
+}
+
+/* Room for a record of a padded size, or NULL once the loss is counted. */
+static inline struct record *ring_reserve(struct ring_writer *writer, size_t size,
+                                          enum priority priority)
+{
+    if (LIKELY(priority >= writer->floor && size <= (size_t)(writer->end - writer->at)))
+        return (struct record *)writer->at;
+    return ring_reserve_slowly(writer, size, priority);
+}
+
+/* Stamps the reserved record and shows it to the collector. */
+static inline void ring_commit(struct ring_writer *writer, struct record head)
+{
+    /* Counters of different cores may differ a little, and a thread's records must not. */
+    uint64_t now = ticks_now(writer->cycle_counter);
+    head.ticks = writer->last_ticks = MAX(now, writer->last_ticks);
+    *(struct record *)writer->at = head;
+    writer->at += head.size;
+    atomic_store_explicit(&writer->chunk->used, (uint32_t)(writer->at - writer->chunk->records),
+                          memory_order_release);
+}

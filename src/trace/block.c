@@ -1,0 +1,132 @@
+#include "trace/block.h"
+
+#include <fcntl.h>
+#include <stddef.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include "base/files.h"
+
+#define MAGIC "\x89STT"
+#define MAGIC_SIZE 4
+#define COMPRESSION_LEVEL 1
+
+_Static_assert(sizeof(struct block_header) == 64, "the header has no padding");
+
+static uint64_t checksum_of(const struct block_header *header)
+{
+    return text_stable_hash(
+        (struct text){(const char *)header, offsetof(struct block_header, checksum)});
+}
+
+void block_pack(struct block_header *header, struct text payload, struct buffer *out)
+{
+    static _Thread_local ZSTD_CCtx *compressor;
+    if (!compressor) {
+        compressor = must_exist(ZSTD_createCCtx());
+        ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+        ZSTD_CCtx_setParameter(compressor, ZSTD_c_checksumFlag, 1);
+    }
+    size_t bound = ZSTD_compressBound(payload.size);
+    out->size = 0;
+    uint8_t *room = buffer_room(out, sizeof *header + bound);
+    size_t stored =
+        ZSTD_compress2(compressor, room + sizeof *header, bound, payload.data, payload.size);
+    /* With room for the bound, only memory can run out. */
+    must_exist(ZSTD_isError(stored) ? NULL : room);
+
+    memcpy(header->magic, MAGIC, sizeof header->magic);
+    header->version = TRACE_VERSION;
+    header->stored_size = (uint32_t)stored;
+    header->size = (uint32_t)payload.size;
+    header->checksum = checksum_of(header);
+    memcpy(room, header, sizeof *header);
+    out->size = sizeof *header + stored;
+}
+
+int block_file_open(struct block_file *file, const char *path, struct error *err)
+{
+    *file = (struct block_file){.fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+    struct stat status;
+    if (file->fd < 0 || fstat(file->fd, &status) < 0) {
+        error_from_errno(err, "cannot read %s", path);
+        block_file_close(file);
+        return -1;
+    }
+    file->size = status.st_size;
+    return 0;
+}
+
+static void skip_to_next_magic(struct block_file *file)
+{
+    char window[4096];
+    off_t at = file->next + 1;
+    for (;;) {
+        ssize_t size = files_read_at(file->fd, window, sizeof window, at);
+        if (size < MAGIC_SIZE) {
+            at = file->size;
+            break;
+        }
+        const char *found = memmem(window, (size_t)size, MAGIC, MAGIC_SIZE);
+        at += found ? found - window : size - (MAGIC_SIZE - 1);
+        if (found)
+            break;
+    }
+    file->damaged_bytes += at - file->next;
+    file->next = at;
+}
+
+bool block_file_next(struct block_file *file, struct block_header *header)
+{
+    while (file->next < file->size) {
+        if (files_read_at(file->fd, header, sizeof *header, file->next) != sizeof *header) {
+            file->cut_short = true;
+            return false;
+        }
+        if (memcmp(header->magic, MAGIC, MAGIC_SIZE) != 0 ||
+            header->checksum != checksum_of(header) || header->size > BLOCK_MAX_SIZE ||
+            header->stored_size > 2 * BLOCK_MAX_SIZE) {
+            skip_to_next_magic(file);
+            continue;
+        }
+        file->payload_at = file->next + (off_t)sizeof *header;
+        file->next = file->payload_at + header->stored_size;
+        if (file->next > file->size)
+            file->cut_short = true;
+        else if (header->version > TRACE_VERSION)
+            file->newer_version = header->version;
+        else
+            return true;
+    }
+    return false;
+}
+
+bool block_file_read(struct block_file *file, const struct block_header *header,
+                     struct buffer *payload)
+{
+    static _Thread_local ZSTD_DCtx *decompressor;
+    if (!decompressor)
+        decompressor = must_exist(ZSTD_createDCtx());
+    uint8_t *stored = buffer_room(&file->stored, header->stored_size);
+    payload->size = 0;
+    if (files_read_at(file->fd, stored, header->stored_size, file->payload_at) ==
+            (ssize_t)header->stored_size &&
+        ZSTD_decompressDCtx(decompressor, buffer_room(payload, header->size), header->size, stored,
+                            header->stored_size) == header->size) {
+        payload->size = header->size;
+        return true;
+    }
+    /* Bytes may be missing and not only wrong, so the next block can start inside this one. */
+    file->next = file->payload_at - (off_t)sizeof *header;
+    skip_to_next_magic(file);
+    return false;
+}
+
+void block_file_close(struct block_file *file)
+{
+    if (file->fd >= 0)
+        close(file->fd);
+    file->fd = -1;
+    buffer_free(&file->stored);
+}

@@ -1,0 +1,152 @@
+#include "trace/encoder.h"
+
+#include "trace/fields.h"
+
+static void put(struct encoder *encoder, uint64_t value)
+{
+    buffer_add_varint(&encoder->codes, value);
+}
+
+static void put_span(struct encoder *encoder, const struct span *span)
+{
+    const struct span_texts *texts = &encoder->open_texts[span->slot];
+    put(encoder, span->slot);
+    put(encoder, span->kind);
+    put(encoder, span->phase);
+    put(encoder, texts->name);
+    put(encoder, texts->shapes);
+    put(encoder, span->link != 0);
+    if (span->link) {
+        put(encoder, zigzag(span->link - encoder->link));
+        encoder->link = span->link;
+    }
+}
+
+static void carry_text(struct encoder *encoder, uint32_t *index)
+{
+    *index = table_add(&encoder->texts, table_text(&encoder->earlier_texts, *index));
+}
+
+static void start_block(struct encoder *encoder, const struct event *first)
+{
+    struct table emptied = encoder->earlier_texts;
+    table_clear(&emptied);
+    encoder->earlier_texts = encoder->texts;
+    encoder->texts = emptied;
+    encoder->header = (struct block_header){
+        .kind = BLOCK_EVENTS,
+        .first_step = first->step,
+        .last_step = first->step,
+        .first_ns = first->time_ns,
+        .last_ns = first->time_ns,
+    };
+    encoder->thread_name = TABLE_MISSING;
+    encoder->time_ns = 0;
+    encoder->step = NO_STEP;
+    encoder->link = 0;
+
+    size_t count;
+    uint32_t *slots = open_spans_in_order(&encoder->open, &count);
+    put(encoder, count);
+    for (size_t i = 0; i < count; i++) {
+        const struct event *begin = &encoder->open.slots[slots[i]].begin;
+        struct span_texts *texts = &encoder->open_texts[slots[i]];
+        carry_text(encoder, &texts->name);
+        carry_text(encoder, &texts->shapes);
+        carry_text(encoder, &texts->thread_name);
+        put(encoder, begin->thread);
+        put(encoder, texts->thread_name);
+        put(encoder, zigzag((uint64_t)begin->step));
+        put(encoder, (uint64_t)begin->time_ns);
+        put_span(encoder, &begin->span);
+    }
+    free(slots);
+}
+
+static void put_thread(struct encoder *encoder, const struct event *event)
+{
+    if (encoder->thread_name != TABLE_MISSING && event->thread == encoder->thread &&
+        text_equal(event->thread_name, table_text(&encoder->texts, encoder->thread_name)))
+        return;
+    encoder->thread = event->thread;
+    encoder->thread_name = table_add(&encoder->texts, event->thread_name);
+    put(encoder, CODE_THREAD);
+    put(encoder, encoder->thread);
+    put(encoder, encoder->thread_name);
+}
+
+static void put_step_and_time(struct encoder *encoder, const struct event *event)
+{
+    struct block_header *header = &encoder->header;
+    if (event->step != encoder->step) {
+        encoder->step = event->step;
+        put(encoder, CODE_STEP);
+        put(encoder, zigzag((uint64_t)event->step));
+        header->first_step = MIN(header->first_step, event->step);
+        header->last_step = MAX(header->last_step, event->step);
+    }
+    buffer_add_varint(&encoder->times, zigzag((uint64_t)(event->time_ns - encoder->time_ns)));
+    encoder->time_ns = event->time_ns;
+    header->first_ns = MIN(header->first_ns, event->time_ns);
+    header->last_ns = MAX(header->last_ns, event->time_ns);
+}
+
+static void put_span_begin(struct encoder *encoder, const struct event *event)
+{
+    const struct span *span = &event->span;
+    open_spans_add(&encoder->open, event);
+    ARRAY_RESERVE(encoder->open_texts, encoder->open_text_capacity, (size_t)span->slot + 1);
+    struct span_texts *texts = &encoder->open_texts[span->slot];
+    texts->name = table_add(&encoder->texts, span->name);
+    texts->shapes = table_add(&encoder->texts, span->shapes);
+    texts->thread_name = encoder->thread_name;
+    put_span(encoder, span);
+}
+
+void encoder_add(struct encoder *encoder, const struct event *event)
+{
+    if (!encoder->header.event_count)
+        start_block(encoder, event);
+    encoder->header.event_count++;
+    if (event->kind != EVENT_SPAN_END)
+        put_thread(encoder, event);
+    put_step_and_time(encoder, event);
+    put(encoder, CODE_EVENT + event->kind);
+    if (event->kind == EVENT_SPAN_BEGIN) {
+        put_span_begin(encoder, event);
+    } else if (event->kind == EVENT_SPAN_END) {
+        encoder->open.slots[event->span.slot].order = 0;
+        put(encoder, event->span.slot);
+        put(encoder, event->span.flags);
+    } else {
+        fields_put_event(event, &encoder->texts, &encoder->codes);
+    }
+}
+
+struct block_header encoder_finish(struct encoder *encoder, struct buffer *payload)
+{
+    payload->size = 0;
+    buffer_add_text(payload, buffer_text(&encoder->texts.bytes));
+    buffer_add_text(payload, buffer_text(&encoder->codes));
+    buffer_add_text(payload, buffer_text(&encoder->times));
+    encoder->codes.size = encoder->times.size = 0;
+    struct block_header header = encoder->header;
+    encoder->header.event_count = 0;
+    return header;
+}
+
+void encoder_restep_open_spans(struct encoder *encoder, int64_t step)
+{
+    for (size_t slot = 0; slot < encoder->open.capacity; slot++)
+        encoder->open.slots[slot].begin.step = step;
+}
+
+void encoder_free(struct encoder *encoder)
+{
+    buffer_free(&encoder->codes);
+    buffer_free(&encoder->times);
+    table_free(&encoder->texts);
+    table_free(&encoder->earlier_texts);
+    free(encoder->open.slots);
+    free(encoder->open_texts);
+}

@@ -1,0 +1,221 @@
+#include "trace/fields.h"
+
+#include <stddef.h>
+
+#include "base/number_list.h"
+
+enum field_type { FIELD_U32, FIELD_64, FIELD_64_ARRAY, FIELD_TEXT, FIELD_STRING };
+
+struct field {
+    enum field_type type;
+    size_t offset, size;
+    uint64_t limit; /* a FIELD_U32 is below this */
+};
+
+struct layout {
+    const struct field *fields;
+    size_t count;
+};
+
+#define FIELD(type, member, limit)                                         \
+    {                                                                      \
+        type, offsetof(OWNER, member), sizeof(((OWNER *)0)->member), limit \
+    }
+#define ENUM(member, limit) FIELD(FIELD_U32, member, limit)
+#define U32(member) ENUM(member, 1ULL << 32)
+#define I64(member) FIELD(FIELD_64, member, 0)
+#define ARRAY(member) FIELD(FIELD_64_ARRAY, member, 0)
+#define TEXT(member) FIELD(FIELD_TEXT, member, 0)
+#define STRING(member) FIELD(FIELD_STRING, member, 0)
+#define LAYOUT(fields)           \
+    {                            \
+        fields, COUNT_OF(fields) \
+    }
+
+#define OWNER struct event
+static const struct field step_fields[] = {
+    I64(summary.count), I64(summary.begin_ns),
+    I64(summary.next),  ENUM(summary.source, STEP_SOURCE_COUNT),
+    U32(summary.flags), ARRAY(summary.phase_ns),
+};
+static const struct field mark_fields[] = {TEXT(mark.name)};
+static const struct field gap_fields[] = {
+    I64(gap.begin_ns),
+    I64(gap.count),
+    ENUM(gap.priority, PRIORITY_COUNT),
+};
+static const struct field allocation_fields[] = {
+    U32(allocation.device.kind), U32(allocation.device.index), U32(allocation.pool),
+    U32(allocation.stack),       I64(allocation.address),      I64(allocation.bytes),
+    I64(allocation.count),
+};
+static const struct field collective_fields[] = {
+    TEXT(collective.group), TEXT(collective.operation), TEXT(collective.timed_by),
+    U32(collective.stage),  U32(collective.stack),      I64(collective.sequence),
+    I64(collective.bytes),  I64(collective.peer),       I64(collective.issuing_step),
+};
+static const struct field device_task_fields[] = {
+    U32(device_task.device.kind), U32(device_task.device.index), U32(device_task.stream),
+    TEXT(device_task.name),       TEXT(device_task.type),        I64(device_task.link),
+    I64(device_task.begin_ns),    I64(device_task.bytes),        I64(device_task.issuing_step),
+};
+static const struct field counter_fields[] = {
+    TEXT(counter.name),
+    TEXT(counter.unit),
+    I64(counter.value),
+};
+static const struct field sample_fields[] = {U32(sample.stack), I64(sample.weight_ns)};
+#undef OWNER
+
+static const struct layout event_layouts[EVENT_KIND_COUNT] = {
+    [EVENT_STEP] = LAYOUT(step_fields),
+    [EVENT_MARK] = LAYOUT(mark_fields),
+    [EVENT_GAP] = LAYOUT(gap_fields),
+    [EVENT_ALLOCATE] = LAYOUT(allocation_fields),
+    [EVENT_FREE] = LAYOUT(allocation_fields),
+    [EVENT_OUT_OF_MEMORY] = LAYOUT(allocation_fields),
+    [EVENT_COLLECTIVE] = LAYOUT(collective_fields),
+    [EVENT_DEVICE_TASK] = LAYOUT(device_task_fields),
+    [EVENT_COUNTER] = LAYOUT(counter_fields),
+    [EVENT_SAMPLE] = LAYOUT(sample_fields),
+};
+
+#define OWNER struct process
+static const struct field process_fields[] = {
+    STRING(facts.launch),
+    STRING(facts.job),
+    STRING(facts.rendezvous),
+    STRING(facts.framework),
+    I64(facts.restart),
+    I64(facts.rank),
+    I64(facts.world_size),
+    I64(facts.worker),
+    I64(facts.first_step),
+    U32(facts.role),
+    U32(facts.rank_source),
+    U32(facts.level),
+    U32(facts.can_record_operators),
+    U32(facts.detailed_from_start),
+    STRING(facts.notes),
+    STRING(host),
+    STRING(title),
+    STRING(device),
+    I64(id.pid),
+    I64(id.started),
+    ARRAY(ancestors),
+    I64(begin_ns),
+    I64(end_ns),
+    U32(ended),
+    I64(exit_code),
+    I64(exit_signal),
+    I64(lost_events),
+    ENUM(step_source, STEP_SOURCE_COUNT),
+    U32(provisional),
+    U32(numbering),
+    I64(early_step),
+};
+#undef OWNER
+
+static const struct layout process_layout = LAYOUT(process_fields);
+
+static void put_field(const struct field *field, const void *at, struct table *texts,
+                      struct buffer *out)
+{
+    switch (field->type) {
+    case FIELD_U32:
+        buffer_add_varint(out, *(const uint32_t *)at);
+        break;
+    case FIELD_64_ARRAY:
+        buffer_add_varint(out, field->size / sizeof(uint64_t));
+        /* fall through */
+    case FIELD_64:
+        for (size_t i = 0; i < field->size / sizeof(uint64_t); i++)
+            buffer_add_varint(out, zigzag(((const uint64_t *)at)[i]));
+        break;
+    case FIELD_TEXT:
+        buffer_add_varint(out, table_add(texts, *(const struct text *)at));
+        break;
+    case FIELD_STRING:
+        buffer_add_text(out, text_of(at));
+        break;
+    }
+}
+
+static void scan_field(const struct field *field, void *at, const struct texts *texts,
+                       struct scanner *in)
+{
+    size_t count = 1;
+    switch (field->type) {
+    case FIELD_U32:
+        *(uint32_t *)at = (uint32_t)scan_below(in, field->limit);
+        break;
+    case FIELD_64_ARRAY:
+        count = scan_below(in, field->size / sizeof(uint64_t) + 1);
+        /* fall through */
+    case FIELD_64:
+        for (size_t i = 0; i < count; i++)
+            ((uint64_t *)at)[i] = unzigzag(scan_varint(in));
+        break;
+    case FIELD_TEXT:
+        *(struct text *)at = scan_listed_text(in, texts);
+        break;
+    case FIELD_STRING:
+        text_copy(at, field->size, scan_text(in));
+        break;
+    }
+}
+
+static void put_fields(const struct layout *layout, const void *owner, struct table *texts,
+                       struct buffer *out)
+{
+    buffer_add_varint(out, layout->count);
+    for (size_t i = 0; i < layout->count; i++)
+        put_field(&layout->fields[i], (const char *)owner + layout->fields[i].offset, texts, out);
+}
+
+static void scan_fields(const struct layout *layout, void *owner, const struct texts *texts,
+                        struct scanner *in)
+{
+    for (size_t i = 0, count = scan_below(in, layout->count + 1); i < count; i++)
+        scan_field(&layout->fields[i], (char *)owner + layout->fields[i].offset, texts, in);
+}
+
+void fields_put_event(const struct event *event, struct table *texts, struct buffer *out)
+{
+    put_fields(&event_layouts[event->kind], event, texts, out);
+}
+
+static bool is_plausible_step(const struct event *event)
+{
+    const struct step *step = &event->summary;
+    for (size_t i = 0; i < PHASE_COUNT; i++)
+        if (!time_is_plausible(step->phase_ns[i]))
+            return false;
+    return step->count >= 1 && step->count <= INT32_MAX && step->begin_ns >= 0 &&
+           step->begin_ns <= event->time_ns;
+}
+
+void fields_scan_event(struct event *event, const struct texts *texts, struct scanner *in)
+{
+    scan_fields(&event_layouts[event->kind], event, texts, in);
+    if ((event->kind == EVENT_STEP && !is_plausible_step(event)) ||
+        (event->kind == EVENT_GAP && !time_is_plausible(event->gap.begin_ns)))
+        in->failed = true;
+}
+
+void fields_put_process(const struct process *process, struct buffer *out)
+{
+    put_fields(&process_layout, process, NULL, out);
+}
+
+bool fields_scan_process(struct process *process, struct text payload)
+{
+    static const struct texts no_texts;
+    struct scanner in = scanner_over(payload);
+    process_init(process);
+    scan_fields(&process_layout, process, &no_texts, &in);
+    process_facts_repair(&process->facts);
+    return !in.failed && time_is_plausible(process->begin_ns) &&
+           time_is_plausible(process->end_ns) && step_is_plausible(process->early_step) &&
+           process->lost_events >= 0 && process->lost_events <= NUMBER_MAX;
+}

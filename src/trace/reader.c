@@ -1,0 +1,268 @@
+#include "trace/reader.h"
+
+#include "trace/decoder.h"
+
+struct reader {
+    struct cursor cursor;
+    struct segment_list segments;
+    const struct process *process;
+    const struct selection *wanted;
+    struct notes *notes;
+
+    size_t next_segment;
+    struct block_file file;
+    /* Open spans borrow their texts from the block before, until the next has proved sound. */
+    struct buffer payload, next_payload;
+    struct decoder decoder;
+    bool in_block, withdrawn, finished;
+
+    struct open_spans open;
+    struct event *queue; /* ends and begins that make up for blocks that were not read */
+    size_t queue_size, queue_at, queue_capacity;
+    int64_t time_ns, step, last_step_end_ns;
+};
+
+static void close_segment(struct reader *reader)
+{
+    struct block_file *file = &reader->file;
+    if (file->fd < 0)
+        return;
+    const char *path = reader->segments.paths[reader->next_segment - 1];
+    if (file->damaged_bytes)
+        notes_add(reader->notes, "%s is corrupt in places; the rest of it was read.", path);
+    if (file->cut_short)
+        notes_add(reader->notes, "%s is cut short; it was read up to its last whole block.", path);
+    if (file->newer_version)
+        notes_add(reader->notes, "%s is partly in format %u, which needs a newer steptrace.", path,
+                  file->newer_version);
+    block_file_close(file);
+}
+
+static bool next_header(struct reader *reader, struct block_header *header)
+{
+    while (reader->file.fd < 0 || !block_file_next(&reader->file, header)) {
+        close_segment(reader);
+        if (reader->next_segment == reader->segments.count)
+            return false;
+        struct error err;
+        if (block_file_open(&reader->file, reader->segments.paths[reader->next_segment++], &err))
+            notes_add(reader->notes, "Part of the run is missing: %s.", err.message);
+    }
+    return true;
+}
+
+static bool awaits_an_end(const struct reader *reader)
+{
+    for (size_t slot = 0; slot < reader->open.capacity; slot++) {
+        const struct open_span *span = &reader->open.slots[slot];
+        if (span->order && selection_has_step(reader->wanted, span->begin.step) &&
+            span->begin.time_ns <= reader->wanted->to_ns)
+            return true;
+    }
+    return false;
+}
+
+static bool is_wanted(const struct reader *reader, const struct block_header *header)
+{
+    const struct selection *wanted = reader->wanted;
+    if (!wanted->steps.count && header->last_ns < wanted->from_ns)
+        return false;
+    bool in_steps =
+        header->numbering < reader->process->numbering
+            ? selection_has_step(wanted, reader->process->early_step)
+            : !wanted->steps.count ||
+                  number_list_overlaps(&wanted->steps, header->first_step, header->last_step);
+    return (in_steps && reader->last_step_end_ns <= wanted->to_ns) || awaits_an_end(reader);
+}
+
+static struct event *enqueue(struct reader *reader)
+{
+    ARRAY_RESERVE(reader->queue, reader->queue_capacity, reader->queue_size + 1);
+    return &reader->queue[reader->queue_size++];
+}
+
+static void end_span(struct reader *reader, struct open_span *span, uint32_t flags,
+                     struct event *end)
+{
+    *end = span->begin;
+    end->kind = EVENT_SPAN_END;
+    end->time_ns = MAX(reader->time_ns, span->begin.time_ns);
+    end->step = reader->step;
+    end->span.flags = flags;
+    span->order = 0;
+}
+
+/* Ends the open spans, innermost first, except those in `kept`. */
+static void end_open_spans(struct reader *reader, const bool *kept, uint32_t flags)
+{
+    size_t count;
+    uint32_t *slots = open_spans_in_order(&reader->open, &count);
+    while (count--)
+        if (!kept || !kept[slots[count]])
+            end_span(reader, &reader->open.slots[slots[count]], flags, enqueue(reader));
+    free(slots);
+}
+
+static void apply_numbering(const struct reader *reader, struct event *event)
+{
+    if (!reader->withdrawn)
+        return;
+    event->step = reader->process->early_step;
+    if (event->kind == EVENT_SPAN_BEGIN)
+        event->span.begin_step = event->step;
+}
+
+/* Brings the open spans in line with the list that starts each block. */
+static void adopt_carried_spans(struct reader *reader)
+{
+    struct decoder *decoder = &reader->decoder;
+    bool *kept = xcalloc(reader->open.capacity, sizeof *kept);
+    for (size_t i = 0; i < decoder->carried_count; i++) {
+        struct event *carried = &decoder->carried[i];
+        apply_numbering(reader, carried);
+        struct open_span *span = open_spans_find(&reader->open, carried->span.slot);
+        if (span && span->begin.time_ns == carried->time_ns &&
+            span->begin.thread == carried->thread && span->begin.span.kind == carried->span.kind) {
+            span->begin = *carried;
+            kept[carried->span.slot] = true;
+        }
+    }
+    end_open_spans(reader, kept, SPAN_END_LOST);
+    free(kept);
+    for (size_t i = 0; i < decoder->carried_count; i++)
+        if (!open_spans_find(&reader->open, decoder->carried[i].span.slot))
+            *enqueue(reader) = open_spans_add(&reader->open, &decoder->carried[i])->begin;
+}
+
+static bool start_next_block(struct reader *reader)
+{
+    for (struct block_header header; next_header(reader, &header);) {
+        if (header.kind != BLOCK_EVENTS || !is_wanted(reader, &header) ||
+            !block_file_read(&reader->file, &header, &reader->next_payload))
+            continue;
+        if (!decoder_start(&reader->decoder, buffer_text(&reader->next_payload))) {
+            reader->file.damaged_bytes += header.stored_size;
+            continue;
+        }
+        struct buffer earlier = reader->payload;
+        reader->payload = reader->next_payload;
+        reader->next_payload = earlier;
+        reader->withdrawn = header.numbering < reader->process->numbering;
+        adopt_carried_spans(reader);
+        return true;
+    }
+    return false;
+}
+
+/* Completes a decoded event. False if it is not to be passed on. */
+static bool accept(struct reader *reader, struct event *event)
+{
+    apply_numbering(reader, event);
+    reader->time_ns = event->time_ns;
+    reader->step = event->step;
+    if (event->kind == EVENT_SPAN_BEGIN) {
+        if (open_spans_find(&reader->open, event->span.slot))
+            return false;
+        open_spans_add(&reader->open, event);
+    } else if (event->kind == EVENT_SPAN_END) {
+        struct open_span *span = open_spans_find(&reader->open, event->span.slot);
+        if (!span)
+            return false;
+        end_span(reader, span, event->span.flags, event);
+    } else if (event->kind == EVENT_STEP) {
+        if (reader->withdrawn)
+            return false;
+        reader->last_step_end_ns = event->time_ns;
+    }
+    return true;
+}
+
+static bool reader_next(struct cursor *cursor, struct event *event)
+{
+    struct reader *reader = (struct reader *)cursor;
+    while (reader->queue_at == reader->queue_size) {
+        if (reader->in_block) {
+            int result = decoder_next(&reader->decoder, event);
+            if (result > 0 && accept(reader, event))
+                return true;
+            reader->file.damaged_bytes += result < 0;
+            reader->in_block = result > 0;
+            continue;
+        }
+        if (reader->finished)
+            return false;
+        reader->queue_at = reader->queue_size = 0;
+        reader->in_block = start_next_block(reader);
+        if (!reader->in_block) {
+            reader->finished = true;
+            end_open_spans(reader, NULL, SPAN_STILL_OPEN);
+        }
+    }
+    *event = reader->queue[reader->queue_at++];
+    return true;
+}
+
+static void reader_close(struct cursor *cursor)
+{
+    struct reader *reader = (struct reader *)cursor;
+    close_segment(reader);
+    buffer_free(&reader->payload);
+    buffer_free(&reader->next_payload);
+    decoder_free(&reader->decoder);
+    free(reader->open.slots);
+    free(reader->queue);
+    free(reader);
+}
+
+struct cursor *trace_reader_open(struct segment_list segments, const struct process *process,
+                                 const struct selection *wanted, struct notes *notes)
+{
+    struct reader *reader = xcalloc(1, sizeof *reader);
+    *reader = (struct reader){
+        {reader_next, reader_close},   segments, process, wanted, notes, .file.fd = -1,
+        .last_step_end_ns = INT64_MIN,
+    };
+    return &reader->cursor;
+}
+
+static int read_description(const char *path, struct process *process, int64_t *last_ns,
+                            struct error *err)
+{
+    struct block_file file;
+    if (block_file_open(&file, path, err) < 0)
+        return -1;
+    struct buffer payload = {0};
+    bool found = false;
+    for (struct block_header header; block_file_next(&file, &header);) {
+        struct process described;
+        if (header.kind == BLOCK_EVENTS && time_is_plausible(header.last_ns)) {
+            *last_ns = MAX(*last_ns, header.last_ns);
+        } else if (header.kind == BLOCK_PROCESS && block_file_read(&file, &header, &payload) &&
+                   fields_scan_process(&described, buffer_text(&payload))) {
+            *process = described;
+            found = true;
+        }
+    }
+    if (!found && file.newer_version)
+        error_set(err, "%s is in format %u, which needs a newer steptrace", path,
+                  file.newer_version);
+    else if (!found)
+        error_set(err, "%s is %s", path,
+                  file.damaged_bytes ? "corrupt, or is not a steptrace file"
+                                     : "cut short before its first block ends");
+    buffer_free(&payload);
+    block_file_close(&file);
+    return found ? 0 : -1;
+}
+
+int trace_read_process(struct segment_list segments, struct process *process, struct error *err)
+{
+    int64_t last_ns = 0;
+    for (size_t i = segments.count; i-- > 0;) {
+        if (read_description(segments.paths[i], process, &last_ns, err) == 0) {
+            process->end_ns = MAX(process->end_ns, last_ns);
+            return 0;
+        }
+    }
+    return -1;
+}

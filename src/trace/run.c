@@ -1,0 +1,183 @@
+#include "trace/run.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "model/attempts.h"
+#include "model/ranks.h"
+#include "trace/reader.h"
+
+struct run {
+    struct source source;
+    char **paths;
+    size_t path_count, path_capacity;
+    struct segment_list *streams; /* by a process's `stream` */
+};
+
+static bool is_trace_name(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    return dot && strcmp(dot, TRACE_SUFFIX) == 0;
+}
+
+static void add_path(struct run *run, char *path)
+{
+    ARRAY_RESERVE(run->paths, run->path_capacity, run->path_count + 1);
+    run->paths[run->path_count++] = path;
+}
+
+static int find_files(struct run *run, const char *directory, bool with_nodes, struct error *err)
+{
+    DIR *listing = opendir(directory);
+    if (!listing)
+        return error_from_errno(err, "cannot read %s", directory);
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (entry->d_name[0] == '.')
+            continue;
+        char *path = xasprintf("%s/%s", directory, entry->d_name);
+        if (is_trace_name(entry->d_name)) {
+            add_path(run, path);
+            continue;
+        }
+        struct error node_err;
+        if (with_nodes && find_files(run, path, false, &node_err) < 0 && errno != ENOTDIR)
+            notes_add(&run->source.notes, "Part of the run may be missing: %s.", node_err.message);
+        free(path);
+    }
+    closedir(listing);
+    return 0;
+}
+
+static int list_files(struct run *run, const char *path, struct error *err)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return error_from_errno(err, "cannot open %s", path);
+    if (S_ISDIR(status.st_mode)) {
+        if (find_files(run, path, true, err) < 0)
+            return -1;
+    } else if (is_trace_name(path)) {
+        add_path(run, xstrdup(path));
+    } else {
+        return error_set(err,
+                         "%s is not a steptrace run: expected the directory that "
+                         "'steptrace run -o' wrote",
+                         path);
+    }
+    if (run->path_count)
+        return 0;
+    if (notes_count(&run->source.notes)) {
+        struct text why = notes_line(&run->source.notes, 0);
+        return error_set(err, "no trace file can be read in %s. %.*s", path, (int)why.size,
+                         why.data);
+    }
+    return error_set(err, "%s is not a steptrace run: it holds no " TRACE_SUFFIX " files", path);
+}
+
+/* A file's path without its segment number and suffix. */
+static struct text stem_of(const char *path)
+{
+    const char *name = basename(path);
+    return (struct text){path, (size_t)(name - path) + strcspn(name, ".")};
+}
+
+static int by_path(const void *left, const void *right)
+{
+    return strverscmp(*(char *const *)left, *(char *const *)right);
+}
+
+static int by_begin(const void *left, const void *right)
+{
+    const struct process *a = left, *b = right;
+    if (a->begin_ns != b->begin_ns)
+        return a->begin_ns < b->begin_ns ? -1 : 1;
+    return (a->stream > b->stream) - (a->stream < b->stream);
+}
+
+static int read_processes(struct run *run, struct error *err)
+{
+    struct source *source = &run->source;
+    qsort(run->paths, run->path_count, sizeof *run->paths, by_path);
+    run->streams = xcalloc(run->path_count, sizeof *run->streams);
+    size_t capacity = 0;
+    for (size_t first = 0, end; first < run->path_count; first = end) {
+        for (end = first + 1; end < run->path_count; end++)
+            if (!text_equal(stem_of(run->paths[first]), stem_of(run->paths[end])))
+                break;
+        run->streams[first] = (struct segment_list){run->paths + first, end - first};
+        ARRAY_RESERVE(source->processes, capacity, source->process_count + 1);
+        struct process *process = &source->processes[source->process_count];
+        if (trace_read_process(run->streams[first], process, err) < 0) {
+            notes_add(&source->notes, "A process is left out: %s.", err->message);
+            continue;
+        }
+        process->stream = first;
+        source->process_count++;
+    }
+    if (!source->process_count)
+        return -1;
+    qsort(source->processes, source->process_count, sizeof *source->processes, by_begin);
+    return 0;
+}
+
+static int keep_one_attempt(struct source *source, struct attempt_choice choice, struct error *err)
+{
+    size_t *attempt_of = xcalloc(source->process_count, sizeof *attempt_of);
+    source->attempts =
+        attempts_find(source->processes, source->process_count, attempt_of, &source->attempt_count);
+    source->attempt = choice.number ? (size_t)choice.number - 1 : source->attempt_count - 1;
+    for (size_t i = 0; choice.launch && i < source->process_count; i++)
+        if (strcmp(source->processes[i].facts.launch, choice.launch) == 0)
+            source->attempt = attempt_of[i];
+    size_t kept = 0;
+    for (size_t i = 0; i < source->process_count; i++)
+        if (attempt_of[i] == source->attempt)
+            source->processes[kept++] = source->processes[i];
+    source->process_count = kept;
+    free(attempt_of);
+    if (kept)
+        return 0;
+    if (source->attempt_count == 1)
+        return error_set(err, "no such attempt was recorded; the run has attempt 1");
+    return error_set(err, "no such attempt was recorded; the run has attempts 1-%zu",
+                     source->attempt_count);
+}
+
+static struct cursor *run_read(struct source *source, const struct process *process,
+                               const struct selection *wanted)
+{
+    struct run *run = (struct run *)source;
+    return trace_reader_open(run->streams[process->stream], process, wanted, &source->notes);
+}
+
+static void run_close(struct source *source)
+{
+    struct run *run = (struct run *)source;
+    for (size_t i = 0; i < run->path_count; i++)
+        free(run->paths[i]);
+    free(run->paths);
+    free(run->streams);
+    free(source->processes);
+    free(source->attempts);
+    notes_free(&source->notes);
+    free(run);
+}
+
+struct source *run_open(const char *path, struct attempt_choice choice, struct error *err)
+{
+    struct run *run = xcalloc(1, sizeof *run);
+    struct source *source = &run->source;
+    source->read = run_read;
+    source->close = run_close;
+    if (list_files(run, path, err) < 0 || read_processes(run, err) < 0 ||
+        keep_one_attempt(source, choice, err) < 0) {
+        run_close(source);
+        return NULL;
+    }
+    ranks_assign(source->processes, source->process_count, &source->notes);
+    qsort(source->processes, source->process_count, sizeof *source->processes, ranks_compare);
+    return source;
+}

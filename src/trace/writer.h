@@ -1,0 +1,20 @@
+/* Appends one process's events to its files in a run directory. */
+#pragma once
+
+#include "base/error.h"
+#include "model/process.h"
+
+struct trace_writer;
+
+/* Borrows `process`, and adds to its lost_events what cannot be written. */
+struct trace_writer *trace_writer_open(const char *run_directory, struct process *process,
+                                       struct error *err);
+void trace_writer_add(struct trace_writer *writer, const struct event *event);
+/* Writes the events so far, and the process's description if more than its end time changed. */
+void trace_writer_flush(struct trace_writer *writer);
+/* Withdraws the steps so far. Readers put their events in `early_step`. */
+void trace_writer_restart_steps(struct trace_writer *writer, int64_t early_step);
+/* The latest failure to write, or NULL. Writing is tried again with every block. */
+const struct error *trace_writer_failure(const struct trace_writer *writer);
+/* Does not flush. Accepts NULL. */
+void trace_writer_close(struct trace_writer *writer);
