@@ -44,6 +44,7 @@ enum { PYTHON_VARARGS_AND_KEYWORDS = 3, PYTHON_FILE_INPUT = 257, PYTHON_EVAL_INP
     X(PyObject *, PyUnicode_InternFromString, const char *)                          \
     X(PyObject *, PyEval_GetLocals, void)                                            \
     X(PyObject *, PyCFunction_NewEx, struct python_method *, PyObject *, PyObject *) \
+    X(PyObject *, PyWeakref_NewRef, PyObject *, PyObject *)                          \
     X(PyObject *, PyInstanceMethod_New, PyObject *)                                  \
     X(PyObject *, PyRun_StringFlags, const char *, int, PyObject *, PyObject *, void *)
 

@@ -35,6 +35,31 @@ static PyObject *on_import(PyObject *function, PyObject *const *arguments, size_
     return module;
 }
 
+static PyObject *on_lock_freed(PyObject *self, PyObject *arguments, PyObject *keywords)
+{
+    (void)self;
+    (void)keywords;
+    run_due_watches();
+    py.Py_IncRef(arguments); /* any result will do */
+    return arguments;
+}
+
+/* An import that is under way began before the hook. Its lock is freed just as it ends. */
+static void await_running_import(const char *module)
+{
+    static struct python_method callback = {"loaded", on_lock_freed, PYTHON_VARARGS_AND_KEYWORDS};
+    PyObject *locks = python_attribute(python_loaded_module("_frozen_importlib"), "_module_locks");
+    PyObject *reference = locks ? py.PyDict_GetItemString(locks, module) : NULL;
+    PyObject *lock = reference ? py.PyObject_CallMethod(reference, "__call__", NULL) : NULL;
+    PyObject *function = lock ? py.PyCFunction_NewEx(&callback, NULL, NULL) : NULL;
+    if (function)
+        py.PyWeakref_NewRef(lock, function); /* never freed, or it would not call back */
+    py.PyErr_Clear();
+    py.Py_DecRef(function);
+    py.Py_DecRef(lock);
+    py.Py_DecRef(locks);
+}
+
 bool python_watch_import(struct import_watch *watch)
 {
     if (!find_and_load) {
@@ -47,5 +72,6 @@ bool python_watch_import(struct import_watch *watch)
     }
     watch->next = waiting;
     waiting = watch;
+    await_running_import(watch->module);
     return true;
 }

@@ -47,8 +47,7 @@ static void on_torch_usable(const struct import_watch *watch, PyObject *module)
 
 static void attach(void)
 {
-    /* Late in `import torch`, when tensors can be made. */
-    static struct import_watch usable = {"torch.utils.data", on_torch_usable};
+    static struct import_watch usable = {"torch", on_torch_usable};
     torch_ranges_start();
     if (python_load() && python_watch_import(&usable))
         torch_phases_start();

@@ -32,7 +32,7 @@ static uint64_t link_of(uint64_t thread, int64_t sequence)
     return sequence < 0 ? 0 : thread << SEQUENCE_BITS | ((uint64_t)sequence + 1);
 }
 
-/* What torch computes while it loads is not the job's work, and launchers load it too. */
+/* What torch computes while its modules load is not the job's work, and launchers load it too. */
 static bool torch_is_loading(void)
 {
     return python_importing.size && text_starts_with(python_importing, "torch.");
