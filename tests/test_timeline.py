@@ -11,6 +11,8 @@ import pytest
 
 from support.perfetto import start_perfetto
 
+pytestmark = pytest.mark.torch
+
 JOB = Path(__file__).parent / "jobs" / "timeline_train.py"
 RANKS, STEPS = 2, 5
 
