@@ -54,13 +54,23 @@ static void add_totals(struct operator_totals *to, struct operator_totals more)
     to->self_ns = saturating_add(to->self_ns, more.self_ns);
 }
 
+static struct tally *tally_of(struct rank_pass *pass, uint32_t name)
+{
+    ARRAY_RESERVE(pass->tallies, pass->tally_capacity, (size_t)name + 1);
+    return &pass->tallies[name];
+}
+
+static struct open_call *call_in(struct rank_pass *pass, uint32_t slot)
+{
+    ARRAY_RESERVE(pass->calls, pass->call_capacity, (size_t)slot + 1);
+    return &pass->calls[slot];
+}
+
 static void begin_call(struct rank_pass *pass, const struct event *event)
 {
     uint32_t slot = event->span.slot, name = name_index(&pass->table->names, event->span.name);
-    ARRAY_RESERVE(pass->calls, pass->call_capacity, (size_t)slot + 1);
-    ARRAY_RESERVE(pass->tallies, pass->tally_capacity, (size_t)name + 1);
-    pass->calls[slot] = (struct open_call){name};
-    pass->tallies[name].kind = event->span.kind;
+    *call_in(pass, slot) = (struct open_call){name};
+    tally_of(pass, name)->kind = event->span.kind;
     pass->open_step_is_detailed |= event->span.kind == SPAN_OPERATOR;
     nesting_begin(&pass->nesting, event->thread, slot);
 }
@@ -68,7 +78,7 @@ static void begin_call(struct rank_pass *pass, const struct event *event)
 static void end_call(struct rank_pass *pass, const struct event *event)
 {
     const struct span *span = &event->span;
-    const struct open_call *call = &pass->calls[span->slot];
+    const struct open_call *call = call_in(pass, span->slot);
     int64_t ns = event->time_ns - span->begin_ns;
     struct nesting_link link = nesting_end(&pass->nesting, event->thread, span->slot);
     if (link.outer != NO_SLOT) {
@@ -83,7 +93,7 @@ static void end_call(struct rank_pass *pass, const struct event *event)
     if (call->children == 1 && call->child_has_same_name)
         totals = (struct operator_totals){0, totals.self_ns, totals.self_ns};
 
-    struct tally *tally = &pass->tallies[call->name];
+    struct tally *tally = tally_of(pass, call->name);
     if (span->begin_step <= pass->last_ended_step) {
         if (number_set_has(&pass->steps, span->begin_step))
             add_totals(&tally->counted, totals);

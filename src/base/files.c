@@ -2,7 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -72,4 +75,23 @@ ssize_t files_read_string(const char *path, char *string, size_t capacity)
     close(fd);
     string[MAX(size, 0)] = '\0';
     return size;
+}
+
+const char *files_temporary_directory(void)
+{
+    const char *directory = getenv("TMPDIR");
+    return directory && *directory ? directory : "/tmp";
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status;
+    (void)kind;
+    (void)place;
+    return remove(path);
+}
+
+int files_remove_tree(const char *path)
+{
+    return nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }

@@ -16,3 +16,7 @@ int files_write_all(int fd, const void *bytes, size_t size);
 ssize_t files_read_at(int fd, void *bytes, size_t size, off_t offset);
 /* Reads a small file and ends it with NUL. Gives its size, or -1. */
 ssize_t files_read_string(const char *path, char *string, size_t capacity);
+/* $TMPDIR, or /tmp. */
+const char *files_temporary_directory(void);
+/* Follows no link. -1 with errno set. */
+int files_remove_tree(const char *path);

@@ -1,11 +1,11 @@
 /* Says what can be traced here. It finds out by tracing a tiny job, and assumes nothing. */
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/grid.h"
 #include "cli/installation.h"
 #include "cli/job.h"
@@ -106,20 +106,10 @@ static void describe_trial(struct source *source, struct grid *grid)
                 add_row(grid, "", "note", line);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status;
-    (void)kind;
-    (void)place;
-    return remove(path);
-}
-
 /* False if steptrace itself does not work here. */
 static bool check_python(const char *program, const char *python, struct grid *grid)
 {
-    const char *temporary = getenv("TMPDIR");
-    char *directory =
-        xasprintf("%s/steptrace-XXXXXX", temporary && *temporary ? temporary : "/tmp");
+    char *directory = xasprintf("%s/steptrace-XXXXXX", files_temporary_directory());
     struct error err;
     struct source *source = NULL;
     int status = -1;
@@ -140,7 +130,7 @@ static bool check_python(const char *program, const char *python, struct grid *g
         describe_trial(source, grid);
     bool works = source != NULL;
     source_close(source);
-    nftw(directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    files_remove_tree(directory);
     free(directory);
     return works;
 }

@@ -8,5 +8,9 @@ void *symbol_find(const char *name);
 static inline void *symbol_cached(void *_Atomic *cache, const char *name)
 {
     void *found = *cache;
-    return found ? found : (*cache = symbol_find(name));
+    if (!found) {
+        found = symbol_find(name);
+        *cache = found;
+    }
+    return found;
 }

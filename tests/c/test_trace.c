@@ -1,0 +1,316 @@
+#include "support/check.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "analysis/operators.h"
+#include "analysis/overview.h"
+#include "base/files.h"
+#include "trace/block.h"
+#include "trace/run.h"
+#include "trace/writer.h"
+
+#define MAX_DEPTH 8
+#define START_NS 1700000000000000000LL
+
+static const char *const names[] = {"", "aten::mm", "\xff\"", "a longer name than the others"};
+
+/* Makes the same events again from the same seed. */
+struct generator {
+    uint64_t seed;
+    int64_t time_ns, step, step_begin_ns;
+    struct event open[MAX_DEPTH];
+};
+
+static struct text random_name(struct generator *from)
+{
+    return text_of(names[random_below(&from->seed, COUNT_OF(names))]);
+}
+
+static void make_span_event(struct generator *from, struct event *event)
+{
+    uint32_t slot = (uint32_t)random_below(&from->seed, MAX_DEPTH);
+    struct event *open = &from->open[slot];
+    if (open->time_ns) {
+        open->kind = EVENT_SPAN_END;
+        open->time_ns = event->time_ns;
+        open->step = event->step;
+        open->span.flags = (uint32_t)random_below(&from->seed, 2);
+        *event = *open;
+        open->time_ns = 0;
+        return;
+    }
+    event->kind = EVENT_SPAN_BEGIN;
+    event->span = (struct span){slot, slot % SPAN_KIND_COUNT, slot % PHASE_COUNT,
+                                .begin_ns = event->time_ns, .begin_step = event->step};
+    event->span.name = random_name(from);
+    event->span.shapes = random_name(from);
+    event->span.link = slot % 2 ? from->seed : 0;
+    *open = *event;
+}
+
+static struct event generate(struct generator *from)
+{
+    from->time_ns += (int64_t)random_below(&from->seed, 5000);
+    struct event event = {.thread = (uint32_t)random_below(&from->seed, 3),
+                          .time_ns = START_NS + from->time_ns,
+                          .step = from->step};
+    event.thread_name = text_of(names[event.thread]);
+    event.kind = (enum event_kind)random_below(&from->seed, 4ULL * EVENT_KIND_COUNT);
+    struct text name = random_name(from);
+    int64_t any = (int64_t)from->seed;
+    if (event.kind == EVENT_STEP) {
+        event.summary = (struct step){1,
+                                      START_NS + from->step_begin_ns,
+                                      ++from->step,
+                                      STEPS_BY_MARK,
+                                      STEP_DETAILED,
+                                      {1, 2, 3, 4, 5, 6}};
+        from->step_begin_ns = from->time_ns;
+    } else if (event.kind == EVENT_MARK) {
+        event.mark.name = name;
+    } else if (event.kind == EVENT_GAP) {
+        event.gap = (struct gap){START_NS, any, PRIORITY_VITAL};
+    } else if (event.kind >= EVENT_ALLOCATE && event.kind <= EVENT_OUT_OF_MEMORY) {
+        event.allocation = (struct allocation){{DEVICE_NPU, 7}, POOL_HEAP, 9, from->seed, any, 2};
+    } else if (event.kind == EVENT_COLLECTIVE) {
+        event.collective = (struct collective){name, name, name, 1, 2, any, 4, -1, 6};
+    } else if (event.kind == EVENT_DEVICE_TASK) {
+        event.device_task = (struct device_task){{DEVICE_CUDA, 1}, 2, name, name, 3, any, 5, 6};
+    } else if (event.kind == EVENT_COUNTER) {
+        event.counter = (struct counter){name, name, any};
+    } else if (event.kind == EVENT_SAMPLE) {
+        event.sample = (struct sample){1, any};
+    } else {
+        make_span_event(from, &event);
+    }
+    return event;
+}
+
+#define SAME(field) assert_int_equal(a->field, b->field)
+#define SAME_TEXT(field) assert_true(text_equal(a->field, b->field))
+
+static void assert_same_event(const struct event *a, const struct event *b)
+{
+    SAME(kind), SAME(thread), SAME_TEXT(thread_name), SAME(time_ns), SAME(step);
+    if (a->kind <= EVENT_SPAN_END) {
+        SAME(span.slot), SAME(span.kind), SAME(span.phase), SAME(span.flags), SAME(span.link);
+        SAME_TEXT(span.name), SAME_TEXT(span.shapes), SAME(span.begin_ns), SAME(span.begin_step);
+    } else if (a->kind == EVENT_STEP) {
+        assert_memory_equal(&a->summary, &b->summary, sizeof a->summary);
+    } else if (a->kind == EVENT_MARK) {
+        SAME_TEXT(mark.name);
+    } else if (a->kind == EVENT_GAP) {
+        SAME(gap.begin_ns), SAME(gap.count), SAME(gap.priority);
+    } else if (a->kind <= EVENT_OUT_OF_MEMORY) {
+        assert_memory_equal(&a->allocation, &b->allocation, sizeof a->allocation);
+    } else if (a->kind == EVENT_COLLECTIVE) {
+        SAME_TEXT(collective.group), SAME(collective.sequence), SAME(collective.peer);
+    } else if (a->kind == EVENT_DEVICE_TASK) {
+        SAME_TEXT(device_task.type), SAME(device_task.begin_ns), SAME(device_task.issuing_step);
+    } else if (a->kind == EVENT_COUNTER) {
+        SAME_TEXT(counter.unit), SAME(counter.value);
+    } else {
+        SAME(sample.stack), SAME(sample.weight_ns);
+    }
+}
+
+static void write_run(const char *directory, int events, int events_per_block)
+{
+    struct process process;
+    struct error err;
+    process_init(&process);
+    process.begin_ns = START_NS;
+    process.step_source = STEPS_BY_MARK;
+    struct trace_writer *writer = trace_writer_open(directory, &process, &err);
+    assert_non_null(writer);
+    struct generator generator = {.seed = 7, .step = 1};
+    for (int i = 1; i <= events; i++) {
+        struct event event = generate(&generator);
+        trace_writer_add(writer, &event);
+        if (i % events_per_block == 0)
+            trace_writer_flush(writer);
+    }
+    trace_writer_flush(writer);
+    assert_null(trace_writer_failure(writer));
+    trace_writer_close(writer);
+}
+
+static struct source *open_run(const char *directory)
+{
+    struct error err;
+    struct source *source = run_open(directory, (struct attempt_choice){0}, &err);
+    assert_non_null(source);
+    return source;
+}
+
+static char *first_file(const char *directory, size_t expected_files)
+{
+    char *pattern = xasprintf("%s/*/*" TRACE_SUFFIX, directory);
+    glob_t found;
+    assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+    assert_int_equal(found.gl_pathc, expected_files);
+    char *path = xstrdup(found.gl_pathv[0]);
+    globfree(&found);
+    free(pattern);
+    return path;
+}
+
+/* Reads all, checks that every span begins and then ends, and counts the events in `step`. */
+static int64_t read_balanced(struct source *source, const struct selection *wanted, int64_t step)
+{
+    bool *open = xcalloc(MAX_OPEN_SPANS, sizeof *open);
+    int64_t in_step = 0, depth = 0;
+    struct cursor *cursor = source->read(source, source->processes, wanted);
+    for (struct event event; cursor->next(cursor, &event);) {
+        bool ends = event.kind == EVENT_SPAN_END;
+        if (event.kind <= EVENT_SPAN_END) {
+            assert_int_equal(open[event.span.slot], ends);
+            open[event.span.slot] = !ends;
+            depth += ends ? -1 : 1;
+        }
+        if (step == NO_STEP || (ends ? event.span.begin_step : event.step) == step)
+            in_step += !ends || !(event.span.flags & SPAN_END_LOST);
+    }
+    cursor->close(cursor);
+    assert_int_equal(depth, 0);
+    free(open);
+    return in_step;
+}
+
+static void every_event_comes_back_across_blocks_and_files(void **state)
+{
+    enum { EVENTS = 30000 };
+    write_run(*state, EVENTS, 5);
+    char *oldest = first_file(*state, 2);
+    const struct selection everything = SELECT_EVERYTHING;
+    struct source *source = open_run(*state);
+    struct cursor *cursor = source->read(source, source->processes, &everything);
+    struct generator generator = {.seed = 7, .step = 1};
+    struct event read;
+    for (int i = 0; i < EVENTS; i++) {
+        struct event written = generate(&generator);
+        assert_true(cursor->next(cursor, &read));
+        assert_same_event(&read, &written);
+    }
+    while (cursor->next(cursor, &read))
+        assert_int_equal(read.span.flags, SPAN_STILL_OPEN);
+    cursor->close(cursor);
+    int64_t late_step = generator.step - 3, late = read_balanced(source, &everything, late_step);
+    source_close(source);
+
+    /* A file reads without those before it. */
+    assert_int_equal(unlink(oldest), 0);
+    source = open_run(*state);
+    assert_int_equal(read_balanced(source, &everything, late_step), late);
+    assert_int_equal(notes_count(&source->notes), 0);
+    source_close(source);
+    free(oldest);
+}
+
+static void the_index_skips_blocks_and_loses_nothing_of_a_step(void **state)
+{
+    write_run(*state, 10000, 20);
+    struct source *source = open_run(*state);
+    struct selection everything = SELECT_EVERYTHING, one = SELECT_EVERYTHING;
+    for (int64_t step = 1; step < 200; step += 17) {
+        one.steps = (struct number_list){{{step, step}}, 1};
+        assert_int_equal(read_balanced(source, &one, step),
+                         read_balanced(source, &everything, step));
+        assert_in_range(read_balanced(source, &one, NO_STEP), 1, 1000);
+    }
+    source_close(source);
+}
+
+static void replace_file(const char *path, const void *bytes, size_t size)
+{
+    int fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    assert_int_equal(files_write_all(fd, bytes, size), 0);
+    close(fd);
+}
+
+static void damage_anywhere_costs_one_block_and_is_noted(void **state)
+{
+    enum { EVENTS = 400, PER_BLOCK = 40 };
+    static char bytes[1 << 16];
+    write_run(*state, EVENTS, PER_BLOCK);
+    char *path = first_file(*state, 1);
+    size_t size = (size_t)files_read_string(path, bytes, sizeof bytes);
+    size_t first_events = sizeof(struct block_header) + ((struct block_header *)bytes)->stored_size;
+    const struct selection everything = SELECT_EVERYTHING;
+    for (size_t at = first_events + 1; at < size; at += 13) {
+        bytes[at] ^= 0x5a;
+        replace_file(path, bytes, size);
+        bytes[at] ^= 0x5a;
+        struct source *source = open_run(*state);
+        int64_t read = read_balanced(source, &everything, NO_STEP);
+        assert_true(read >= EVENTS - PER_BLOCK - MAX_DEPTH);
+        assert_true(notes_count(&source->notes) == 1 || read >= EVENTS);
+        source_close(source);
+
+        replace_file(path, bytes, at);
+        source = open_run(*state);
+        assert_true(read_balanced(source, &everything, NO_STEP) < EVENTS);
+        source_close(source);
+    }
+    free(path);
+}
+
+/* Past the checksums, as a file that was made to mislead would get. */
+static void malformed_payloads_are_survived(void **state)
+{
+    write_run(*state, 300, 100);
+    char *path = first_file(*state, 1);
+    struct block_file file;
+    struct block_header headers[4];
+    struct buffer payloads[4] = {0}, packed = {0}, all = {0}, changed = {0};
+    struct error err;
+    assert_int_equal(block_file_open(&file, path, &err), 0);
+    for (size_t i = 0; i < COUNT_OF(headers); i++)
+        assert_true(block_file_next(&file, &headers[i]) &&
+                    block_file_read(&file, &headers[i], &payloads[i]));
+    block_file_close(&file);
+
+    const struct selection everything = SELECT_EVERYTHING;
+    for (uint64_t seed = 3, round = 0; round < 1500; round++) {
+        all.size = 0;
+        for (size_t i = 0; i < COUNT_OF(headers); i++) {
+            changed.size = 0;
+            buffer_add(&changed, payloads[i].data, payloads[i].size);
+            if (i > 0)
+                changed.data[random_below(&seed, changed.size)] ^= 1 << random_below(&seed, 8);
+            block_pack(&headers[i], buffer_text(&changed), &packed);
+            buffer_add(&all, packed.data, packed.size);
+        }
+        replace_file(path, all.data, all.size);
+        struct source *source = open_run(*state);
+        struct overview overview;
+        struct operator_table table;
+        read_balanced(source, &everything, NO_STEP);
+        overview_make(&overview, source, &everything);
+        operator_table_make(&table, source, &everything);
+        assert_int_equal(overview.rank_count, 1);
+        overview_free(&overview);
+        operator_table_free(&table);
+        source_close(source);
+    }
+    for (size_t i = 0; i < COUNT_OF(payloads); i++)
+        buffer_free(&payloads[i]);
+    buffer_free(&packed);
+    buffer_free(&all);
+    buffer_free(&changed);
+    free(path);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST_IN_DIRECTORY(every_event_comes_back_across_blocks_and_files),
+        TEST_IN_DIRECTORY(the_index_skips_blocks_and_loses_nothing_of_a_step),
+        TEST_IN_DIRECTORY(damage_anywhere_costs_one_block_and_is_noted),
+        TEST_IN_DIRECTORY(malformed_payloads_are_survived),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,30 @@
+/*
+ * A stand-in for a PyTorch that steptrace does not know. With CRASHES it has the operator
+ * symbols, and using them is fatal; without, it has none of them.
+ */
+#include <signal.h>
+
+void init_logging(void) __asm__("_ZN3c1011initLoggingEv");
+void init_logging(void)
+{
+}
+
+void start(void);
+void start(void)
+{
+    init_logging();
+}
+
+#ifdef CRASHES
+#define FATAL(name, symbol)          \
+    void name(void) __asm__(symbol); \
+    void name(void)                  \
+    {                                \
+        (void)raise(SIGSEGV);        \
+    }
+FATAL(add_callback, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE")
+FATAL(remove_callback, "_ZN2at14removeCallbackEm")
+FATAL(function_name, "_ZNK2at14RecordFunction4nameEv")
+FATAL(is_async, "_ZNK2at14RecordFunction7isAsyncEv")
+FATAL(thread_id, "_ZN2at14RecordFunction15currentThreadIdEv")
+#endif

@@ -1,0 +1,72 @@
+"""What counts as a step, and where its time goes."""
+
+import sys
+
+import pytest
+
+from support.runs import counts, python_job, slices
+
+pytestmark = pytest.mark.torch
+
+
+@pytest.fixture(scope="module")
+def loops(steptrace, tmp_path_factory):
+    run = tmp_path_factory.mktemp("loops")
+    listing = steptrace("run", "-o", run, "--steps", "2", *python_job("step_loops.py")).stdout
+    expected = [line.split() for line in listing.splitlines()]
+    ranks = steptrace.json("report", run)["ranks"]
+    assert len(ranks) == len(expected) > 10
+    return run, expected, {row[0]: rank for row, rank in zip(expected, ranks)}
+
+
+def test_every_loop_has_its_steps_and_says_how_they_were_counted(loops):
+    _, expected, ranks = loops
+    found = [
+        [name, str(rank["steps"]), rank["step_source"], str(rank["first_step"])]
+        for name, rank in ranks.items()
+    ]
+    assert found == expected
+
+
+def test_each_phase_gets_the_time_that_was_spent_in_it(steptrace, loops):
+    run, _, ranks = loops
+    number = ranks["known_phase_times"]["rank"]
+    [rank] = steptrace.json("report", run, "--rank", number, "--steps", "4")["ranks"]
+    phases = rank["mean_phase_ns"]
+    for phase, slept_ms in {"loader": 10, "forward": 20, "backward": 30, "optimizer": 5}.items():
+        assert phases[phase] >= slept_ms * 999_000
+    assert sum(phases.values()) == rank["median_step_ns"]
+    assert not rank["forward_inferred"]
+
+
+def test_forward_is_inferred_without_a_model_call(loops):
+    rank = loops[2]["updates_by_hand"]
+    assert rank["forward_inferred"]
+    assert rank["mean_phase_ns"]["forward"] > 0
+
+
+@pytest.mark.parametrize(
+    ("loop", "calls"),
+    [("gradient_accumulation", 4), ("two_optimizers_of_one_class", 2), ("plain", 1)],
+)
+def test_a_chosen_step_is_whole_and_alone(steptrace, loops, loop, calls):
+    run, _, ranks = loops
+    ops = steptrace.json("ops", run, "--rank", ranks[loop]["rank"])
+    assert ops["detailed_steps"] == [2]
+    assert counts(ops)["aten::linear"] == counts(ops)["AddmmBackward0"] == calls
+
+
+def test_late_marks_show_as_labels(steptrace, loops):
+    run, _, ranks = loops
+    events = slices(steptrace, run, "--rank", ranks["late_marks_are_labels"]["rank"])
+    assert sum(event["name"] == "step" for event in events) == 4
+
+
+def test_auto_details_its_schedule_from_the_first_step_of_a_resumed_job(steptrace, tmp_path):
+    job = "import torch\nm = torch.nn.Linear(2, 2)\nfor _ in range(1200): m(torch.ones(2))"
+    steptrace("run", "-o", tmp_path, "--first-step", "201", sys.executable, "-c", job)
+    [rank] = steptrace.json("report", tmp_path)["ranks"]
+    assert (rank["first_step"], rank["last_step"], rank["level"]) == (201, 1400, "auto")
+    ops = steptrace.json("ops", tmp_path)
+    assert ops["detailed_steps"] == [203, 220, 300, 500, 1000]
+    assert counts(ops)["aten::linear"] == 5
