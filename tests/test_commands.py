@@ -103,10 +103,11 @@ def test_a_full_ring_drops_detail_counts_it_and_keeps_the_steps(steptrace, tmp_p
     job = """
 import signal
 steptrace.step()
-[collector] = [
-    int(pid) for pid in os.listdir("/proc") if pid.isdigit() and os.path.exists(f"/proc/{pid}/cmdline")
-    and open(f"/proc/{pid}/cmdline").read().endswith("collector\\0" + sys.argv[1] + "\\0")
-]
+def is_our_collector(pid):
+    try: words = open(f"/proc/{pid}/cmdline", "rb").read().split(b"\\0")
+    except OSError: return False
+    return words[1:3] == [b"collector", os.fsencode(sys.argv[1])]
+[collector] = map(int, filter(is_our_collector, os.listdir("/proc")))
 os.kill(collector, signal.SIGSTOP)
 try:
     for _ in range(20):

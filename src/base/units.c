@@ -28,6 +28,20 @@ struct label duration_label(int64_t ns)
     return label;
 }
 
+struct label bytes_label(int64_t bytes)
+{
+    static const char *const names[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double size = bytes < 0 ? -(double)bytes : (double)bytes;
+    size_t unit = 0;
+    for (; size >= 1024; unit++)
+        size /= 1024;
+    struct label label;
+    int decimals = !unit || size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2;
+    snprintf(label.text, sizeof label.text, "%s%.*f %s", bytes < 0 ? "-" : "", decimals, size,
+             names[unit]);
+    return label;
+}
+
 struct label count_label(int64_t count)
 {
     struct label label = {{0}};

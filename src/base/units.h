@@ -10,6 +10,8 @@ struct label {
 
 /* "33.1 ms"; "-" for a negative value. */
 struct label duration_label(int64_t ns);
+/* "1.50 MiB"; with a minus sign if negative. */
+struct label bytes_label(int64_t bytes);
 /* "12,345" */
 struct label count_label(int64_t count);
 /* "12%" */

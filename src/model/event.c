@@ -1,5 +1,7 @@
 #include "model/event.h"
 
+#include <stdio.h>
+
 const char *phase_name(enum phase phase)
 {
     static const char *const names[PHASE_COUNT] = {
@@ -38,4 +40,33 @@ const char *step_source_name(enum step_source source)
 const char *step_source_phrase(enum step_source source)
 {
     return step_sources[source].phrase;
+}
+
+const char *pool_name(enum pool pool)
+{
+    static const char *const names[POOL_COUNT] = {"tensor", "workspace", "driver", "heap"};
+    return names[pool];
+}
+
+struct label device_label(struct device device)
+{
+    struct label label = {"cpu"};
+    if (device.kind != DEVICE_CPU)
+        snprintf(label.text, sizeof label.text, "%s:%u",
+                 device.kind == DEVICE_CUDA ? "cuda" : "npu", device.index);
+    return label;
+}
+
+const char *memory_counter_name(enum memory_counter counter)
+{
+    static const char *const names[MEMORY_COUNTER_COUNT] = {
+        "rss",
+        "pss",
+        "private",
+        "outside_tensors",
+        "memory_limit",
+        "memory_available",
+        "other_processes",
+    };
+    return names[counter];
 }

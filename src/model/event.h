@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/text.h"
+#include "base/units.h"
 
 /* The step of an event outside every step, and of all events in a process that counts none. */
 #define NO_STEP (-1)
@@ -95,15 +96,64 @@ struct device {
     uint32_t kind; /* enum device_kind */
     uint32_t index;
 };
-enum device_kind { DEVICE_CPU, DEVICE_CUDA, DEVICE_NPU };
-enum pool { POOL_TENSOR, POOL_WORKSPACE, POOL_DRIVER, POOL_HEAP };
+enum device_kind { DEVICE_CPU, DEVICE_CUDA, DEVICE_NPU, DEVICE_KIND_COUNT };
+enum pool { POOL_TENSOR, POOL_WORKSPACE, POOL_DRIVER, POOL_HEAP, POOL_COUNT };
 
-/* An allocation, a free, or a failed request. With `count` above 1, blocks folded together. */
-struct allocation {
+struct pool_id {
     struct device device;
-    uint32_t pool, stack;
+    uint32_t kind; /* enum pool */
+};
+
+#define NO_STACK 0
+#define MAX_STACKS (1U << 17)
+
+/* Defines `stack` as `caller` plus one call. It comes before any use, and may come again. */
+struct frame {
+    uint32_t stack, caller;
+    uint32_t line, native;
+    struct text function, file; /* a native frame with no line has its library as `file` */
+};
+
+/* An allocation, a free, or a failed request. A free has its block's size and stack. */
+struct allocation {
+    struct pool_id pool;
+    uint32_t stack;
     uint64_t address;
-    int64_t bytes, count;
+    int64_t bytes;
+};
+
+/* Blocks from one stack and phase are counted together. */
+struct site_id {
+    struct pool_id pool;
+    uint32_t stack, phase;
+    uint32_t weights; /* the framework has since shown them to be parameters */
+};
+
+/* Over one step. The figures hold for every later step too, until the site comes again. */
+struct site {
+    struct site_id id;
+    int64_t allocated_bytes, allocated_blocks;
+    int64_t live_bytes, live_blocks; /* at the step's end */
+    int64_t peak_bytes;              /* its share of the pool's peak in the step */
+};
+
+/* The sum of a pool's sites, which holds in the same way. */
+struct pool_totals {
+    struct pool_id id;
+    int64_t allocated_bytes, live_bytes, live_blocks, peak_bytes;
+    int64_t reserved_bytes; /* -1 if the pool keeps no reserve of its own */
+};
+
+/* Counters in bytes. "Available" is what the process could still get, under `limit`. */
+enum memory_counter {
+    MEMORY_RSS,
+    MEMORY_PSS,
+    MEMORY_PRIVATE,
+    MEMORY_OUTSIDE_TENSORS, /* private memory less the tensor pool */
+    MEMORY_LIMIT,
+    MEMORY_AVAILABLE,
+    MEMORY_OTHER_PROCESSES, /* their use of the same limit */
+    MEMORY_COUNTER_COUNT
 };
 
 /* One call's issue, start and finish are separate events: the later two are optional and late. */
@@ -147,6 +197,9 @@ enum event_kind {
     EVENT_DEVICE_TASK,
     EVENT_COUNTER,
     EVENT_SAMPLE,
+    EVENT_FRAME,
+    EVENT_SITE,
+    EVENT_POOL,
     EVENT_KIND_COUNT
 };
 
@@ -167,6 +220,9 @@ struct event {
         struct device_task device_task;
         struct counter counter;
         struct sample sample;
+        struct frame frame;
+        struct site site;
+        struct pool_totals pool;
     };
 };
 
@@ -186,3 +242,12 @@ const char *span_kind_name(enum span_kind kind);
 /* For JSON, and as a phrase that follows "Steps are". */
 const char *step_source_name(enum step_source source);
 const char *step_source_phrase(enum step_source source);
+const char *pool_name(enum pool pool);
+/* "cpu", "cuda:0" */
+struct label device_label(struct device device);
+const char *memory_counter_name(enum memory_counter counter);
+
+static inline bool pool_id_equal(struct pool_id a, struct pool_id b)
+{
+    return memcmp(&a, &b, sizeof a) == 0;
+}

@@ -35,6 +35,8 @@ struct process_facts {
     int64_t restart, rank, world_size, worker, first_step;
     uint32_t role, rank_source, level;
     uint32_t can_record_operators, detailed_from_start;
+    uint32_t exited; /* through exit(), with `exit_code` */
+    int64_t exit_code;
     char notes[1536]; /* lines */
 };
 
@@ -50,6 +52,8 @@ struct process {
     uint32_t ended;
     int64_t exit_code, exit_signal;
     int64_t lost_events;
+    uint32_t killed_for_memory; /* it vanished just as the kernel counted such a kill */
+    char limit_name[24];        /* of the tightest limit on its memory */
     uint32_t step_source;
     uint32_t provisional; /* a better source of steps may yet start the count afresh */
     uint32_t numbering;   /* how often that has happened */

@@ -4,12 +4,12 @@
 
 #include "base/number_list.h"
 
-enum field_type { FIELD_U32, FIELD_64, FIELD_64_ARRAY, FIELD_TEXT, FIELD_STRING };
+enum field_type { FIELD_U32, FIELD_SIZE, FIELD_64, FIELD_64_ARRAY, FIELD_TEXT, FIELD_STRING };
 
 struct field {
     enum field_type type;
     size_t offset, size;
-    uint64_t limit; /* a FIELD_U32 is below this */
+    uint64_t limit; /* a FIELD_U32 or FIELD_SIZE is below this */
 };
 
 struct layout {
@@ -23,6 +23,7 @@ struct layout {
     }
 #define ENUM(member, limit) FIELD(FIELD_U32, member, limit)
 #define U32(member) ENUM(member, 1ULL << 32)
+#define SIZE(member) FIELD(FIELD_SIZE, member, INT64_MAX)
 #define I64(member) FIELD(FIELD_64, member, 0)
 #define ARRAY(member) FIELD(FIELD_64_ARRAY, member, 0)
 #define TEXT(member) FIELD(FIELD_TEXT, member, 0)
@@ -44,10 +45,30 @@ static const struct field gap_fields[] = {
     I64(gap.count),
     ENUM(gap.priority, PRIORITY_COUNT),
 };
+#define POOL_ID(id) \
+    ENUM(id.device.kind, DEVICE_KIND_COUNT), U32(id.device.index), ENUM(id.kind, POOL_COUNT)
 static const struct field allocation_fields[] = {
-    U32(allocation.device.kind), U32(allocation.device.index), U32(allocation.pool),
-    U32(allocation.stack),       I64(allocation.address),      I64(allocation.bytes),
-    I64(allocation.count),
+    POOL_ID(allocation.pool),
+    ENUM(allocation.stack, MAX_STACKS),
+    I64(allocation.address),
+    SIZE(allocation.bytes),
+};
+static const struct field frame_fields[] = {
+    ENUM(frame.stack, MAX_STACKS),
+    ENUM(frame.caller, MAX_STACKS),
+    U32(frame.line),
+    U32(frame.native),
+    TEXT(frame.function),
+    TEXT(frame.file),
+};
+static const struct field site_fields[] = {
+    POOL_ID(site.id.pool),    ENUM(site.id.stack, MAX_STACKS), ENUM(site.id.phase, PHASE_COUNT),
+    ENUM(site.id.weights, 2), SIZE(site.allocated_bytes),      SIZE(site.allocated_blocks),
+    SIZE(site.live_bytes),    SIZE(site.live_blocks),          SIZE(site.peak_bytes),
+};
+static const struct field pool_fields[] = {
+    POOL_ID(pool.id),       SIZE(pool.allocated_bytes), SIZE(pool.live_bytes),
+    SIZE(pool.live_blocks), SIZE(pool.peak_bytes),      I64(pool.reserved_bytes),
 };
 static const struct field collective_fields[] = {
     TEXT(collective.group), TEXT(collective.operation), TEXT(collective.timed_by),
@@ -78,6 +99,9 @@ static const struct layout event_layouts[EVENT_KIND_COUNT] = {
     [EVENT_DEVICE_TASK] = LAYOUT(device_task_fields),
     [EVENT_COUNTER] = LAYOUT(counter_fields),
     [EVENT_SAMPLE] = LAYOUT(sample_fields),
+    [EVENT_FRAME] = LAYOUT(frame_fields),
+    [EVENT_SITE] = LAYOUT(site_fields),
+    [EVENT_POOL] = LAYOUT(pool_fields),
 };
 
 #define OWNER struct process
@@ -113,6 +137,10 @@ static const struct field process_fields[] = {
     U32(provisional),
     U32(numbering),
     I64(early_step),
+    U32(facts.exited),
+    I64(facts.exit_code),
+    U32(killed_for_memory),
+    STRING(limit_name),
 };
 #undef OWNER
 
@@ -124,6 +152,9 @@ static void put_field(const struct field *field, const void *at, struct table *t
     switch (field->type) {
     case FIELD_U32:
         buffer_add_varint(out, *(const uint32_t *)at);
+        break;
+    case FIELD_SIZE:
+        buffer_add_varint(out, *(const uint64_t *)at);
         break;
     case FIELD_64_ARRAY:
         buffer_add_varint(out, field->size / sizeof(uint64_t));
@@ -148,6 +179,9 @@ static void scan_field(const struct field *field, void *at, const struct texts *
     switch (field->type) {
     case FIELD_U32:
         *(uint32_t *)at = (uint32_t)scan_below(in, field->limit);
+        break;
+    case FIELD_SIZE:
+        *(uint64_t *)at = scan_below(in, field->limit);
         break;
     case FIELD_64_ARRAY:
         count = scan_below(in, field->size / sizeof(uint64_t) + 1);

@@ -74,13 +74,20 @@ static struct event generate(struct generator *from)
     } else if (event.kind == EVENT_GAP) {
         event.gap = (struct gap){START_NS, any, PRIORITY_VITAL};
     } else if (event.kind >= EVENT_ALLOCATE && event.kind <= EVENT_OUT_OF_MEMORY) {
-        event.allocation = (struct allocation){{DEVICE_NPU, 7}, POOL_HEAP, 9, from->seed, any, 2};
+        event.allocation = (struct allocation){{{DEVICE_NPU, 7}, POOL_HEAP}, 9, from->seed, 2};
     } else if (event.kind == EVENT_COLLECTIVE) {
         event.collective = (struct collective){name, name, name, 1, 2, any, 4, -1, 6};
     } else if (event.kind == EVENT_DEVICE_TASK) {
         event.device_task = (struct device_task){{DEVICE_CUDA, 1}, 2, name, name, 3, any, 5, 6};
     } else if (event.kind == EVENT_COUNTER) {
         event.counter = (struct counter){name, name, any};
+    } else if (event.kind == EVENT_FRAME) {
+        event.frame = (struct frame){5, 4, 3, 1, name, name};
+    } else if (event.kind == EVENT_SITE) {
+        event.site =
+            (struct site){{{{DEVICE_CUDA, 1}, POOL_DRIVER}, 5, PHASE_LOADER, 1}, 1, 2, 3, 4, 5};
+    } else if (event.kind == EVENT_POOL) {
+        event.pool = (struct pool_totals){{{DEVICE_CUDA, 1}, POOL_DRIVER}, 1, 2, 3, 4, any};
     } else if (event.kind == EVENT_SAMPLE) {
         event.sample = (struct sample){1, any};
     } else {
@@ -112,6 +119,12 @@ static void assert_same_event(const struct event *a, const struct event *b)
         SAME_TEXT(device_task.type), SAME(device_task.begin_ns), SAME(device_task.issuing_step);
     } else if (a->kind == EVENT_COUNTER) {
         SAME_TEXT(counter.unit), SAME(counter.value);
+    } else if (a->kind == EVENT_FRAME) {
+        SAME(frame.stack), SAME(frame.caller), SAME(frame.line), SAME_TEXT(frame.file);
+    } else if (a->kind == EVENT_SITE) {
+        assert_memory_equal(&a->site, &b->site, sizeof a->site);
+    } else if (a->kind == EVENT_POOL) {
+        SAME(pool.id.kind), SAME(pool.peak_bytes), SAME(pool.reserved_bytes);
     } else {
         SAME(sample.stack), SAME(sample.weight_ns);
     }

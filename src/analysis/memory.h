@@ -1,0 +1,83 @@
+/* One process's memory: its peaks, who held it, what leaks, and what failed. */
+#pragma once
+
+#include "analysis/ledger.h"
+#include "base/map.h"
+#include "model/source.h"
+
+#define MAX_MEMORY_POINTS 1024
+
+/* Some of a pool's bytes, by the ledger's site. */
+struct holding {
+    size_t site;
+    int64_t bytes, blocks; /* blocks are -1 where they are not known */
+    int64_t since_step;    /* the site has held memory at the end of every step from this one */
+};
+
+struct holdings {
+    struct holding *items;
+    size_t count, capacity;
+    int64_t bytes, step;
+};
+
+/* Stands for the steps from `first_step` to `step`, which are one until a run grows long. */
+struct memory_point {
+    int64_t first_step, step, peak_bytes, live_bytes, reserved_bytes;
+};
+
+struct leak {
+    char *where;
+    int64_t first_step, last_step, bytes, blocks;
+    double bytes_per_step;
+    struct holdings sites; /* what each stack of this line has leaked */
+};
+
+struct pool_memory {
+    struct pool_id id;
+    struct holdings peak;
+    /* At the end of the last finished step, or of the recording if more was live then. */
+    struct holdings end;
+    int64_t live_blocks, reserved_bytes;
+    struct memory_point *points;
+    size_t point_count, point_capacity;
+    int64_t steps_per_point;
+    struct leak *leaks; /* largest rate first */
+    size_t leak_count;
+    int64_t doubtful_leaks; /* growing lines that lost events could explain */
+};
+
+/* The last value of each of the process's memory counters; -1 if there was none. */
+struct process_memory {
+    int64_t values[MEMORY_COUNTER_COUNT], peak_rss_bytes;
+};
+
+/* Steady growth of the process's private memory that no tensor accounts for. */
+struct outside_growth {
+    int64_t bytes, first_ns, last_ns, first_step, last_step;
+};
+
+struct failed_allocation {
+    struct allocation request;
+    int64_t count, step; /* of all failures; the rest describes the last */
+    bool recovered;      /* a step finished afterwards */
+    struct holdings holders;
+    struct pool_totals pool;
+    struct process_memory process;
+};
+
+struct memory {
+    const struct process *process;
+    struct ledger ledger;
+    struct pool_memory *pools; /* by the ledger's index */
+    size_t pool_count, pool_capacity;
+    struct holdings *last; /* by pool: the very last state, as a killed process left it */
+    struct process_memory counters;
+    struct outside_growth outside;
+    struct failed_allocation failure;
+    int64_t lost_events, last_step, step_ns;
+};
+
+/* Reads the whole process. Only the steps that `selection` holds count. */
+void memory_read(struct memory *memory, struct source *source, const struct process *process,
+                 const struct selection *selection);
+void memory_free(struct memory *memory);

@@ -1,0 +1,91 @@
+#include "model/stacks.h"
+
+#include <stdlib.h>
+
+void stacks_add(struct stacks *stacks, const struct frame *frame)
+{
+    /* A caller always has the lower number, so no walk can loop. */
+    if (frame->stack >= MAX_STACKS || frame->caller >= frame->stack)
+        return;
+    ARRAY_RESERVE(stacks->nodes, stacks->capacity, (size_t)frame->stack + 1);
+    struct stack_node *node = &stacks->nodes[frame->stack];
+    *node = (struct stack_node){frame->caller, .line = frame->line, frame->native != 0, true};
+    node->function = table_add(&stacks->texts, frame->function);
+    node->file = table_add(&stacks->texts, frame->file);
+}
+
+bool stacks_frame(const struct stacks *stacks, uint32_t stack, struct frame *frame)
+{
+    if (stack >= stacks->capacity || !stacks->nodes[stack].known)
+        return false;
+    const struct stack_node *node = &stacks->nodes[stack];
+    *frame = (struct frame){stack,
+                            node->caller,
+                            node->line,
+                            node->native,
+                            table_text(&stacks->texts, node->function),
+                            table_text(&stacks->texts, node->file)};
+    return true;
+}
+
+static bool holds(struct text text, const char *part)
+{
+    return memmem(text.data, text.size, part, strlen(part)) != NULL;
+}
+
+/* Higher is closer to the user's own code. */
+static int closeness(const struct frame *frame)
+{
+    static const char *const frameworks[] = {"/torch/", "/torch_npu/", "/mindspore/"};
+    struct text file = frame->file;
+    if (frame->native)
+        return 1;
+    if (holds(file, "-packages/")) {
+        for (size_t i = 0; i < COUNT_OF(frameworks); i++)
+            if (holds(file, frameworks[i]))
+                return 2;
+        return 3;
+    }
+    bool generated = text_starts_with(file, "<frozen ") ||
+                     text_starts_with(file, "<eval_with_key>") || holds(file, "/torchinductor_");
+    return generated || holds(file, "/lib/python3") || holds(file, "/lib64/python3") ? 2 : 4;
+}
+
+static void add_place(const struct frame *frame, struct buffer *out)
+{
+    buffer_add(out, frame->file.data, frame->file.size);
+    if (frame->line)
+        buffer_printf(out, ":%u", frame->line);
+}
+
+bool stacks_where(const struct stacks *stacks, uint32_t stack, struct buffer *out)
+{
+    struct frame frame, best;
+    int best_closeness = 0;
+    for (; stacks_frame(stacks, stack, &frame); stack = frame.caller) {
+        if (closeness(&frame) > best_closeness) {
+            best = frame;
+            best_closeness = closeness(&frame);
+        }
+    }
+    if (best_closeness && best.native && !best.line)
+        frame_describe(&best, out);
+    else if (best_closeness)
+        add_place(&best, out);
+    return best_closeness > 0;
+}
+
+void frame_describe(const struct frame *frame, struct buffer *out)
+{
+    buffer_add(out, frame->function.data, frame->function.size);
+    buffer_add_string(out, " (");
+    add_place(frame, out);
+    buffer_add_string(out, ")");
+}
+
+void stacks_free(struct stacks *stacks)
+{
+    table_free(&stacks->texts);
+    free(stacks->nodes);
+    *stacks = (struct stacks){0};
+}

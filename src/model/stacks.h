@@ -1,0 +1,26 @@
+/* One process's call stacks, as a tree built from its EVENT_FRAMEs. Zeroed is empty. */
+#pragma once
+
+#include "base/table.h"
+#include "model/event.h"
+
+struct stacks {
+    struct table texts;
+    struct stack_node {
+        uint32_t caller, function, file, line;
+        bool native, known;
+    } * nodes;
+    size_t capacity;
+};
+
+void stacks_add(struct stacks *stacks, const struct frame *frame);
+/* The innermost frame; follow `caller` outwards. False for NO_STACK and for an unknown stack. */
+bool stacks_frame(const struct stacks *stacks, uint32_t stack, struct frame *frame);
+/*
+ * Adds "file:line" of the frame to blame: the innermost outside the standard library and
+ * site-packages, else the innermost outside the framework, else the innermost. False if none.
+ */
+bool stacks_where(const struct stacks *stacks, uint32_t stack, struct buffer *out);
+/* Adds "function (file:line)". */
+void frame_describe(const struct frame *frame, struct buffer *out);
+void stacks_free(struct stacks *stacks);
