@@ -50,3 +50,17 @@ void procfs_title(int64_t pid, char *title, size_t capacity)
     }
     snprintf(title, capacity, "%s%s%s", basename(words), *script ? " " : "", script);
 }
+
+int64_t procfs_number(const char *path, const char *key)
+{
+    char lines[16384];
+    files_read_string(path, lines, sizeof lines);
+    for (const char *line = lines; line; line = strchr(line, '\n'), line += line != NULL) {
+        if (strncmp(line, key, strlen(key)) == 0) {
+            char *end;
+            int64_t number = strtoll(line + strlen(key), &end, 10);
+            return end > line + strlen(key) ? number : -1;
+        }
+    }
+    return -1;
+}

@@ -108,8 +108,8 @@ void blind_spots_explain(const struct blind_spots *spots, char *sentence, size_t
         snprintf(sentence, capacity, "No events came, because %s.", spots->cause);
     else if (spots->saw_torch)
         snprintf(sentence, capacity,
-                 "No events came: PyTorch was loaded, but no model, loader, backward pass or "
-                 "range ran. '--level op' also records bare operators.");
+                 "No events came: PyTorch was loaded, but the job made no tensor on the CPU and "
+                 "ran no model.");
     else
         snprintf(sentence, capacity,
                  "No events came: no process used PyTorch or steptrace's marks%s.",

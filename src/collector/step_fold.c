@@ -13,7 +13,7 @@ void step_fold_init(struct step_fold *fold, int64_t now_ns)
 static void charge(struct step_fold *fold, int64_t now_ns)
 {
     int64_t spent = MAX(now_ns - fold->charged_ns, 0);
-    uint32_t phase = fold->open_count ? fold->open[fold->open_count - 1].phase : PHASE_NONE;
+    enum phase phase = step_fold_current_phase(fold);
     fold->step.phase_ns[phase] += spent;
     fold->charged_ns += spent;
     if (phase == PHASE_NONE)

@@ -18,6 +18,11 @@ struct step_fold {
 };
 
 void step_fold_init(struct step_fold *fold, int64_t now_ns);
+static inline enum phase step_fold_current_phase(const struct step_fold *fold)
+{
+    return fold->open_count ? fold->open[fold->open_count - 1].phase : PHASE_NONE;
+}
+
 /* Takes the begins and ends of phase spans. */
 void step_fold_phase(struct step_fold *fold, const struct event *event);
 /* Ends the open step and gives its summary. With `afresh`, that covers all steps so far. */

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "collector/span_matcher.h"
 #include "collector/step_fold.h"
-#include "ring/drain.h"
+#include "collector/stream_memory.h"
 #include "trace/writer.h"
 
 #define TIME_SLICE_NS NS_PER_SECOND
@@ -17,6 +17,7 @@ struct stream {
     const struct timebase *timebase; /* during a drain */
     struct span_matcher spans;
     struct step_fold fold;
+    struct stream_memory memory;
     struct event event; /* holds the current time, thread and step */
     bool detail_wanted, saw_boundary, lost_in_step;
     uint64_t lost_at_boundary, lost_in_gaps, lost_in_ring, corrupt_chunks;
@@ -42,6 +43,8 @@ struct stream *stream_open(const char *run_directory, const struct process *proc
         free(stream);
         return NULL;
     }
+    stream->memory = (struct stream_memory){&stream->process, ring, stream->writer, &stream->event};
+    memory_sampler_init(&stream->memory.sampler, process->id.pid);
     return stream;
 }
 
@@ -56,11 +59,17 @@ static void emit(struct stream *stream, enum event_kind kind)
     trace_writer_add(stream->writer, &stream->event);
 }
 
-static void end_step(struct stream *stream, int64_t next, uint32_t flags, bool afresh)
+static bool is_in_detail(const struct stream *stream)
 {
     const struct process_facts *facts = &stream->process.facts;
-    if (stream->saw_boundary ? stream->detail_wanted && facts->can_record_operators
-                             : facts->detailed_from_start)
+    return stream->saw_boundary ? stream->detail_wanted && facts->can_record_operators
+                                : facts->detailed_from_start;
+}
+
+static void end_step(struct stream *stream, int64_t next, uint32_t flags, bool afresh)
+{
+    stream_memory_end_step(&stream->memory, afresh ? FOLD_ALL_STEPS : FOLD_THIS_STEP);
+    if (is_in_detail(stream))
         flags |= STEP_DETAILED;
     if (stream->lost_in_step)
         flags |= STEP_LOST_EVENTS;
@@ -220,6 +229,14 @@ static void take_record(struct stream *stream, const struct drained *record)
     case RECORD_GAP:
         take_gap(stream, record);
         break;
+    case RECORD_ALLOCATE:
+    case RECORD_FREE:
+    case RECORD_OUT_OF_MEMORY:
+    case RECORD_WEIGHTS:
+        if (!stream_memory_take(&stream->memory, record, step_fold_current_phase(&stream->fold),
+                                is_in_detail(stream)))
+            count_unusable(stream);
+        break;
     default:
         count_unusable(stream);
     }
@@ -237,20 +254,31 @@ static void take_counts(struct stream *stream)
                                                    "buffers, and events were lost uncounted.");
 }
 
+/* A spawned worker makes tensors before it is known to be one. */
+static void notice_role(struct stream *stream)
+{
+    if (stream->process.facts.role != ROLE_LOADER_WORKER || stream->event.step == NO_STEP)
+        return;
+    stream->event.step = NO_STEP;
+    stream->process.step_source = STEPS_UNKNOWN;
+    stream->process.provisional = false;
+    trace_writer_restart_steps(stream->writer, NO_STEP);
+}
+
 size_t stream_drain(struct stream *stream, const struct timebase *timebase)
 {
     stream->timebase = timebase;
     ring_drain_start(&stream->drain, timebase->now.ticks);
-    ring_drain_facts(&stream->drain, &stream->process.facts);
+    if (ring_drain_facts(&stream->drain, &stream->process.facts))
+        notice_role(stream);
     size_t size = 0;
     for (struct drained record; ring_drain_next(&stream->drain, &record); size += record.head.size)
         take_record(stream, &record);
     ring_drain_finish(&stream->drain);
     take_counts(stream);
-    /* Slices must not overtake a record that is stamped and not yet committed. */
-    int64_t settled_ns = timebase->now.ns - 100 * NS_PER_MS;
-    if (stream->process.step_source == STEPS_BY_TIME)
-        advance_time(stream, settled_ns);
+    /* This must not overtake a record that is stamped and not yet committed. */
+    advance_time(stream, timebase->now.ns - 100 * NS_PER_MS);
+    stream_memory_sample(&stream->memory, timebase->now.ns, size ? SAMPLE_ACTIVE : SAMPLE_IF_STALE);
     stream->process.end_ns = timebase->now.ns;
     return size;
 }
@@ -267,14 +295,18 @@ static void record_end(struct stream *stream)
     int64_t last_ns = stream->event.time_ns;
     advance_time(stream, stream->process.end_ns);
     if (stream->lost_in_ring > stream->lost_in_gaps) {
-        stream->event.gap =
-            (struct gap){last_ns, (int64_t)(stream->lost_in_ring - stream->lost_in_gaps)};
+        stream->event.gap = (struct gap){
+            last_ns, (int64_t)(stream->lost_in_ring - stream->lost_in_gaps), PRIORITY_VITAL};
         emit(stream, EVENT_GAP);
     }
     stream->lost_in_step |= stream->lost_in_ring != stream->lost_at_boundary;
     if (stream->event.step != NO_STEP)
         end_step(stream, NO_STEP,
                  stream->process.step_source == STEPS_BY_TIME ? 0 : STEP_UNFINISHED, false);
+    else
+        stream_memory_end_step(&stream->memory, FOLD_ALL_STEPS);
+    stream->process.killed_for_memory =
+        !stream->process.facts.exited && memory_sampler_saw_kill(&stream->memory.sampler);
     stream->process.ended = true;
     stream->process.provisional = false;
 }
@@ -288,6 +320,7 @@ void stream_close(struct stream *stream, const struct timebase *timebase, bool e
     stream_flush(stream, failure);
     trace_writer_close(stream->writer);
     span_matcher_free(&stream->spans);
+    stream_memory_free(&stream->memory);
     ring_destroy(stream->drain.ring);
     free(stream);
 }

@@ -64,6 +64,7 @@ const char *memory_counter_name(enum memory_counter counter)
         "pss",
         "private",
         "outside_tensors",
+        "mapped_outside_tensors",
         "memory_limit",
         "memory_available",
         "other_processes",

@@ -149,7 +149,8 @@ enum memory_counter {
     MEMORY_RSS,
     MEMORY_PSS,
     MEMORY_PRIVATE,
-    MEMORY_OUTSIDE_TENSORS, /* private memory less the tensor pool */
+    MEMORY_OUTSIDE_TENSORS,        /* private memory less the tensor pool */
+    MEMORY_MAPPED_OUTSIDE_TENSORS, /* the same, of what is writable, touched or not */
     MEMORY_LIMIT,
     MEMORY_AVAILABLE,
     MEMORY_OTHER_PROCESSES, /* their use of the same limit */

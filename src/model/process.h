@@ -37,7 +37,8 @@ struct process_facts {
     uint32_t can_record_operators, detailed_from_start;
     uint32_t exited; /* through exit(), with `exit_code` */
     int64_t exit_code;
-    char notes[1536]; /* lines */
+    char environment[768]; /* lines NAME=VALUE */
+    char notes[1536];      /* lines */
 };
 
 struct process_id {

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stddef.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -146,4 +147,37 @@ void record_step(enum step_source source, int64_t ended, int64_t next, unsigned 
         record->lost_events = self.writer.ring->lost_events;
         close_record((struct record){sizeof *record, RECORD_STEP, (uint8_t)boundary_flags, source});
     }
+}
+
+static inline void write_block(struct record head, enum priority priority, const void *address,
+                               uint64_t bytes)
+{
+    head.size = bytes ? sizeof(struct record_block) : offsetof(struct record_block, bytes);
+    struct record_block *record = open_record(head.size, priority, bytes != 0);
+    if (!record)
+        return;
+    record->address = (uintptr_t)address;
+    if (bytes)
+        record->bytes = bytes;
+    close_record(head);
+}
+
+void record_allocation(enum pool pool, const void *address, uint64_t bytes, uint32_t stack)
+{
+    write_block((struct record){0, RECORD_ALLOCATE, pool, stack}, PRIORITY_NORMAL, address, bytes);
+}
+
+void record_free(enum pool pool, const void *address)
+{
+    write_block((struct record){0, RECORD_FREE, pool}, PRIORITY_NORMAL, address, 0);
+}
+
+void record_out_of_memory(enum pool pool, uint64_t bytes, uint32_t stack)
+{
+    write_block((struct record){0, RECORD_OUT_OF_MEMORY, pool, stack}, PRIORITY_VITAL, NULL, bytes);
+}
+
+void record_weights(const void *address)
+{
+    write_block((struct record){0, RECORD_WEIGHTS, POOL_TENSOR}, PRIORITY_NORMAL, address, 0);
 }

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "recorder/environment.h"
 #include "ring/client.h"
 #include "ring/writer.h"
 
@@ -124,6 +125,7 @@ static struct ring *ask_for_ring(struct error *err)
 {
     static struct collector_call call; /* too large for a small thread's stack */
     settings_describe(&settings, &facts);
+    environment_describe(&facts);
     call = (struct collector_call){settings.output, collector_program, ATTACH_TIMEOUT_MS};
     call.request.kind = REQUEST_RING;
     call.request.facts = facts;
@@ -141,6 +143,14 @@ static struct ring *ask_for_ring(struct error *err)
     return ring;
 }
 
+static void record_exit(int status, void *unused)
+{
+    (void)unused;
+    recorder_edit_facts()->exit_code = status & 0xff;
+    facts.exited = true;
+    recorder_release_facts();
+}
+
 static void attach(void)
 {
     struct error err = settings_failure;
@@ -152,6 +162,8 @@ static void attach(void)
         warn(err.message, "this process runs untraced");
         return;
     }
+    if (!attachments)
+        on_exit(record_exit, NULL);
     recorder_attachment->serial = ++attachments;
     recorder_attachment->ring = ring;
 }

@@ -9,7 +9,7 @@
 #include "model/process.h"
 
 /* Part of the collector's address, so that builds which differ here never meet. */
-#define RING_PROTOCOL 1
+#define RING_PROTOCOL 2
 
 #define RING_CHUNKS 1024
 #define RING_CHUNK_SIZE 8192
@@ -31,6 +31,32 @@ struct chunk {
     _Alignas(64) uint8_t records[RING_CHUNK_SIZE - 64];
 };
 
+#define NATIVE_LINE UINT32_MAX
+
+/* Only ever appended to, so that no drop can lose a stack. A stack's number is its place. */
+struct stack_table {
+    struct shared_frame {
+        uint32_t caller, line;
+        union {
+            struct {
+                uint32_t function, file; /* offsets in `texts`, each after a 16-bit size */
+            };
+            uint64_t address; /* with NATIVE_LINE */
+        };
+    } frames[MAX_STACKS];
+    char texts[1 << 20];
+};
+
+static inline struct text stack_table_text(const struct stack_table *table, uint32_t offset)
+{
+    uint16_t size;
+    if (offset < sizeof size || offset > sizeof table->texts)
+        return text_of("");
+    memcpy(&size, table->texts + offset - sizeof size, sizeof size);
+    return (struct text){table->texts + offset,
+                         MIN(MIN(size, RECORD_MAX_NAME), sizeof table->texts - offset)};
+}
+
 struct ring {
     uint32_t cycle_counter;
     _Atomic uint32_t facts_version; /* odd while the job changes `facts` */
@@ -38,6 +64,7 @@ struct ring {
     _Alignas(64) _Atomic uint64_t taken[RING_CHUNKS / 64];
     _Atomic uint64_t tickets, lost_events;
     _Alignas(4096) struct chunk chunks[RING_CHUNKS];
+    struct stack_table stacks;
 };
 
 enum record_type {
@@ -48,6 +75,10 @@ enum record_type {
     RECORD_MARK,           /* record_span */
     RECORD_STEP,
     RECORD_GAP,
+    RECORD_ALLOCATE, /* record_block, as are those below */
+    RECORD_FREE,
+    RECORD_OUT_OF_MEMORY,
+    RECORD_WEIGHTS,
 };
 
 /* Records are padded to 8 bytes. */
@@ -63,6 +94,12 @@ struct record_span {
     struct record head;
     uint64_t id;
     char text[];
+};
+
+/* `small`: the pool; `value`: the stack. Where there is no size, the record ends before it. */
+struct record_block {
+    struct record head;
+    uint64_t address, bytes;
 };
 
 enum boundary_flag {

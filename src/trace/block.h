@@ -12,7 +12,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "headers are written as they lie");
 
-enum block_kind { BLOCK_PROCESS, BLOCK_EVENTS };
+enum block_kind { BLOCK_PROCESS, BLOCK_EVENTS, BLOCK_DEFINITIONS };
 
 /* The headers are the index: a reader hops along them by step and time. */
 struct block_header {

@@ -141,6 +141,7 @@ static const struct field process_fields[] = {
     I64(facts.exit_code),
     U32(killed_for_memory),
     STRING(limit_name),
+    STRING(facts.environment),
 };
 #undef OWNER
 

@@ -14,7 +14,7 @@ struct reader {
     /* Open spans borrow their texts from the block before, until the next has proved sound. */
     struct buffer payload, next_payload;
     struct decoder decoder;
-    bool in_block, withdrawn, finished;
+    bool in_block, in_definitions, withdrawn, finished;
 
     struct open_spans open;
     struct event *queue; /* ends and begins that make up for blocks that were not read */
@@ -137,13 +137,17 @@ static void adopt_carried_spans(struct reader *reader)
 static bool start_next_block(struct reader *reader)
 {
     for (struct block_header header; next_header(reader, &header);) {
-        if (header.kind != BLOCK_EVENTS || !is_wanted(reader, &header) ||
+        reader->in_definitions = header.kind == BLOCK_DEFINITIONS;
+        if (!(reader->in_definitions ||
+              (header.kind == BLOCK_EVENTS && is_wanted(reader, &header))) ||
             !block_file_read(&reader->file, &header, &reader->next_payload))
             continue;
         if (!decoder_start(&reader->decoder, buffer_text(&reader->next_payload))) {
             reader->file.damaged_bytes += header.stored_size;
             continue;
         }
+        if (reader->in_definitions)
+            return true;
         struct buffer earlier = reader->payload;
         reader->payload = reader->next_payload;
         reader->next_payload = earlier;
@@ -157,6 +161,11 @@ static bool start_next_block(struct reader *reader)
 /* Completes a decoded event. False if it is not to be passed on. */
 static bool accept(struct reader *reader, struct event *event)
 {
+    if (reader->in_definitions) {
+        event->time_ns = reader->time_ns;
+        event->step = reader->step;
+        return event->kind == EVENT_FRAME;
+    }
     apply_numbering(reader, event);
     reader->time_ns = event->time_ns;
     reader->step = event->step;
@@ -219,7 +228,14 @@ struct cursor *trace_reader_open(struct segment_list segments, const struct proc
 {
     struct reader *reader = xcalloc(1, sizeof *reader);
     *reader = (struct reader){
-        {reader_next, reader_close},   segments, process, wanted, notes, .file.fd = -1,
+        {reader_next, reader_close},
+        segments,
+        process,
+        wanted,
+        notes,
+        .file.fd = -1,
+        .time_ns = process->begin_ns,
+        .step = NO_STEP,
         .last_step_end_ns = INT64_MIN,
     };
     return &reader->cursor;

@@ -20,7 +20,8 @@ struct trace_writer {
     int fd;
     unsigned segment, segment_blocks;
     off_t segment_size;
-    struct encoder encoder;
+    struct encoder encoder, definitions;
+    uint32_t generation;
     size_t carried_size; /* of the open spans, which every block repeats */
     struct buffer payload, packed, description;
     struct error failure;
@@ -36,6 +37,7 @@ static bool write_block(struct trace_writer *writer, struct block_header *header
         return true;
     }
     error_from_errno(&writer->failure, "cannot write %s", writer->path);
+    writer->generation++;
     /* Readers pass over a part block too, should it stay. */
     if (ftruncate(writer->fd, writer->segment_size) < 0)
         writer->segment_size = lseek(writer->fd, 0, SEEK_END);
@@ -75,6 +77,7 @@ static int start_segment(struct trace_writer *writer)
     writer->fd = fd;
     writer->path = path;
     writer->segment++;
+    writer->generation++;
     writer->segment_size = writer->segment_blocks = 0;
     writer->description.size = 0;
     write_description(writer);
@@ -113,15 +116,38 @@ struct trace_writer *trace_writer_open(const char *run_directory, struct process
     return writer;
 }
 
+static void write_definitions(struct trace_writer *writer)
+{
+    if (!writer->definitions.header.event_count)
+        return;
+    struct block_header header = encoder_finish(&writer->definitions, &writer->payload);
+    header.kind = BLOCK_DEFINITIONS;
+    write_block(writer, &header);
+}
+
 static void write_events(struct trace_writer *writer)
 {
+    write_definitions(writer);
     if (!writer->encoder.header.event_count)
         return;
-    if (writer->segment_size >= SEGMENT_TARGET_SIZE || writer->segment_blocks >= SEGMENT_MAX_BLOCKS)
-        start_segment(writer);
     struct block_header header = encoder_finish(&writer->encoder, &writer->payload);
     if (!write_block(writer, &header))
         writer->process->lost_events += header.event_count;
+    if (writer->segment_size >= SEGMENT_TARGET_SIZE || writer->segment_blocks >= SEGMENT_MAX_BLOCKS)
+        start_segment(writer);
+}
+
+void trace_writer_define(struct trace_writer *writer, const struct frame *frame)
+{
+    encoder_add(&writer->definitions,
+                &(struct event){EVENT_FRAME, .step = NO_STEP, .frame = *frame});
+    if (encoder_size(&writer->definitions) >= BLOCK_TARGET_SIZE)
+        write_definitions(writer);
+}
+
+uint32_t trace_writer_generation(const struct trace_writer *writer)
+{
+    return writer->generation;
 }
 
 void trace_writer_add(struct trace_writer *writer, const struct event *event)
@@ -160,6 +186,7 @@ void trace_writer_close(struct trace_writer *writer)
     if (writer->fd >= 0)
         close(writer->fd);
     encoder_free(&writer->encoder);
+    encoder_free(&writer->definitions);
     buffer_free(&writer->payload);
     buffer_free(&writer->packed);
     buffer_free(&writer->description);

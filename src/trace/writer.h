@@ -10,6 +10,10 @@ struct trace_writer;
 struct trace_writer *trace_writer_open(const char *run_directory, struct process *process,
                                        struct error *err);
 void trace_writer_add(struct trace_writer *writer, const struct event *event);
+/* Definitions go in blocks of their own, which no reader skips. */
+void trace_writer_define(struct trace_writer *writer, const struct frame *frame);
+/* From 1. It changes with a new file or a failed write, after which nothing earlier is known. */
+uint32_t trace_writer_generation(const struct trace_writer *writer);
 /* Writes the events so far, and the process's description if more than its end time changed. */
 void trace_writer_flush(struct trace_writer *writer);
 /* Withdraws the steps so far. Readers put their events in `early_step`. */

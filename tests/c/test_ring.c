@@ -126,7 +126,7 @@ static void scribble(struct ring_writer *writer, uint64_t *seed)
     for (size_t i = 2; words && i < size / 8; i++)
         words[i] = random_below(seed, 4) ? random_below(seed, 8) : *seed;
     if (words)
-        ring_commit(writer, (struct record){(uint16_t)size, (uint8_t)random_below(seed, 9),
+        ring_commit(writer, (struct record){(uint16_t)size, (uint8_t)random_below(seed, 12),
                                             (uint8_t)random_below(seed, 80),
                                             (uint32_t)random_below(seed, 9)});
     if (!random_below(seed, 40))

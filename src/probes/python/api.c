@@ -60,6 +60,15 @@ PyObject *python_attribute(PyObject *object, const char *dotted_path)
     return object;
 }
 
+PyObject *python_new_globals(void)
+{
+    PyObject *globals = py.PyDict_New(), *builtins = python_loaded_module("builtins");
+    if (globals && builtins)
+        py.PyDict_SetItemString(globals, "__builtins__", builtins);
+    py.PyErr_Clear();
+    return globals;
+}
+
 PyObject *python_evaluate(const char *source, int mode, PyObject *globals)
 {
     return without_exception(globals ? py.PyRun_StringFlags(source, mode, globals, globals, NULL)

@@ -28,6 +28,9 @@ enum { PYTHON_VARARGS_AND_KEYWORDS = 3, PYTHON_FILE_INPUT = 257, PYTHON_EVAL_INP
     X(void, PyErr_Clear, void)                                                       \
     X(PyObject *, PyImport_GetModuleDict, void)                                      \
     X(PyObject *, PyDict_New, void)                                                  \
+    X(PyObject *, PyDict_Values, PyObject *)                                         \
+    X(int, PyDict_SetItemString, PyObject *, const char *, PyObject *)               \
+    X(PyObject *, PyTuple_GetItem, PyObject *, ssize_t)                              \
     X(PyObject *, PyDict_GetItemString, PyObject *, const char *)                    \
     X(PyObject *, PyMapping_GetItemString, PyObject *, const char *)                 \
     X(PyObject *, PyObject_GetAttr, PyObject *, PyObject *)                          \
@@ -63,6 +66,7 @@ bool python_load(void);
 
 /* These leave no exception set. A result is a new reference or NULL; NULL is accepted. */
 PyObject *python_attribute(PyObject *object, const char *dotted_path);
+PyObject *python_new_globals(void);
 PyObject *python_evaluate(const char *source, int mode, PyObject *globals);
 /* These two give up the reference. -1 and false on failure. */
 long long python_take_integer(PyObject *object);

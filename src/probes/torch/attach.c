@@ -1,11 +1,14 @@
 /* Notices PyTorch as it loads, and starts the parts of its probe. */
 #include <stdlib.h>
 
+#include "probes/python/frames.h"
 #include "probes/python/imports.h"
+#include "probes/torch/memory.h"
 #include "probes/torch/operators.h"
 #include "probes/torch/phases.h"
 #include "probes/torch/ranges.h"
 #include "recorder/detail.h"
+#include "recorder/environment.h"
 #include "recorder/recorder.h"
 #include "recorder/symbols.h"
 
@@ -31,10 +34,14 @@ static void on_torch_usable(const struct import_watch *watch, PyObject *module)
     text_copy(version, sizeof version, python_text(string));
     py.Py_DecRef(string);
 
+    PyObject *cuda = python_attribute(python_loaded_module("torch.version"), "cuda");
+    struct text cuda_version = python_text(cuda);
     struct process_facts *facts = recorder_edit_facts();
+    environment_add(facts, "CUDA", cuda_version);
     STRING_COPY(facts->framework, "PyTorch ");
     text_copy(facts->framework + strlen("PyTorch "), sizeof version, text_of(version));
     recorder_release_facts();
+    py.Py_DecRef(cuda);
 
     if (!is_tested(version))
         recorder_note("PyTorch %s is not a version that steptrace was tested with (2.%d to 2.%d); "
@@ -43,17 +50,23 @@ static void on_torch_usable(const struct import_watch *watch, PyObject *module)
                       NEWEST_TESTED_MINOR);
     if (detail_is_possible())
         torch_operators_start(is_tested(version));
+    torch_memory_start();
 }
 
 static void attach(void)
 {
     static struct import_watch usable = {"torch", on_torch_usable};
     torch_ranges_start();
-    if (python_load() && python_watch_import(&usable))
+    bool has_python = python_load();
+    if (has_python)
+        python_frames_start();
+    if (has_python && python_watch_import(&usable)) {
         torch_phases_start();
-    else
-        recorder_note("PyTorch's phases and operators are not recorded: they need CPython 3.8 "
-                      "or later.");
+    } else {
+        recorder_note(
+            "PyTorch's phases and operators are not recorded: they need CPython 3.8 or later.");
+        torch_memory_start();
+    }
 }
 
 /* Runs during `import torch`, with the GIL held and the libraries loaded. */

@@ -205,7 +205,7 @@ const char *torch_find_layout(struct torch_layout *layout)
     const char *failure = find_functions();
     if (failure)
         return failure;
-    PyObject *globals = py.PyDict_New();
+    PyObject *globals = python_new_globals();
     failure = examine(globals);
     py.Py_DecRef(globals);
     return failure;

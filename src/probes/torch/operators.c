@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-#include "probes/python/imports.h"
 #include "probes/torch/inputs.h"
 #include "probes/torch/phases.h"
 #include "probes/torch/ranges.h"
@@ -30,12 +29,6 @@ static __thread struct {
 static uint64_t link_of(uint64_t thread, int64_t sequence)
 {
     return sequence < 0 ? 0 : thread << SEQUENCE_BITS | ((uint64_t)sequence + 1);
-}
-
-/* What torch computes while its modules load is not the job's work, and launchers load it too. */
-static bool torch_is_loading(void)
-{
-    return python_importing.size && text_starts_with(python_importing, "torch.");
 }
 
 static __attribute__((used)) void begin_operator(const void *function)

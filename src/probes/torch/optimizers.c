@@ -1,6 +1,7 @@
 #include "probes/torch/optimizers.h"
 
 #include "probes/torch/ranges.h"
+#include "probes/torch/weights.h"
 #include "recorder/recorder.h"
 #include "recorder/steps.h"
 
@@ -36,6 +37,8 @@ static uintptr_t calling_optimizer(void)
     PyObject *locals = py.PyEval_GetLocals();
     PyObject *optimizer = locals ? py.PyMapping_GetItemString(locals, "self") : NULL;
     py.PyErr_Clear();
+    if (optimizer)
+        torch_find_optimizer_weights(optimizer);
     py.Py_DecRef(optimizer);
     return (uintptr_t)optimizer;
 }

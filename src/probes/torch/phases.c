@@ -5,6 +5,7 @@
 #include "probes/python/hooks.h"
 #include "probes/python/imports.h"
 #include "probes/torch/optimizers.h"
+#include "probes/torch/weights.h"
 #include "probes/torch/workers.h"
 #include "recorder/record.h"
 #include "recorder/recorder.h"
@@ -22,6 +23,11 @@ static struct method_hook backward_hook = {run_backward};
 bool torch_is_compiling(void)
 {
     return current == PHASE_COMPILE;
+}
+
+bool torch_is_loading(void)
+{
+    return python_importing.size && text_starts_with(python_importing, "torch.");
 }
 
 static bool is_inside_a_phase(void)
@@ -57,6 +63,7 @@ static PyObject *on_module_call(PyObject *function, PyObject *const *arguments, 
     if (is_inside_a_phase() || !python_argument_count(count))
         return call_module(function, arguments, count, keywords);
     torch_look_for_optimizer();
+    torch_find_model_weights(arguments[0]);
     uintptr_t model = model_identity(arguments[0]);
     steps_model_begin(model);
     uint64_t span = begin_phase(PHASE_FORWARD, python_type_name(arguments[0]));

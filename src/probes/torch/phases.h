@@ -7,3 +7,5 @@
 void torch_phases_start(void);
 /* Whether this thread is inside torch.compile's compiler, where models run on fake tensors. */
 bool torch_is_compiling(void);
+/* What torch computes while its modules load is not the job's work, and launchers load it too. */
+bool torch_is_loading(void);

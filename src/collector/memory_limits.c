@@ -1,0 +1,101 @@
+#include "collector/memory_limits.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/procfs.h"
+#include "base/text.h"
+
+#define CGROUP_ROOT "/sys/fs/cgroup"
+#define UNLIMITED (1LL << 60)
+
+static int64_t number_in(const char *directory, const char *file, const char *key)
+{
+    char path[640];
+    snprintf(path, sizeof path, "%s/%s", directory, file);
+    return procfs_number(path, key);
+}
+
+void cgroup_find(struct cgroup *cgroup, int64_t pid)
+{
+    char path[64], lines[4096] = "\n";
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/cgroup", pid);
+    files_read_string(path, lines + 1, sizeof lines - 1);
+    const char *version_1 = strstr(lines, ":memory:"),
+               *line = version_1 ? version_1 : strstr(lines, "\n0::");
+    *cgroup = (struct cgroup){.is_version_1 = version_1};
+    const char *name = line ? strchr(line, '/') : NULL;
+    if (!name)
+        return;
+    const char *root = version_1 ? CGROUP_ROOT "/memory" : CGROUP_ROOT;
+    snprintf(cgroup->directory, sizeof cgroup->directory, "%s%.*s", root,
+             (int)MIN(strcspn(name, "\n"), 480), name);
+    /* A container may see its own group as the root, under the host's name for it. */
+    if (access(cgroup->directory, F_OK) < 0)
+        STRING_COPY(cgroup->directory, root);
+}
+
+static void consider(struct headroom *tightest, struct headroom other)
+{
+    other.available = MAX(other.available, 0);
+    if (other.limit > 0 && other.limit < UNLIMITED &&
+        (!tightest->name || other.available < tightest->available))
+        *tightest = other;
+}
+
+static void consider_cgroups(struct headroom *tightest, const struct cgroup *cgroup)
+{
+    struct cgroup at = *cgroup;
+    bool old = cgroup->is_version_1;
+    for (char *slash;
+         strlen(at.directory) >= strlen(CGROUP_ROOT) && (slash = strrchr(at.directory, '/'));
+         *slash = '\0') {
+        int64_t limit = number_in(at.directory, old ? "memory.limit_in_bytes" : "memory.max", "");
+        if (limit <= 0 || limit >= UNLIMITED)
+            continue;
+        int64_t used =
+            number_in(at.directory, old ? "memory.usage_in_bytes" : "memory.current", "");
+        /* The kernel takes back cached files before it kills. */
+        static const char *const cached[2][2] = {{"inactive_file ", "active_file "},
+                                                 {"total_inactive_file ", "total_active_file "}};
+        for (size_t i = 0; i < 2; i++) {
+            int64_t bytes = number_in(at.directory, "memory.stat", cached[old][i]);
+            used -= MAX(bytes, 0);
+        }
+        consider(tightest, (struct headroom){"cgroup", limit, limit - MAX(used, 0), true});
+    }
+}
+
+static void consider_own_limit(struct headroom *tightest, int64_t pid, int resource,
+                               const char *name, int64_t used)
+{
+    struct rlimit limit;
+    if (prlimit((pid_t)pid, resource, NULL, &limit) == 0 && limit.rlim_cur < UNLIMITED)
+        consider(tightest,
+                 (struct headroom){name, (int64_t)limit.rlim_cur, (int64_t)limit.rlim_cur - used});
+}
+
+struct headroom headroom_of(int64_t pid, const struct cgroup *cgroup, int64_t mapped_bytes,
+                            int64_t writable_bytes)
+{
+    struct headroom tightest = {0};
+    int64_t available_kb = procfs_number("/proc/meminfo", "MemAvailable:");
+    if (available_kb >= 0)
+        consider(&tightest,
+                 (struct headroom){"RAM", sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+                                   available_kb * 1024, true});
+    consider_cgroups(&tightest, cgroup);
+    consider_own_limit(&tightest, pid, RLIMIT_AS, "address space", mapped_bytes);
+    consider_own_limit(&tightest, pid, RLIMIT_DATA, "data size", writable_bytes);
+    return tightest;
+}
+
+int64_t cgroup_memory_kills(const struct cgroup *cgroup)
+{
+    const char *file = cgroup->is_version_1 ? "memory.oom_control" : "memory.events";
+    int64_t kills = *cgroup->directory ? number_in(cgroup->directory, file, "oom_kill ") : -1;
+    return kills >= 0 ? kills : procfs_number("/proc/vmstat", "oom_kill ");
+}

@@ -1,0 +1,23 @@
+/* How much more memory a process can get, and what stops it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct cgroup {
+    char directory[512]; /* empty if there is none */
+    bool is_version_1;
+};
+
+struct headroom {
+    const char *name; /* NULL if nothing is known */
+    int64_t limit, available;
+    bool is_shared; /* with other processes */
+};
+
+void cgroup_find(struct cgroup *cgroup, int64_t pid);
+/* The tightest of RAM, the cgroup and those above it, and the process's own limits. */
+struct headroom headroom_of(int64_t pid, const struct cgroup *cgroup, int64_t mapped_bytes,
+                            int64_t writable_bytes);
+/* Kills for want of memory in the cgroup, or else on the machine; -1 if unknown. */
+int64_t cgroup_memory_kills(const struct cgroup *cgroup);

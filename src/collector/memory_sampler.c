@@ -1,0 +1,109 @@
+#include "collector/memory_sampler.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/procfs.h"
+
+#define ACTIVE_INTERVAL_NS (15 * NS_PER_MS)
+#define IDLE_INTERVAL_NS (200 * NS_PER_MS)
+/* PSS walks the job's page tables, so it gets a fixed share of the time however large they are. */
+#define PSS_DUTY 500
+#define SMALLEST_CHANGE (256 << 10)
+
+enum { STATM_MAPPED, STATM_RESIDENT, STATM_SHARED, STATM_WRITABLE = 5, STATM_COUNT };
+
+void memory_sampler_init(struct memory_sampler *sampler, int64_t pid)
+{
+    *sampler = (struct memory_sampler){0};
+    cgroup_find(&sampler->cgroup, pid);
+    for (size_t i = 0; i < MEMORY_COUNTER_COUNT; i++)
+        sampler->values[i] = -1;
+    sampler->kills = cgroup_memory_kills(&sampler->cgroup);
+}
+
+/* False for a process that is already giving up its memory. */
+static bool read_statm(int64_t pid, int64_t bytes[STATM_COUNT])
+{
+    char path[64], line[256], *at = line;
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/statm", pid);
+    files_read_string(path, line, sizeof line);
+    for (size_t i = 0; i < STATM_COUNT; i++)
+        bytes[i] = strtoll(at, &at, 10) * sysconf(_SC_PAGESIZE);
+    return bytes[STATM_RESIDENT] > 0;
+}
+
+static unsigned set(struct memory_sampler *sampler, enum memory_counter counter, int64_t value,
+                    int64_t tolerance)
+{
+    value = MAX(value, 0);
+    if (sampler->values[counter] >= 0 && llabs(value - sampler->values[counter]) <= tolerance)
+        return 0;
+    sampler->values[counter] = value;
+    return 1U << counter;
+}
+
+static unsigned sample_pss(struct memory_sampler *sampler, int64_t pid, int64_t now_ns)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/smaps_rollup", pid);
+    int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), kilobytes = procfs_number(path, "Pss:");
+    int64_t pause_ns = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * PSS_DUTY;
+    sampler->pss_due_ns = now_ns + MAX(pause_ns, IDLE_INTERVAL_NS);
+    return kilobytes > 0 ? set(sampler, MEMORY_PSS, kilobytes * 1024, SMALLEST_CHANGE) : 0;
+}
+
+static unsigned sample_limits(struct memory_sampler *sampler, struct process *process,
+                              const int64_t bytes[STATM_COUNT])
+{
+    struct headroom room =
+        headroom_of(process->id.pid, &sampler->cgroup, bytes[STATM_MAPPED], bytes[STATM_WRITABLE]);
+    if (!room.name)
+        return 0;
+    STRING_COPY(process->limit_name, room.name);
+    int64_t own = bytes[STATM_RESIDENT] - bytes[STATM_SHARED];
+    int64_t others = room.is_shared ? room.limit - room.available - own : 0;
+    return set(sampler, MEMORY_LIMIT, room.limit, 0) |
+           set(sampler, MEMORY_AVAILABLE, room.available, room.available / 200) |
+           set(sampler, MEMORY_OTHER_PROCESSES, others, MAX(others / 50, SMALLEST_CHANGE));
+}
+
+unsigned memory_sampler_update(struct memory_sampler *sampler, struct process *process,
+                               int64_t tensor_bytes, int64_t now_ns, enum urgency urgency)
+{
+    static const int64_t intervals[] = {IDLE_INTERVAL_NS, ACTIVE_INTERVAL_NS, NS_PER_MS};
+    if (now_ns - sampler->sampled_ns < intervals[urgency])
+        return 0;
+    sampler->sampled_ns = now_ns;
+    bool limits_due = urgency == SAMPLE_EVERYTHING || now_ns >= sampler->limits_due_ns;
+    /* Read before the process is seen to be well, so that its own kill is not in the count. */
+    int64_t kills = limits_due ? cgroup_memory_kills(&sampler->cgroup) : sampler->kills;
+    int64_t bytes[STATM_COUNT];
+    if (!read_statm(process->id.pid, bytes))
+        return 0;
+    int64_t own = bytes[STATM_RESIDENT] - bytes[STATM_SHARED];
+    unsigned changed = set(sampler, MEMORY_RSS, bytes[STATM_RESIDENT], SMALLEST_CHANGE) |
+                       set(sampler, MEMORY_PRIVATE, own, SMALLEST_CHANGE) |
+                       set(sampler, MEMORY_OUTSIDE_TENSORS, own - tensor_bytes, SMALLEST_CHANGE) |
+                       set(sampler, MEMORY_MAPPED_OUTSIDE_TENSORS,
+                           bytes[STATM_WRITABLE] - tensor_bytes, SMALLEST_CHANGE);
+    if (limits_due) {
+        /* A victim can run on for a moment, so a new count holds only once it has been seen twice.
+         */
+        sampler->kills = kills == sampler->newer_kills ? kills : sampler->kills;
+        sampler->newer_kills = kills;
+        sampler->limits_due_ns = now_ns + IDLE_INTERVAL_NS;
+        changed |= sample_limits(sampler, process, bytes);
+    }
+    return changed |
+           (now_ns >= sampler->pss_due_ns ? sample_pss(sampler, process->id.pid, now_ns) : 0);
+}
+
+bool memory_sampler_saw_kill(const struct memory_sampler *sampler)
+{
+    return sampler->kills >= 0 && cgroup_memory_kills(&sampler->cgroup) > sampler->kills;
+}

@@ -1,0 +1,27 @@
+/* The memory side of a stream: its records, its totals at each step's end, and its samples. */
+#pragma once
+
+#include "collector/frames.h"
+#include "collector/memory_fold.h"
+#include "collector/memory_sampler.h"
+#include "ring/drain.h"
+
+struct stream_memory {
+    /* The stream's own. */
+    struct process *process;
+    const struct ring *ring;
+    struct trace_writer *writer;
+    const struct event *current; /* its time, thread and step */
+
+    struct memory_fold fold;
+    struct frames frames;
+    struct memory_sampler sampler;
+};
+
+/* With `in_detail`, each block is written too. False for a malformed record. */
+bool stream_memory_take(struct stream_memory *memory, const struct drained *record,
+                        enum phase phase, bool in_detail);
+/* Writes the totals so far, and starts on the next step's. */
+void stream_memory_end_step(struct stream_memory *memory, enum fold_span span);
+void stream_memory_sample(struct stream_memory *memory, int64_t now_ns, enum urgency urgency);
+void stream_memory_free(struct stream_memory *memory);

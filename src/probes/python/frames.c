@@ -1,0 +1,232 @@
+#include "probes/python/frames.h"
+
+#include <dlfcn.h>
+
+#include "probes/python/api.h"
+#include "probes/python/strings.h"
+#include "recorder/peek.h"
+#include "recorder/recorder.h"
+#include "recorder/stacks.h"
+
+#define MAX_FRAMES 128
+#define OLDEST_MINOR 7
+#define NONE (-1)
+/* Frames with a higher owner belong to the interpreter itself. */
+#define FIRST_INTERNAL_OWNER 3
+#define SEEN_WORDS 1024
+
+/* Offsets by minor version. A self-check proves them before they are used. */
+static const struct frame_layout {
+    int thread_frame, indirect_frame; /* in the thread's state */
+    int previous, code, instruction, owner;
+    int bytecode, file, function; /* in the code object; without `bytecode` an index is stored */
+    int index_scale;
+} layouts[] = {
+    {24, NONE, 24, 32, 104, NONE, NONE, 96, 104, 1},  /* 3.7 */
+    {24, NONE, 24, 32, 104, NONE, NONE, 104, 112, 1}, /* 3.8 */
+    {24, NONE, 24, 32, 104, NONE, NONE, 104, 112, 1}, /* 3.9 */
+    {24, NONE, 24, 32, 96, NONE, NONE, 104, 112, 2},  /* 3.10 */
+    {56, 8, 48, 32, 56, NONE, 184, 112, 120},         /* 3.11 */
+    {56, 0, 8, 0, 56, 70, 192, 112, 120},             /* 3.12 */
+    {72, NONE, 8, 0, 56, 70, 200, 112, 120},          /* 3.13 */
+    {72, NONE, 8, 0, 56, 74, 208, 112, 120},          /* 3.14 */
+};
+
+static struct frame_layout layout;
+static void *(*this_thread)(void);
+static int (*line_of)(const void *code, int offset);
+static int (*is_finalizing)(void);
+
+/* A filter of the code objects in cached stacks. Python reuses a freed one's address at once. */
+static _Atomic uint64_t seen_code[SEEN_WORDS];
+static void (*free_code)(void *code);
+
+struct raw_frame {
+    const char *code;
+    intptr_t offset;
+};
+
+static inline intptr_t word_at(const char *object, int offset, size_t size, bool carefully)
+{
+    intptr_t word = 0;
+    if (carefully)
+        return peek(&word, object + offset, size) ? word : 0;
+    memcpy(&word, object + offset, size);
+    return word;
+}
+
+static inline const char *pointer_at(const char *object, int offset, bool carefully)
+{
+    return (const char *)word_at(object, offset, sizeof(void *), carefully);
+}
+
+/* Innermost first. */
+static inline __attribute__((always_inline)) size_t walk(struct raw_frame *frames, size_t limit,
+                                                         bool carefully)
+{
+    const char *frame = this_thread();
+    if (frame)
+        frame = pointer_at(frame, layout.thread_frame, carefully);
+    if (frame && layout.indirect_frame != NONE)
+        frame = pointer_at(frame, layout.indirect_frame, carefully);
+    size_t count = 0;
+    for (size_t steps = 0; frame && count < limit && steps < 4 * limit;
+         steps++, frame = pointer_at(frame, layout.previous, carefully)) {
+        if (layout.owner != NONE &&
+            word_at(frame, layout.owner, 1, carefully) >= FIRST_INTERNAL_OWNER)
+            continue;
+        intptr_t code = word_at(frame, layout.code, sizeof code, carefully) & ~(intptr_t)3;
+        intptr_t offset =
+            layout.bytecode == NONE
+                ? (intptr_t)(int)word_at(frame, layout.instruction, sizeof(int), carefully) *
+                      layout.index_scale
+                : word_at(frame, layout.instruction, sizeof code, carefully) - code -
+                      layout.bytecode;
+        if (code && offset >= 0)
+            frames[count++] = (struct raw_frame){(const char *)code, offset};
+    }
+    return count;
+}
+
+static _Atomic uint64_t *seen_word(const void *code, uint64_t *bit)
+{
+    uint64_t hash = stack_hash_add(0, (uintptr_t)code);
+    *bit = 1ULL << hash % 64;
+    return &seen_code[hash / 64 % SEEN_WORDS];
+}
+
+static void on_free_code(void *code)
+{
+    uint64_t bit;
+    if (*seen_word(code, &bit) & bit) {
+        /* In this order, a stack that is cached meanwhile either is forgotten or keeps its marks.
+         */
+        for (size_t i = 0; i < SEEN_WORDS; i++)
+            atomic_store_explicit(&seen_code[i], 0, memory_order_relaxed);
+        stack_cache_forget();
+    }
+    free_code(code);
+}
+
+static __attribute__((noinline)) uint32_t intern(const struct raw_frame *frames, size_t count)
+{
+    uint32_t stack = NO_STACK;
+    while (count--) {
+        const char *code = frames[count].code;
+        uint64_t bit;
+        _Atomic uint64_t *word = seen_word(code, &bit);
+        *word |= bit;
+        char file_room[RECORD_MAX_NAME], function_room[RECORD_MAX_NAME / 4];
+        struct text file =
+            python_read_string(pointer_at(code, layout.file, false), file_room, sizeof file_room);
+        struct text function = python_read_string(pointer_at(code, layout.function, false),
+                                                  function_room, sizeof function_room);
+        /* From 3.13, a warm constructor call has a frame of the interpreter's own. */
+        if (text_equal(file, text_of("__init__")))
+            continue;
+        int line = line_of(code, (int)frames[count].offset);
+        stack = stack_push(stack, function, file, (uint32_t)MAX(line, 0));
+    }
+    return stack;
+}
+
+bool python_is_shutting_down(void)
+{
+    return is_finalizing && is_finalizing();
+}
+
+static uint32_t read_stack(void)
+{
+    /* Shutdown frees the frames of daemon threads that are still running. */
+    if (python_is_shutting_down())
+        return NO_STACK;
+    struct raw_frame frames[MAX_FRAMES];
+    size_t count = walk(frames, MAX_FRAMES, false);
+    uint64_t hash = stack_cache_seed();
+    for (size_t i = 0; i < count; i++)
+        hash = stack_hash_add(hash, (uintptr_t)frames[i].code ^ (uint64_t)frames[i].offset << 44);
+    uint32_t stack = stack_cache_find(hash);
+    if (!stack && count) {
+        stack = intern(frames, count);
+        stack_cache_add(hash, stack);
+    }
+    return stack;
+}
+
+static const char check_source[] = "def inner():\n"
+                                   "    check(inner.__code__, outer.__code__)\n"
+                                   "def outer():\n"
+                                   "    pass\n"
+                                   "    inner()\n"
+                                   "outer()\n";
+static bool check_passed;
+
+static bool is_frame_of(struct raw_frame frame, PyObject *code, int line)
+{
+    PyObject *file = python_attribute(code, "co_filename");
+    PyObject *function = python_attribute(code, "co_name");
+    bool matches = frame.code == (const char *)code && frame.offset < 1000 &&
+                   pointer_at(frame.code, layout.file, true) == (const char *)file &&
+                   pointer_at(frame.code, layout.function, true) == (const char *)function &&
+                   line_of(code, (int)frame.offset) == line;
+    py.Py_DecRef(file);
+    py.Py_DecRef(function);
+    return matches;
+}
+
+static PyObject *check(PyObject *self, PyObject *codes, PyObject *keywords)
+{
+    (void)self;
+    (void)keywords;
+    struct raw_frame frames[2];
+    check_passed = walk(frames, 2, true) == 2 &&
+                   is_frame_of(frames[0], py.PyTuple_GetItem(codes, 0), 2) &&
+                   is_frame_of(frames[1], py.PyTuple_GetItem(codes, 1), 5);
+    py.Py_IncRef(codes); /* any result will do */
+    return codes;
+}
+
+static bool passes_self_check(void)
+{
+    static struct python_method method = {"check", check, PYTHON_VARARGS_AND_KEYWORDS};
+    PyObject *globals = python_new_globals(), *function = py.PyCFunction_NewEx(&method, NULL, NULL);
+    if (globals && function && py.PyDict_SetItemString(globals, "check", function) == 0)
+        py.Py_DecRef(python_evaluate(check_source, PYTHON_FILE_INPUT, globals));
+    bool strings_work = python_check_strings(globals);
+    py.Py_DecRef(function);
+    py.Py_DecRef(globals);
+    return check_passed && strings_work;
+}
+
+/* In a type, the destructor follows a size, the name and two sizes. */
+static bool watch_code_objects(void)
+{
+    char *type = dlsym(RTLD_DEFAULT, "PyCode_Type");
+    if (!type)
+        return false;
+    void (**destructor)(void *) = (void (**)(void *))(type + py.header_size + 4 * sizeof(void *));
+    Dl_info of_type, of_destructor;
+    if (!dladdr(type, &of_type) || !dladdr((void *)*destructor, &of_destructor))
+        return false;
+    free_code = *destructor;
+    *destructor = on_free_code;
+    return true;
+}
+
+void python_frames_start(void)
+{
+    this_thread = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
+    line_of = dlsym(RTLD_DEFAULT, "PyCode_Addr2Line");
+    is_finalizing =
+        dlsym(RTLD_DEFAULT, py.minor_version >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
+    dlerror();
+    /* A newer Python may still have the newest layout, and the check will tell. */
+    size_t index = MIN((size_t)(py.minor_version - OLDEST_MINOR), COUNT_OF(layouts) - 1);
+    layout = layouts[index];
+    if (this_thread && line_of && is_finalizing && py.header_size == 16 && passes_self_check() &&
+        watch_code_objects())
+        stack_offer_reader(read_stack);
+    else
+        recorder_note("Python stacks are not recorded: this Python 3.%d has an unknown layout.",
+                      py.minor_version);
+}

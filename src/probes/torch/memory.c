@@ -1,0 +1,67 @@
+#include "probes/torch/memory.h"
+
+#include "probes/python/frames.h"
+#include "probes/torch/phases.h"
+#include "recorder/record.h"
+#include "recorder/recorder.h"
+#include "recorder/stacks.h"
+#include "recorder/symbols.h"
+
+#define ALLOCATE "_ZN3c109alloc_cpuEm"
+#define FREE "_ZN3c108free_cpuEPv"
+#define OUT_OF_MEMORY "_ZN3c1025ProfiledCPUMemoryReporter11OutOfMemoryEm"
+
+__thread bool torch_is_allocating;
+static void *_Atomic real_allocate, *_Atomic real_free, *_Atomic real_out_of_memory;
+static _Atomic bool started;
+
+static bool is_recording(void)
+{
+    if (!atomic_load_explicit(&started, memory_order_relaxed) || recorder_is_paused())
+        return false;
+    return LIKELY(recorder_attachment->ring) || (!torch_is_loading() && recorder_attach());
+}
+
+/* It throws on failure, and its caller then reports that. */
+EXPORTED void *on_allocate(size_t bytes) __asm__(ALLOCATE);
+void *on_allocate(size_t bytes)
+{
+    void *(*allocate)(size_t) = symbol_cached(&real_allocate, ALLOCATE);
+    torch_is_allocating = true;
+    void *block = allocate ? allocate(bytes) : NULL;
+    torch_is_allocating = false;
+    if (block && is_recording())
+        record_allocation(POOL_TENSOR, block, bytes, stack_current());
+    return block;
+}
+
+EXPORTED void on_free(void *block) __asm__(FREE);
+void on_free(void *block)
+{
+    void (*release)(void *) = symbol_cached(&real_free, FREE);
+    /* What the job still held at its end is the answer, and shutdown would wipe it. */
+    if (block && !recorder_is_paused() && !python_is_shutting_down())
+        record_free(POOL_TENSOR, block);
+    if (release)
+        release(block);
+}
+
+EXPORTED void on_out_of_memory(void *reporter, size_t bytes) __asm__(OUT_OF_MEMORY);
+void on_out_of_memory(void *reporter, size_t bytes)
+{
+    void (*report)(void *, size_t) = symbol_cached(&real_out_of_memory, OUT_OF_MEMORY);
+    torch_is_allocating = false;
+    if (is_recording())
+        record_out_of_memory(POOL_TENSOR, bytes, stack_current());
+    if (report)
+        report(reporter, bytes);
+}
+
+void torch_memory_start(void)
+{
+    started = symbol_cached(&real_allocate, ALLOCATE) && symbol_cached(&real_free, FREE);
+    if (!started)
+        recorder_note("Tensor memory is not recorded: this PyTorch's allocator was not found.");
+    else if (!symbol_cached(&real_out_of_memory, OUT_OF_MEMORY))
+        recorder_note("Failed allocations are not recorded: this PyTorch does not report them.");
+}
