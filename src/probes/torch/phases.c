@@ -69,7 +69,8 @@ static PyObject *on_module_call(PyObject *function, PyObject *const *arguments, 
     uint64_t span = begin_phase(PHASE_FORWARD, python_type_name(arguments[0]));
     PyObject *result = call_module(function, arguments, count, keywords);
     end_phase(span, PHASE_NONE);
-    steps_model_end(model);
+    if (result)
+        steps_model_end(model);
     return result;
 }
 
@@ -99,7 +100,7 @@ static PyObject *run_backward(PyObject *engine, PyObject *arguments, PyObject *k
     end_phase(span, PHASE_NONE);
     if (backward_passes > 0)
         backward_passes--;
-    if (!is_nested)
+    if (result && !is_nested)
         steps_backward_end();
     return result;
 }
@@ -124,14 +125,14 @@ static PyObject *on_worker_loop(PyObject *function, PyObject *const *arguments, 
     return torch_run_worker(function, arguments, count, keywords);
 }
 
-struct site {
+struct hook_site {
     const char *path, *loss;
     python_vectorcall hook, *original;
 };
 
 static void install(const struct import_watch *watch, PyObject *module)
 {
-    const struct site *site = watch->context;
+    const struct hook_site *site = watch->context;
     PyObject *target = python_attribute(module, site->path);
     if (!(site->hook ? python_hook_function(target, site->hook, site->original)
                      : python_hook_builtin_method(target, "run_backward", &backward_hook)))
@@ -150,7 +151,7 @@ void torch_phases_start(void)
 {
     static const struct {
         const char *module;
-        struct site site;
+        struct hook_site site;
     } sites[] = {
         {"torch.nn.modules.module",
          {"Module.__call__", "Model calls are not recorded", on_module_call, &call_module}},
