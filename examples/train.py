@@ -1,4 +1,9 @@
-"""An ordinary data-parallel job on the CPU: torchrun --nproc-per-node 2 examples/train.py"""
+"""An ordinary data-parallel job on the CPU: torchrun --nproc-per-node 2 examples/train.py
+
+With --leak, rank 1 keeps a tensor from every step.
+"""
+
+import sys
 
 import torch
 import torch.distributed as dist
@@ -30,13 +35,17 @@ def main() -> None:
     )
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
 
+    history = []
     for step, (batch, targets) in enumerate(loader, start=1):
         with record_function("augment"):
             batch = batch + 0.1 * torch.randn_like(batch)
-        loss = nn.functional.cross_entropy(model(batch), targets)
+        logits = model(batch)
+        loss = nn.functional.cross_entropy(logits, targets)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+        if "--leak" in sys.argv and dist.get_rank() == 1:
+            history.append(logits.softmax(dim=1))  # kept for ever
         if step % 10 == 0 and dist.get_rank() == 0:
             print(f"step {step}: loss {loss.item():.3f}")
 

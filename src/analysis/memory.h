@@ -12,6 +12,7 @@ struct holding {
     size_t site;
     int64_t bytes, blocks; /* blocks are -1 where they are not known */
     int64_t since_step;    /* the site has held memory at the end of every step from this one */
+    int64_t kept_bytes;    /* at the end of the last step that had ended by then */
 };
 
 struct holdings {
@@ -37,6 +38,8 @@ struct pool_memory {
     struct holdings peak;
     /* At the end of the last finished step, or of the recording if more was live then. */
     struct holdings end;
+    struct holdings last;   /* the very last state, as a killed process left it */
+    int64_t step_end_bytes; /* live at the end of the last finished step */
     int64_t live_blocks, reserved_bytes;
     struct memory_point *points;
     size_t point_count, point_capacity;
@@ -59,7 +62,7 @@ struct outside_growth {
 struct failed_allocation {
     struct allocation request;
     int64_t count, step; /* of all failures; the rest describes the last */
-    bool recovered;      /* a step finished afterwards */
+    bool recovered;      /* steps finished afterwards, or the process ended well */
     struct holdings holders;
     struct pool_totals pool;
     struct process_memory process;
@@ -70,8 +73,8 @@ struct memory {
     struct ledger ledger;
     struct pool_memory *pools; /* by the ledger's index */
     size_t pool_count, pool_capacity;
-    struct holdings *last; /* by pool: the very last state, as a killed process left it */
-    struct process_memory counters;
+    struct process_memory counters; /* at the end of the last finished step */
+    struct process_memory last_counters;
     struct outside_growth outside;
     struct failed_allocation failure;
     int64_t lost_events, last_step, step_ns;

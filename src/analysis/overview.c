@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/caveats.h"
+#include "analysis/memory_survey.h"
 #include "base/median.h"
 
 /* The best class that has any step is the typical one. */
@@ -80,10 +81,12 @@ void overview_make(struct overview *overview, struct source *source,
         }
     }
     caveats_note(source, selection);
+    memory_survey(source, selection, &overview->findings, NULL, NULL);
 }
 
 void overview_free(struct overview *overview)
 {
     free(overview->ranks);
+    findings_free(&overview->findings);
     number_set_free(&overview->detailed_steps);
 }

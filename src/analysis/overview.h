@@ -1,7 +1,7 @@
 /* Who ran, how many steps, where a step's time goes, and what is missing from the record. */
 #pragma once
 
-#include "base/number_set.h"
+#include "analysis/findings.h"
 #include "model/source.h"
 
 struct rank_overview {
@@ -21,6 +21,7 @@ struct overview {
     size_t rank_count;
     int64_t lost_events;
     struct number_set detailed_steps;
+    struct findings findings;
 };
 
 /* Adds to the source's notes. */

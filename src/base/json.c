@@ -85,3 +85,12 @@ void json_null(struct json *json, const char *key)
 {
     buffer_add_string(begin_value(json, key), "null");
 }
+
+void json_number_set(struct json *json, const char *key, const struct number_set *set)
+{
+    json_begin_array(json, key);
+    for (size_t i = 0; i < set->count; i++)
+        for (int64_t number = set->ranges[i].first; number <= set->ranges[i].last; number++)
+            json_integer(json, NULL, number);
+    json_end_array(json);
+}

@@ -1,7 +1,7 @@
 /* Writes JSON and places its commas. `key` is NULL inside an array and at the top. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/number_set.h"
 
 struct json {
     struct buffer *out;
@@ -22,3 +22,5 @@ void json_optional(struct json *json, const char *key, int64_t value);
 void json_thousandths(struct json *json, const char *key, int64_t value);
 void json_bool(struct json *json, const char *key, bool value);
 void json_null(struct json *json, const char *key);
+/* Every member, as an array. */
+void json_number_set(struct json *json, const char *key, const struct number_set *set);

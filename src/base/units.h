@@ -5,7 +5,7 @@
 
 /* Returned by value, so that a call can stand inside a printf. */
 struct label {
-    char text[32];
+    char text[56];
 };
 
 /* "33.1 ms"; "-" for a negative value. */

@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
+enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_FINDINGS };
 
 struct option {
     const char *name; /* NULL ends a list */
@@ -22,8 +22,8 @@ struct command {
     bool takes_command; /* options end at the first other word */
 };
 
-extern const struct command run_command, report_command, ops_command, export_command,
-    doctor_command, collector_command;
+extern const struct command run_command, report_command, ops_command, memory_command,
+    export_command, doctor_command, collector_command;
 
 /*
  * Leaves the words that are no options at the start of `words`, ended by NULL. `more` may be

@@ -11,12 +11,7 @@ static void write_json(const struct operator_table *table, const struct source *
                        struct buffer *out)
 {
     struct json json = reading_begin_json(out);
-    json_begin_array(&json, "detailed_steps");
-    for (size_t i = 0; i < table->steps.count; i++)
-        for (int64_t step = table->steps.ranges[i].first; step <= table->steps.ranges[i].last;
-             step++)
-            json_integer(&json, NULL, step);
-    json_end_array(&json);
+    json_number_set(&json, "detailed_steps", &table->steps);
     json_begin_array(&json, "ops");
     for (size_t i = 0; i < table->row_count; i++) {
         const struct operator_row *row = &table->rows[i];
@@ -91,9 +86,7 @@ static int ops(const struct command *command, char **words)
     struct reading reading;
     struct error err;
     reading_parse(&reading, command, words, options);
-    int64_t shown = top ? number_parse(top) : DEFAULT_ROWS;
-    if (shown < 0)
-        command_misused(command, "--top: '%s' is not a whole number", top);
+    size_t shown = reading_parse_top(command, top, DEFAULT_ROWS);
     if (reading_open(&reading, &err) < 0)
         return command_fail(&err);
 
@@ -107,7 +100,7 @@ static int ops(const struct command *command, char **words)
     if (as_json)
         write_json(&table, reading.source, &out);
     else
-        write_text(&table, reading.source, shown ? (size_t)shown : SIZE_MAX, &out);
+        write_text(&table, reading.source, shown, &out);
     operator_table_free(&table);
     source_close(reading.source);
     return command_print(&out);

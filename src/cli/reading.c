@@ -59,6 +59,14 @@ void reading_parse(struct reading *reading, const struct command *command, char 
         command_misused(command, "--attempt: '%s' is not a number from 1", attempt);
 }
 
+size_t reading_parse_top(const struct command *command, const char *value, size_t otherwise)
+{
+    int64_t count = value ? number_parse(value) : (int64_t)otherwise;
+    if (count < 0)
+        command_misused(command, "--top: '%s' is not a whole number", value);
+    return count ? (size_t)count : SIZE_MAX;
+}
+
 /* A job that has only just ended may have events that its collector has not yet written. */
 static void catch_up(const char *path)
 {

@@ -15,6 +15,8 @@ struct reading {
 /* Parses `options` and the shared ones. Exits after a mistake. */
 void reading_parse(struct reading *reading, const struct command *command, char **words,
                    const struct option *options);
+/* The value of --top, which may be NULL. 0 gives SIZE_MAX. */
+size_t reading_parse_top(const struct command *command, const char *value, size_t otherwise);
 int reading_open(struct reading *reading, struct error *err);
 
 void reading_notes_as_text(const struct source *source, struct buffer *out);

@@ -1,3 +1,4 @@
+#include "cli/findings.h"
 #include "cli/reading.h"
 #include "cli/report_text.h"
 
@@ -79,15 +80,18 @@ static void write_json(const struct overview *overview, struct buffer *out)
     write_attempts(&json, source);
     json_null(&json, "slowdown");
     json_integer(&json, "lost_events", overview->lost_events);
-    json_begin_array(&json, "findings");
-    json_end_array(&json);
+    findings_as_json(&overview->findings, &json);
     reading_end_json(source, &json);
 }
 
 static int report(const struct command *command, char **words)
 {
-    const char *as_json = NULL;
-    const struct option options[] = {{"json", 0, NULL, "print one JSON object", &as_json}, {0}};
+    const char *as_json = NULL, *fail = NULL;
+    const struct option options[] = {
+        {"json", 0, NULL, "print one JSON object", &as_json},
+        FAIL_ON_FINDINGS_OPTION(&fail),
+        {0},
+    };
     struct reading reading;
     struct error err;
     reading_parse(&reading, command, words, options);
@@ -101,15 +105,16 @@ static int report(const struct command *command, char **words)
         write_json(&overview, &out);
     else
         report_as_text(&overview, &out);
+    bool failed = fail && overview.findings.count;
     overview_free(&overview);
     source_close(reading.source);
-    return command_print(&out);
+    return findings_print_result(&out, failed);
 }
 
 const struct command report_command = {
     "report",
     "RUN [OPTION...]",
-    "Show each rank's steps and where their time goes",
+    "Show the findings, each rank's steps, and where their time goes",
     "steptrace report out",
     report,
 };

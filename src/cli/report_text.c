@@ -6,6 +6,7 @@
 #include "base/grid.h"
 #include "base/median.h"
 #include "base/units.h"
+#include "cli/findings.h"
 #include "cli/reading.h"
 
 #define RANKS_SHOWN 32
@@ -169,6 +170,7 @@ static void describe_others(const struct source *source, struct buffer *out)
 
 void report_as_text(const struct overview *overview, struct buffer *out)
 {
+    findings_as_text(&overview->findings, out);
     report_headline(overview, out);
     buffer_add_string(out, "\n");
     describe_attempts(overview->source, out);

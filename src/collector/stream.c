@@ -305,8 +305,8 @@ static void record_end(struct stream *stream)
                  stream->process.step_source == STEPS_BY_TIME ? 0 : STEP_UNFINISHED, false);
     else
         stream_memory_end_step(&stream->memory, FOLD_ALL_STEPS);
-    stream->process.killed_for_memory =
-        !stream->process.facts.exited && memory_sampler_saw_kill(&stream->memory.sampler);
+    if (!stream->process.facts.exited && memory_sampler_saw_kill(&stream->memory.sampler))
+        stream->process.killed_at_bytes = MAX(stream->memory.sampler.values[MEMORY_RSS], 1);
     stream->process.ended = true;
     stream->process.provisional = false;
 }

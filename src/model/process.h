@@ -53,8 +53,9 @@ struct process {
     uint32_t ended;
     int64_t exit_code, exit_signal;
     int64_t lost_events;
-    uint32_t killed_for_memory; /* it vanished just as the kernel counted such a kill */
-    char limit_name[24];        /* of the tightest limit on its memory */
+    /* If it vanished just as the kernel counted a kill for memory, its last RSS; else 0. */
+    int64_t killed_at_bytes;
+    char limit_name[24]; /* of the tightest limit on its memory */
     uint32_t step_source;
     uint32_t provisional; /* a better source of steps may yet start the count afresh */
     uint32_t numbering;   /* how often that has happened */

@@ -139,7 +139,7 @@ static const struct field process_fields[] = {
     I64(early_step),
     U32(facts.exited),
     I64(facts.exit_code),
-    U32(killed_for_memory),
+    I64(killed_at_bytes),
     STRING(limit_name),
     STRING(facts.environment),
 };

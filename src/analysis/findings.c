@@ -1,0 +1,90 @@
+#include "analysis/findings.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define HOSTS_SHOWN 3
+
+const char *finding_kind_name(enum finding_kind kind)
+{
+    return kind == FINDING_OOM ? "oom" : "leak";
+}
+
+static void clear_description(struct finding *finding)
+{
+    buffer_free(&finding->claim);
+    notes_free(&finding->evidence);
+    free(finding->where);
+    finding->where = NULL;
+    finding->advice = finding->oom_cause = finding->pool = "";
+    finding->step = finding->requested_bytes = finding->steps_left = -1;
+    finding->bytes_per_step = -1;
+}
+
+struct finding *findings_add(struct findings *findings, enum finding_kind kind, const char *key,
+                             const struct process *process, double weight)
+{
+    char id[sizeof findings->items->id];
+    snprintf(id, sizeof id, "%s-%012" PRIx64, finding_kind_name(kind),
+             text_stable_hash(text_of(key)) >> 16);
+    ARRAY_RESERVE(findings->items, findings->capacity, findings->count + 1);
+    struct finding *finding = findings->items, *end = finding + findings->count;
+    while (finding < end && strcmp(finding->id, id) != 0)
+        finding++;
+    if (finding == end) {
+        *finding = (struct finding){kind, .weight = -1};
+        STRING_COPY(finding->id, id);
+        findings->count++;
+    }
+    if (process->rank >= 0)
+        number_set_add(&finding->ranks, process->rank);
+    table_add(&finding->hosts, text_of(process->host));
+    if (weight <= finding->weight)
+        return NULL;
+    clear_description(finding);
+    finding->weight = weight;
+    finding->pid = process->id.pid;
+    return finding;
+}
+
+static int by_severity(const void *left, const void *right)
+{
+    const struct finding *a = left, *b = right;
+    if (a->kind != b->kind)
+        return a->kind < b->kind ? -1 : 1;
+    return a->weight != b->weight ? (a->weight < b->weight) - (a->weight > b->weight)
+                                  : strcmp(a->id, b->id);
+}
+
+void findings_sort(struct findings *findings)
+{
+    if (findings->count)
+        qsort(findings->items, findings->count, sizeof *findings->items, by_severity);
+}
+
+void finding_message(const struct finding *finding, struct buffer *out)
+{
+    if (finding->ranks.count)
+        number_set_describe(&finding->ranks, "Rank", out);
+    else
+        buffer_printf(out, "Process %" PRId64, finding->pid);
+    buffer_add_string(out, " (");
+    for (uint32_t i = 0; i < MIN(finding->hosts.count, HOSTS_SHOWN); i++) {
+        struct text host = table_text(&finding->hosts, i);
+        buffer_printf(out, "%.*s, ", (int)host.size, host.data);
+    }
+    buffer_printf(out, "%s%s): %.*s", finding->hosts.count > HOSTS_SHOWN ? "..., " : "",
+                  finding->device.text, (int)finding->claim.size, finding->claim.data);
+}
+
+void findings_free(struct findings *findings)
+{
+    for (size_t i = 0; i < findings->count; i++) {
+        clear_description(&findings->items[i]);
+        number_set_free(&findings->items[i].ranks);
+        table_free(&findings->items[i].hosts);
+    }
+    free(findings->items);
+    *findings = (struct findings){0};
+}

@@ -1,0 +1,45 @@
+/* What is wrong with a job. Numbers that do not apply are -1, texts empty. Zeroed is empty. */
+#pragma once
+
+#include "base/number_set.h"
+#include "model/notes.h"
+#include "model/process.h"
+
+/* Worst first. */
+enum finding_kind { FINDING_OOM, FINDING_LEAK };
+
+struct finding {
+    enum finding_kind kind;
+    char id[32];
+    struct number_set ranks;
+    struct table hosts;
+    double weight; /* orders findings of one kind */
+
+    /* Of the rank that has it worst. */
+    struct buffer claim; /* the message after its subject */
+    struct notes evidence;
+    char *where;
+    const char *advice, *oom_cause;
+    struct label device;
+    const char *pool;
+    int64_t pid, step, requested_bytes, steps_left;
+    double bytes_per_step;
+};
+
+struct findings {
+    struct finding *items;
+    size_t count, capacity;
+};
+
+/*
+ * The same kind and `key` on several ranks make one finding. Gives it, emptied, for the caller to
+ * describe, or NULL if another rank has it worse.
+ */
+struct finding *findings_add(struct findings *findings, enum finding_kind kind, const char *key,
+                             const struct process *process, double weight);
+void findings_sort(struct findings *findings);
+void findings_free(struct findings *findings);
+
+const char *finding_kind_name(enum finding_kind kind);
+/* "Ranks 0-1 (node3, cpu): ..." */
+void finding_message(const struct finding *finding, struct buffer *out);

@@ -1,0 +1,35 @@
+/*
+ * Tells a leak from warm-up, caches and noise in a series of live bytes at steps' ends. It keeps
+ * the staircase of levels that the series never fell below again. Zeroed is empty.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct growth_sample {
+    int64_t step, bytes, blocks;
+    int64_t work_bytes; /* allocated by the step's forward and backward passes */
+};
+
+struct growth {
+    struct stair {
+        struct growth_sample from;
+        int64_t rises;   /* up to here; stairs between may have been thinned out */
+        int64_t highest; /* the series' maximum when it last stood on this stair */
+    } * stairs;
+    size_t count, capacity;
+    int64_t highest;
+};
+
+struct trend {
+    int64_t first_step, last_step, bytes, blocks;
+    double bytes_per_step;
+};
+
+/* Only changes need be added. */
+void growth_add(struct growth *growth, struct growth_sample sample);
+/* Whether the series is still climbing at `last_step`. */
+bool growth_find_leak(const struct growth *growth, int64_t last_step, struct trend *trend);
+void growth_free(struct growth *growth);

@@ -1,0 +1,78 @@
+#include "analysis/holders.h"
+
+#include <stdlib.h>
+
+const char *use_name(enum use use)
+{
+    static const char *const names[USE_COUNT] = {"weights", "gradients", "optimizer_state",
+                                                 "activations", "other"};
+    return names[use];
+}
+
+static enum use use_of(struct site_id id)
+{
+    if (id.weights)
+        return USE_WEIGHTS;
+    return id.phase == PHASE_BACKWARD    ? USE_GRADIENTS
+           : id.phase == PHASE_OPTIMIZER ? USE_OPTIMIZER_STATE
+           : id.phase == PHASE_FORWARD   ? USE_ACTIVATIONS
+                                         : USE_OTHER;
+}
+
+static void add_to_uses(struct holders *holders, struct site_id id, const struct holding *holding)
+{
+    enum use use = use_of(id);
+    /* What the optimizer has let go by the step's end was scratch space, and no state. */
+    int64_t bytes =
+        use == USE_OPTIMIZER_STATE ? MIN(holding->bytes, holding->kept_bytes) : holding->bytes;
+    int64_t *uses = holders->bytes_by_use;
+    uses[use] = saturating_add(uses[use], bytes);
+    uses[USE_OTHER] = saturating_add(uses[USE_OTHER], holding->bytes - bytes);
+}
+
+static void add_to_line(struct holder *line, uint32_t stack, const struct holding *holding)
+{
+    if (holding->bytes > line->stack_bytes) {
+        line->stack = stack;
+        line->stack_bytes = holding->bytes;
+    }
+    line->since_step =
+        line->bytes ? MIN(line->since_step, holding->since_step) : holding->since_step;
+    line->bytes = saturating_add(line->bytes, holding->bytes);
+    line->blocks = holding->blocks < 0 ? -1 : saturating_add(line->blocks, holding->blocks);
+}
+
+static int by_bytes(const void *left, const void *right)
+{
+    const struct holder *a = left, *b = right;
+    return a->bytes != b->bytes ? (a->bytes < b->bytes) - (a->bytes > b->bytes)
+                                : text_compare(a->where, b->where);
+}
+
+void holders_make(struct holders *holders, const struct ledger *ledger,
+                  const struct holdings *holdings)
+{
+    *holders = (struct holders){xcalloc(holdings->count, sizeof *holders->lines)};
+    struct buffer where = {0};
+    for (size_t i = 0; i < holdings->count; i++) {
+        const struct holding *holding = &holdings->items[i];
+        struct site_id id = ledger->sites[holding->site].id;
+        where.size = 0;
+        if (!stacks_where(&ledger->stacks, id.stack, &where))
+            buffer_add_string(&where, NO_PYTHON_STACK);
+        add_to_line(&holders->lines[table_add(&holders->names, buffer_text(&where))], id.stack,
+                    holding);
+        add_to_uses(holders, id, holding);
+    }
+    buffer_free(&where);
+    holders->count = holders->names.count;
+    for (uint32_t i = 0; i < holders->count; i++)
+        holders->lines[i].where = table_text(&holders->names, i);
+    qsort(holders->lines, holders->count, sizeof *holders->lines, by_bytes);
+}
+
+void holders_free(struct holders *holders)
+{
+    free(holders->lines);
+    table_free(&holders->names);
+}

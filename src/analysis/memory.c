@@ -1,0 +1,278 @@
+#include "analysis/memory.h"
+
+#include <stdlib.h>
+
+#include "analysis/drift.h"
+#include "analysis/leaks.h"
+
+/* In seconds. Loading a model or a data set also grows steadily, but not for long. */
+#define SLICES_FOR_A_LEAK 60
+/* A failing optimizer still ends its step, so one step proves no recovery. */
+#define STEPS_TO_RECOVER 2
+
+struct pass {
+    struct memory *memory;
+    const struct selection *selection;
+    struct leak_watch watch;
+    struct process_memory counters;
+    /* Since the last step's end, as what follows the last step is shutdown. */
+    struct drift outside[2], settled_outside[2];
+    bool outside_changed, end_is_due;
+    int64_t steps, steps_since_failure, settled_ns;
+};
+
+enum moment { AT_PEAK, AT_STEP_END, AT_PRESENT };
+
+static void take_holdings(const struct pass *pass, struct pool_id pool, enum moment moment,
+                          int64_t step, struct holdings *holdings)
+{
+    const struct ledger *ledger = &pass->memory->ledger;
+    *holdings = (struct holdings){holdings->items, .capacity = holdings->capacity, .step = step};
+    for (size_t i = 0; i < ledger->site_count; i++) {
+        const struct site *site = &ledger->sites[i];
+        const struct settled_site *settled = &pass->watch.sites[i];
+        struct holding holding = {i, site->live_bytes, site->live_blocks,
+                                  settled->bytes ? settled->since_step : step, settled->bytes};
+        if (moment != AT_PRESENT) {
+            holding.bytes = moment == AT_PEAK ? site->peak_bytes : settled->bytes;
+            holding.blocks = moment == AT_PEAK ? -1 : settled->blocks;
+        }
+        if (!holding.bytes || !pool_id_equal(site->id.pool, pool))
+            continue;
+        ARRAY_RESERVE(holdings->items, holdings->capacity, holdings->count + 1);
+        holdings->items[holdings->count++] = holding;
+        holdings->bytes = saturating_add(holdings->bytes, holding.bytes);
+    }
+}
+
+static struct pool_memory *pool_at(struct memory *memory, size_t index)
+{
+    ARRAY_RESERVE(memory->pools, memory->pool_capacity, index + 1);
+    for (; memory->pool_count <= index; memory->pool_count++)
+        memory->pools[memory->pool_count] =
+            (struct pool_memory){memory->ledger.pools[memory->pool_count].id, .peak.step = NO_STEP,
+                                 .end.step = NO_STEP, .reserved_bytes = -1, .steps_per_point = 1};
+    return &memory->pools[index];
+}
+
+static void merge_point(struct memory_point *into, struct memory_point later)
+{
+    later.first_step = into->first_step;
+    later.peak_bytes = MAX(later.peak_bytes, into->peak_bytes);
+    *into = later;
+}
+
+static void add_point(struct pool_memory *pool, struct memory_point point)
+{
+    ARRAY_RESERVE(pool->points, pool->point_capacity, pool->point_count + 1);
+    if (pool->point_count == MAX_MEMORY_POINTS) {
+        pool->point_count /= 2;
+        pool->steps_per_point *= 2;
+        for (size_t i = 0; i < pool->point_count; i++) {
+            pool->points[i] = pool->points[2 * i];
+            merge_point(&pool->points[i], pool->points[2 * i + 1]);
+        }
+    }
+    struct memory_point *next = &pool->points[pool->point_count];
+    if (pool->point_count && point.step - next[-1].first_step < pool->steps_per_point) {
+        merge_point(next - 1, point);
+    } else {
+        *next = point;
+        pool->point_count++;
+    }
+}
+
+/* Copied only when the chosen steps break off, and not on every step. */
+static void take_ends_if_due(struct pass *pass)
+{
+    struct memory *memory = pass->memory;
+    for (size_t i = 0; pass->end_is_due && i < memory->pool_count; i++)
+        take_holdings(pass, memory->pools[i].id, AT_STEP_END, memory->last_step,
+                      &memory->pools[i].end);
+    pass->end_is_due = false;
+}
+
+static void take_peaks(struct pass *pass, int64_t step, bool finished)
+{
+    struct memory *memory = pass->memory;
+    for (size_t i = 0; i < memory->ledger.pool_count; i++) {
+        const struct pool_totals *totals = &memory->ledger.pools[i];
+        struct pool_memory *pool = pool_at(memory, i);
+        if (totals->peak_bytes > pool->peak.bytes)
+            take_holdings(pass, pool->id, AT_PEAK, step, &pool->peak);
+        pool->reserved_bytes = totals->reserved_bytes;
+        if (finished)
+            add_point(pool, (struct memory_point){step, step, totals->peak_bytes,
+                                                  totals->live_bytes, totals->reserved_bytes});
+    }
+}
+
+static void settle_counters(struct pass *pass, int64_t time_ns)
+{
+    pass->memory->counters = pass->counters;
+    if (pass->outside_changed)
+        memcpy(pass->settled_outside, pass->outside, sizeof pass->outside);
+    pass->outside_changed = false;
+    pass->settled_ns = time_ns;
+}
+
+static void end_step(struct pass *pass, const struct event *event)
+{
+    struct memory *memory = pass->memory;
+    bool chosen = selection_holds_step(pass->selection, event);
+    bool finished = !(event->summary.flags & STEP_UNFINISHED) && event->step != NO_STEP;
+    bool counts = chosen && finished && event->step > memory->last_step;
+    if (!counts)
+        take_ends_if_due(pass);
+    leak_watch_end_step(&pass->watch, &memory->ledger, event->step, counts);
+    if (chosen)
+        take_peaks(pass, event->step, counts);
+    pass->steps_since_failure += finished;
+    if (!counts)
+        return;
+    if (pass->steps++)
+        memory->step_ns +=
+            (event->time_ns - pass->settled_ns - memory->step_ns) / (pass->steps - 1);
+    memory->last_step = event->step;
+    pass->end_is_due = true;
+    settle_counters(pass, event->time_ns);
+}
+
+static void take_counter(struct pass *pass, const struct event *event)
+{
+    int counter = 0;
+    while (counter < MEMORY_COUNTER_COUNT &&
+           !text_equal(event->counter.name, text_of(memory_counter_name(counter))))
+        counter++;
+    if (counter == MEMORY_COUNTER_COUNT || event->counter.value < 0)
+        return;
+    pass->counters.values[counter] = event->counter.value;
+    if (counter == MEMORY_RSS)
+        pass->counters.peak_rss_bytes = MAX(pass->counters.peak_rss_bytes, event->counter.value);
+    bool is_outside = counter == MEMORY_OUTSIDE_TENSORS || counter == MEMORY_MAPPED_OUTSIDE_TENSORS;
+    if (is_outside && (pass->steps || event->step == NO_STEP)) {
+        drift_add(&pass->outside[counter == MEMORY_MAPPED_OUTSIDE_TENSORS],
+                  (struct drift_sample){event->time_ns, event->step, event->counter.value});
+        pass->outside_changed = true;
+    }
+}
+
+static void take_failure(struct pass *pass, const struct event *event)
+{
+    struct failed_allocation *failure = &pass->memory->failure;
+    struct ledger *ledger = &pass->memory->ledger;
+    if (!selection_has_step(pass->selection, event->step) ||
+        !selection_overlaps(pass->selection, event->time_ns, event->time_ns))
+        return;
+    failure->count++;
+    failure->request = event->allocation;
+    failure->step = event->step;
+    size_t pool = ledger_pool_index(ledger, event->allocation.pool);
+    failure->pool = ledger->pools[pool];
+    failure->process = pass->counters;
+    take_holdings(pass, event->allocation.pool, AT_PRESENT, event->step, &failure->holders);
+    pass->steps_since_failure = 0;
+}
+
+/* Touching a tensor that was allocated long ago raises the first series, but not the second. */
+static void find_outside_growth(struct pass *pass)
+{
+    struct drift_sample from, to, mapped_from, mapped_to;
+    if (drift_find_rise(&pass->settled_outside[0], pass->settled_ns, &from, &to) &&
+        drift_find_rise(&pass->settled_outside[1], pass->settled_ns, &mapped_from, &mapped_to) &&
+        mapped_to.bytes - mapped_from.bytes >= (to.bytes - from.bytes) / 2)
+        pass->memory->outside = (struct outside_growth){to.bytes - from.bytes, from.time_ns,
+                                                        to.time_ns, from.step, to.step};
+}
+
+static void finish_pool(struct pass *pass, struct pool_memory *pool, int64_t open_step, bool judge)
+{
+    struct memory *memory = pass->memory;
+    const struct selection *selection = pass->selection;
+    if (judge)
+        leak_watch_judge(&pass->watch, memory->last_step, memory->lost_events, pool);
+    take_holdings(pass, pool->id, AT_PRESENT, open_step, &pool->last);
+    pool->step_end_bytes = pool->end.bytes;
+    bool reaches_the_end = selection_has_step(selection, open_step) &&
+                           selection->to_ns >= memory->process->end_ns &&
+                           selection->from_ns <= memory->process->end_ns;
+    if (reaches_the_end && pool->last.bytes > pool->end.bytes)
+        take_holdings(pass, pool->id, AT_PRESENT, open_step, &pool->end);
+    for (size_t i = 0; i < pool->end.count; i++)
+        pool->live_blocks = saturating_add(pool->live_blocks, pool->end.items[i].blocks);
+}
+
+static void finish(struct pass *pass, const struct event *last)
+{
+    struct memory *memory = pass->memory;
+    const struct process *process = memory->process;
+    take_ends_if_due(pass);
+    if (process->step_source == STEPS_UNKNOWN)
+        take_peaks(pass, NO_STEP, false);
+    if (!pass->steps)
+        settle_counters(pass, last->time_ns);
+    memory->last_counters = pass->counters;
+    memory->counters.peak_rss_bytes = pass->counters.peak_rss_bytes;
+    for (size_t i = 0; i < MEMORY_COUNTER_COUNT; i++)
+        if (memory->counters.values[i] < 0)
+            memory->counters.values[i] = pass->counters.values[i];
+    memory->failure.recovered = pass->steps_since_failure >= STEPS_TO_RECOVER ||
+                                (process->facts.exited && process->facts.exit_code == 0);
+    bool judge = process->step_source != STEPS_BY_TIME ||
+                 (!process->provisional && pass->steps >= SLICES_FOR_A_LEAK);
+    if (judge)
+        find_outside_growth(pass);
+    for (size_t i = 0; i < memory->ledger.pool_count; i++)
+        finish_pool(pass, pool_at(memory, i), last->step, judge);
+}
+
+void memory_read(struct memory *memory, struct source *source, const struct process *process,
+                 const struct selection *selection)
+{
+    *memory = (struct memory){process, .last_step = NO_STEP};
+    struct pass *pass = xcalloc(1, sizeof *pass);
+    pass->memory = memory;
+    pass->selection = selection;
+    memset(&pass->counters, -1, sizeof pass->counters);
+    const struct selection everything = SELECT_EVERYTHING;
+    struct cursor *cursor = source->read(source, process, &everything);
+    struct event last = {.step = NO_STEP};
+    for (struct event event; cursor->next(cursor, &event);) {
+        size_t index = ledger_take(&memory->ledger, &event);
+        if (event.kind == EVENT_SITE)
+            leak_watch_site_changed(&pass->watch, index);
+        else if (event.kind == EVENT_STEP)
+            end_step(pass, &event);
+        else if (event.kind == EVENT_COUNTER)
+            take_counter(pass, &event);
+        else if (event.kind == EVENT_OUT_OF_MEMORY)
+            take_failure(pass, &event);
+        else if (event.kind == EVENT_GAP && event.gap.priority > PRIORITY_DETAIL)
+            memory->lost_events = saturating_add(memory->lost_events, MAX(event.gap.count, 0));
+        last.step = event.step;
+        last.time_ns = event.time_ns;
+    }
+    cursor->close(cursor);
+    finish(pass, &last);
+    leak_watch_free(&pass->watch);
+    free(pass);
+}
+
+void memory_free(struct memory *memory)
+{
+    for (size_t i = 0; i < memory->pool_count; i++) {
+        struct pool_memory *pool = &memory->pools[i];
+        for (size_t leak = 0; leak < pool->leak_count; leak++) {
+            free(pool->leaks[leak].where);
+            free(pool->leaks[leak].sites.items);
+        }
+        free(pool->leaks);
+        free(pool->points);
+        free(pool->peak.items);
+        free(pool->end.items);
+        free(pool->last.items);
+    }
+    free(memory->pools);
+    free(memory->failure.holders.items);
+    ledger_free(&memory->ledger);
+}

@@ -1,0 +1,150 @@
+#include "analysis/memory_survey.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "analysis/holders.h"
+#include "analysis/out_of_memory.h"
+
+#define LEAKS_PER_POOL 10
+/* Allocators and kernel caches drift by less than this in a healthy job. */
+#define OUTSIDE_GROWTH_NEEDED (32 << 20)
+
+struct survey {
+    struct source *source;
+    struct findings *findings;
+    int64_t rank_step_ns; /* a worker counts no steps, and has its rank's pace */
+};
+
+struct label memory_servant_label(const struct process *process)
+{
+    struct label label = {""};
+    if (process->role == ROLE_LOADER_WORKER)
+        snprintf(label.text, sizeof label.text, "loader worker %d (pid %d)",
+                 (int)process->facts.worker, (int)process->id.pid);
+    else if (process->role != ROLE_RANK)
+        snprintf(label.text, sizeof label.text, "helper (pid %d)", (int)process->id.pid);
+    return label;
+}
+
+static struct label rate_label(double bytes)
+{
+    struct label label = bytes_label((int64_t)(bytes + 0.5));
+    if (bytes < 10 && bytes != (double)(int64_t)bytes)
+        snprintf(label.text, sizeof label.text, "%.2g B", bytes);
+    return label;
+}
+
+static void add_outlook(struct finding *finding, const struct memory *memory, double all_per_step)
+{
+    const int64_t *counters = memory->counters.values;
+    if (counters[MEMORY_AVAILABLE] < 0 || strcmp(finding->device.text, "cpu") != 0)
+        return;
+    finding->steps_left = (int64_t)MIN((double)counters[MEMORY_AVAILABLE] / all_per_step, 1e18);
+    buffer_printf(&finding->claim, " At this rate the %s limit of %s is reached in %s more steps.",
+                  memory->process->limit_name, bytes_label(counters[MEMORY_LIMIT]).text,
+                  count_label(finding->steps_left).text);
+}
+
+static void add_leak(struct survey *survey, const struct memory *memory,
+                     const struct pool_memory *pool, const struct leak *leak, double all_per_step)
+{
+    char *key = xasprintf("%s %s", pool_name(pool->id.kind), leak->where);
+    struct finding *finding =
+        findings_add(survey->findings, FINDING_LEAK, key, memory->process, leak->bytes_per_step);
+    free(key);
+    if (!finding)
+        return;
+    bool sampled = pool->id.kind == POOL_HEAP;
+    finding->device = device_label(pool->id.device);
+    finding->pool = pool_name(pool->id.kind);
+    finding->where = xstrdup(leak->where);
+    finding->step = leak->first_step;
+    finding->bytes_per_step = leak->bytes_per_step;
+    finding->advice = sampled ? "Find what keeps the objects from this line, and let them go."
+                              : "Find what keeps the tensors from this line, such as a list or a "
+                                "running total. Keep .item() of a loss, and not the tensor.";
+    buffer_printf(&finding->claim,
+                  "%s leaks %s%s of %s memory a step since step %" PRId64
+                  ", %s in %s blocks so far.",
+                  *leak->where ? leak->where : "code without a Python stack",
+                  sampled ? "about " : "", rate_label(leak->bytes_per_step).text, finding->pool,
+                  leak->first_step, bytes_label(leak->bytes).text, count_label(leak->blocks).text);
+    add_outlook(finding, memory, all_per_step);
+}
+
+static void add_outside_growth(struct survey *survey, const struct memory *memory,
+                               double named_per_step)
+{
+    const struct outside_growth *growth = &memory->outside;
+    int64_t steps = growth->last_step - growth->first_step, ns = growth->last_ns - growth->first_ns;
+    if (growth->bytes < OUTSIDE_GROWTH_NEEDED || (steps <= 0 && survey->rank_step_ns <= 0))
+        return;
+    double per_step =
+        steps > 0 ? (double)growth->bytes / (double)steps
+                  : (double)growth->bytes * (double)survey->rank_step_ns / (double)MAX(ns, 1);
+    /* A named leak drags some of the heap along with it. */
+    if (per_step < 2 * named_per_step)
+        return;
+    struct finding *finding =
+        findings_add(survey->findings, FINDING_LEAK, role_name(memory->process->role),
+                     memory->process, per_step);
+    if (!finding)
+        return;
+    struct label servant = memory_servant_label(memory->process);
+    finding->device = device_label((struct device){DEVICE_CPU});
+    finding->pool = "process";
+    finding->step = growth->first_step;
+    finding->bytes_per_step = (double)(int64_t)per_step;
+    finding->advice = "The memory is not in tensors. 'steptrace run --host-heap' finds the line.";
+    buffer_printf(&finding->claim, "%s grows by about %s a step outside tensors, %s in %s.",
+                  *servant.text ? servant.text : "the process", rate_label(per_step).text,
+                  bytes_label(growth->bytes).text, duration_label(ns).text);
+    add_outlook(finding, memory, per_step + named_per_step);
+}
+
+static void add_leaks(struct survey *survey, const struct memory *memory)
+{
+    double named_per_step = 0;
+    for (const struct pool_memory *pool = memory->pools; pool < memory->pools + memory->pool_count;
+         pool++) {
+        double per_step = 0;
+        for (size_t i = 0; i < pool->leak_count; i++)
+            per_step += pool->leaks[i].bytes_per_step;
+        for (size_t i = 0; i < MIN(pool->leak_count, LEAKS_PER_POOL); i++)
+            add_leak(survey, memory, pool, &pool->leaks[i], per_step);
+        named_per_step += pool->id.device.kind == DEVICE_CPU ? per_step : 0;
+        if (pool->doubtful_leaks)
+            notes_add(&survey->source->notes,
+                      "Live memory grows on rank %" PRId64 ", but lost events could explain it, so "
+                      "no leak is claimed.",
+                      memory->process->rank);
+    }
+    add_outside_growth(survey, memory, named_per_step);
+}
+
+void memory_survey(struct source *source, const struct selection *selection,
+                   struct findings *findings,
+                   void (*visit)(void *context, const struct memory *memory), void *context)
+{
+    struct survey survey = {source, findings};
+    for (size_t i = 0; i < source->process_count; i++) {
+        const struct process *process = &source->processes[i];
+        if (process->role == ROLE_LAUNCHER || !selection_has_rank(selection, process->rank))
+            continue;
+        /* Only ranks count steps that the selection could mean. */
+        struct selection own = *selection;
+        own.steps.count = process->role == ROLE_RANK ? own.steps.count : 0;
+        struct memory memory;
+        memory_read(&memory, source, process, &own);
+        if (process->role == ROLE_RANK)
+            survey.rank_step_ns = memory.step_ns;
+        add_leaks(&survey, &memory);
+        out_of_memory_explain(&memory, source, findings);
+        if (visit)
+            visit(context, &memory);
+        memory_free(&memory);
+    }
+    findings_sort(findings);
+}

@@ -1,0 +1,197 @@
+#include "analysis/out_of_memory.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "analysis/holders.h"
+#include "analysis/memory_survey.h"
+
+#define HOLDERS_SHOWN 3
+#define FRAMES_SHOWN 8
+
+static const struct pool_memory no_pool;
+
+static const struct pool_memory *find_pool(const struct memory *memory, struct pool_id id)
+{
+    for (size_t i = 0; i < memory->pool_count; i++)
+        if (pool_id_equal(memory->pools[i].id, id))
+            return &memory->pools[i];
+    return &no_pool;
+}
+
+static int64_t leaked_bytes(const struct memory *memory, const struct pool_memory *pool)
+{
+    int64_t bytes = pool->id.device.kind == DEVICE_CPU ? memory->outside.bytes : 0;
+    for (size_t i = 0; i < pool->leak_count; i++)
+        bytes = saturating_add(bytes, pool->leaks[i].bytes);
+    return bytes;
+}
+
+const char *out_of_memory_cause(const struct memory *memory)
+{
+    const struct failed_allocation *failure = &memory->failure;
+    const struct pool_memory *pool = find_pool(memory, failure->request.pool);
+    if (failure->pool.reserved_bytes >=
+        saturating_add(failure->pool.live_bytes, failure->request.bytes))
+        return "fragmentation";
+    /* A leak is the cause if it took more than the failing step itself asked for. */
+    int64_t in_step = MAX(failure->holders.bytes - pool->step_end_bytes, 0);
+    return leaked_bytes(memory, pool) >= saturating_add(in_step, failure->request.bytes) ? "leak"
+                                                                                         : "spike";
+}
+
+static void add_cause(struct finding *finding, const struct memory *memory,
+                      const struct pool_memory *pool, const char *cause)
+{
+    finding->oom_cause = cause;
+    if (strcmp(cause, "fragmentation") == 0) {
+        buffer_add_string(&finding->claim, " The cause is fragmentation: the pool had that much "
+                                           "free, but not in one piece.");
+        finding->advice = "Turn on the allocator's expandable segments, or vary shapes less.";
+    } else if (strcmp(cause, "leak") == 0) {
+        bool named = pool->leak_count && pool->leaks->bytes >= memory->outside.bytes;
+        buffer_printf(&finding->claim, " The cause is a leak of %s %s%s.",
+                      bytes_label(leaked_bytes(memory, pool)).text,
+                      named ? "led by " : "outside tensors", named ? pool->leaks->where : "");
+        finding->advice = "Mend the leak: more memory would only put the failure off.";
+    } else {
+        buffer_add_string(&finding->claim, " The cause is a spike within one step, and no leak.");
+        finding->advice = "Make this step need less, with a smaller batch or activation "
+                          "checkpointing, or give the job more memory.";
+    }
+}
+
+static void add_evidence(struct finding *finding, const struct memory *memory,
+                         const struct holdings *holdings, const struct process_memory *process)
+{
+    const int64_t *values = process->values;
+    if (values[MEMORY_LIMIT] >= 0 && strcmp(finding->device.text, "cpu") == 0)
+        notes_add(&finding->evidence,
+                  "Against the %s limit of %s: %s in tensors, %s in the rest of the process, %s in "
+                  "other processes.",
+                  memory->process->limit_name, bytes_label(values[MEMORY_LIMIT]).text,
+                  bytes_label(holdings->bytes).text,
+                  bytes_label(MAX(values[MEMORY_OUTSIDE_TENSORS], 0)).text,
+                  bytes_label(MAX(values[MEMORY_OTHER_PROCESSES], 0)).text);
+    struct holders holders;
+    holders_make(&holders, &memory->ledger, holdings);
+    for (const struct holder *line = holders.lines;
+         line < holders.lines + MIN(holders.count, HOLDERS_SHOWN); line++) {
+        char *since = line->since_step < 0 ? xstrdup("")
+                                           : xasprintf(" since step %" PRId64, line->since_step);
+        notes_add(&finding->evidence, "%s held by %.*s%s.", bytes_label(line->bytes).text,
+                  (int)line->where.size, line->where.data, since);
+        free(since);
+    }
+    if (!finding->where && holders.count && holders.lines->stack != NO_STACK)
+        finding->where =
+            xasprintf("%.*s", (int)holders.lines->where.size, holders.lines->where.data);
+    holders_free(&holders);
+}
+
+static void add_stack(struct finding *finding, const struct stacks *stacks, uint32_t stack)
+{
+    struct buffer line = {0};
+    struct frame frame;
+    for (int count = 0; stacks_frame(stacks, stack, &frame); stack = frame.caller) {
+        buffer_add_string(&line, count ? " < " : "Asked for in ");
+        if (count++ == FRAMES_SHOWN) {
+            buffer_add_string(&line, "...");
+            break;
+        }
+        const char *slash = memrchr(frame.file.data, '/', frame.file.size);
+        if (slash)
+            frame.file =
+                (struct text){slash + 1, frame.file.size - (size_t)(slash + 1 - frame.file.data)};
+        frame_describe(&frame, &line);
+    }
+    if (line.size)
+        notes_add(&finding->evidence, "%s", buffer_string(&line));
+    buffer_free(&line);
+}
+
+static void begin_claim(struct finding *finding, const struct memory *memory, struct pool_id pool,
+                        int64_t step, const char *what)
+{
+    struct label servant = memory_servant_label(memory->process);
+    finding->device = device_label(pool.device);
+    finding->pool = pool_name(pool.kind);
+    finding->step = step;
+    buffer_printf(&finding->claim, "%s%s%s", servant.text, *servant.text ? " " : "", what);
+    if (step != NO_STEP)
+        buffer_printf(&finding->claim, " in step %" PRId64, step);
+}
+
+static void explain_failure(const struct memory *memory, struct source *source,
+                            struct findings *findings)
+{
+    const struct failed_allocation *failure = &memory->failure;
+    struct buffer where = {0};
+    bool has_line = stacks_where(&memory->ledger.stacks, failure->request.stack, &where);
+    const char *place = has_line ? buffer_string(&where) : "code without a Python stack";
+    struct label size = bytes_label(failure->request.bytes);
+    struct finding *finding = NULL;
+    if (failure->recovered || source_attempt(source)->exit_code == 0)
+        notes_add(&source->notes,
+                  "Rank %" PRId64
+                  " went on after %s failed allocation%s; the last asked for %s at %s.",
+                  memory->process->rank, count_label(failure->count).text, plural(failure->count),
+                  size.text, place);
+    else
+        finding = findings_add(findings, FINDING_OOM, place, memory->process,
+                               (double)failure->request.bytes);
+    if (finding) {
+        begin_claim(finding, memory, failure->request.pool, failure->step, "ran out of memory");
+        buffer_printf(&finding->claim, ", asking for %s at %s.", size.text, place);
+        finding->where = has_line ? xstrdup(place) : NULL;
+        finding->requested_bytes = failure->request.bytes;
+        add_cause(finding, memory, find_pool(memory, failure->request.pool),
+                  out_of_memory_cause(memory));
+        add_evidence(finding, memory, &failure->holders, &failure->process);
+        add_stack(finding, &memory->ledger.stacks, failure->request.stack);
+    }
+    buffer_free(&where);
+}
+
+/* Others may go down with the victim. The kernel picks the largest. */
+static bool is_first_victim(const struct memory *memory, const struct source *source)
+{
+    const struct process *process = memory->process;
+    for (const struct process *other = source->processes;
+         other < source->processes + source->process_count; other++)
+        if (other->killed_at_bytes > process->killed_at_bytes &&
+            strcmp(other->host, process->host) == 0)
+            return false;
+    return source_attempt(source)->exit_code != 0;
+}
+
+static void explain_kill(const struct memory *memory, struct findings *findings)
+{
+    struct pool_id id = {{DEVICE_CPU}, POOL_TENSOR};
+    const struct pool_memory *pool = find_pool(memory, id);
+    struct finding *finding = findings_add(findings, FINDING_OOM, "killed", memory->process,
+                                           (double)memory->process->killed_at_bytes);
+    if (!finding)
+        return;
+    begin_claim(finding, memory, id, pool == &no_pool ? NO_STEP : pool->last.step,
+                "was killed by the kernel for want of memory");
+    buffer_add_string(&finding->claim, ".");
+    int64_t in_step =
+        MAX(pool->last.bytes - pool->step_end_bytes,
+            memory->last_counters.values[MEMORY_PRIVATE] - memory->counters.values[MEMORY_PRIVATE]);
+    int64_t leaked = leaked_bytes(memory, pool);
+    bool is_leak = leaked >= MAX(in_step, memory->last_counters.values[MEMORY_PRIVATE] / 20);
+    add_cause(finding, memory, pool, is_leak ? "leak" : "spike");
+    if (is_leak && pool->leak_count)
+        finding->where = xstrdup(pool->leaks->where);
+    add_evidence(finding, memory, &pool->last, &memory->last_counters);
+}
+
+void out_of_memory_explain(const struct memory *memory, struct source *source,
+                           struct findings *findings)
+{
+    if (memory->failure.count)
+        explain_failure(memory, source, findings);
+    if (memory->process->killed_at_bytes > 0 && is_first_victim(memory, source))
+        explain_kill(memory, findings);
+}

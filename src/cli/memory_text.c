@@ -1,0 +1,135 @@
+#include "cli/memory_text.h"
+
+#include <inttypes.h>
+
+#include "analysis/holders.h"
+#include "analysis/memory_survey.h"
+#include "base/grid.h"
+#include "cli/findings.h"
+
+#define STEP_COLUMNS 7
+#define RANKS_SHOWN 8
+#define SERVANTS_SHOWN 8
+
+struct page {
+    struct buffer pools;
+    struct grid processes;
+    size_t holders_shown, ranks, servants, left_out;
+};
+
+static struct label optional_bytes(int64_t bytes)
+{
+    return bytes < 0 ? (struct label){"-"} : bytes_label(bytes);
+}
+
+static void write_steps(const struct pool_memory *pool, struct buffer *out)
+{
+    static const char alignments[STEP_COLUMNS + 2] = "lrrrrrrr";
+    static const char *const rows[] = {"step", "peak", "live", "reserved"};
+    size_t columns = MIN(pool->point_count, STEP_COLUMNS);
+    char used[sizeof alignments];
+    text_copy(used, columns + 2, text_of(alignments));
+    struct grid grid = {used};
+    for (size_t row = 0; columns && row < COUNT_OF(rows) - (pool->reserved_bytes < 0); row++) {
+        grid_add(&grid, "  %s", rows[row]);
+        for (size_t i = 0; i < columns; i++) {
+            const struct memory_point *at =
+                &pool->points[(pool->point_count - 1) * i / MAX(columns - 1, 1)];
+            const int64_t values[] = {at->step, at->peak_bytes, at->live_bytes, at->reserved_bytes};
+            grid_add(&grid, "%s",
+                     row ? optional_bytes(values[row]).text : count_label(values[0]).text);
+        }
+    }
+    grid_finish(&grid, out);
+}
+
+static void write_holders(struct page *page, const char *moment, const struct ledger *ledger,
+                          const struct holdings *holdings, bool with_uses)
+{
+    static const char *const uses[USE_COUNT] = {"weights", "gradients", "optimizer state",
+                                                "activations", "other"};
+    struct holders holders;
+    holders_make(&holders, ledger, holdings);
+    buffer_printf(&page->pools, "\n  %s, %s", moment, bytes_label(holdings->bytes).text);
+    if (holdings->step != NO_STEP)
+        buffer_printf(&page->pools, " (step %" PRId64 ")", holdings->step);
+    for (int use = 0, written = 0; with_uses && use < USE_COUNT; use++)
+        if (holders.bytes_by_use[use])
+            buffer_printf(&page->pools, "%s %s %s", written++ ? "," : ":", uses[use],
+                          bytes_label(holders.bytes_by_use[use]).text);
+    buffer_add_string(&page->pools, "\n");
+    struct grid grid = {"rrl"};
+    for (size_t i = 0; i < MIN(holders.count, page->holders_shown); i++) {
+        grid_add(&grid, "    %s", bytes_label(holders.lines[i].bytes).text);
+        grid_add(&grid, "%s", share_label(holders.lines[i].bytes, holdings->bytes).text);
+        grid_add_text(&grid, holders.lines[i].where);
+    }
+    grid_finish(&grid, &page->pools);
+    holders_free(&holders);
+}
+
+static void write_pool(struct page *page, const struct memory *memory,
+                       const struct pool_memory *pool)
+{
+    buffer_printf(&page->pools, "Rank %" PRId64 ", %s, %s pool%s\n", memory->process->rank,
+                  device_label(pool->id.device).text, pool_name(pool->id.kind),
+                  pool->id.kind == POOL_HEAP ? " (estimated from samples)"
+                  : pool->reserved_bytes < 0 ? " (it reserves no more than it allocates)"
+                                             : "");
+    write_steps(pool, &page->pools);
+    bool with_uses = pool->id.kind == POOL_TENSOR;
+    write_holders(page, "At the peak", &memory->ledger, &pool->peak, with_uses);
+    write_holders(page, "At the end", &memory->ledger, &pool->end, with_uses);
+    buffer_add_string(&page->pools, "\n");
+}
+
+static void write_process(struct grid *grid, const struct memory *memory)
+{
+    const struct process *process = memory->process;
+    const int64_t *values = memory->counters.values;
+    if (process->role == ROLE_RANK)
+        grid_add(grid, "rank %" PRId64 " (pid %" PRId64 ")", process->rank, process->id.pid);
+    else
+        grid_add(grid, "%s%s", process->rank < 0 ? "" : "  ", memory_servant_label(process).text);
+    const int64_t cells[] = {values[MEMORY_RSS], memory->counters.peak_rss_bytes,
+                             values[MEMORY_PSS], values[MEMORY_OUTSIDE_TENSORS],
+                             memory->outside.bytes ? memory->outside.bytes : -1};
+    for (size_t i = 0; i < COUNT_OF(cells); i++)
+        grid_add(grid, "%s", optional_bytes(cells[i]).text);
+}
+
+static void add_to_page(void *context, const struct memory *memory)
+{
+    struct page *page = context;
+    bool is_rank = memory->process->role == ROLE_RANK;
+    page->ranks += is_rank;
+    page->servants = is_rank ? 0 : page->servants + 1;
+    if ((page->ranks > RANKS_SHOWN || page->servants > SERVANTS_SHOWN) && !memory->outside.bytes) {
+        page->left_out++;
+        return;
+    }
+    for (size_t i = 0; is_rank && i < memory->pool_count; i++)
+        write_pool(page, memory, &memory->pools[i]);
+    write_process(&page->processes, memory);
+}
+
+void memory_as_text(struct reading *reading, size_t holders, struct findings *findings,
+                    struct buffer *out)
+{
+    static const char *const headings[] = {
+        "process", "RSS", "peak RSS", "PSS", "outside tensors", "its steady growth"};
+    struct page page = {.processes = {"lrrrrr"}, .holders_shown = holders};
+    for (size_t i = 0; i < COUNT_OF(headings); i++)
+        grid_add(&page.processes, "%s", headings[i]);
+    memory_survey(reading->source, &reading->selection, findings, add_to_page, &page);
+    findings_as_text(findings, out);
+    if (!findings->count)
+        buffer_add_string(out, page.pools.size ? "No leak or fatal lack of memory was found.\n\n"
+                                               : "No tensor memory was recorded.\n\n");
+    buffer_add(out, page.pools.data, page.pools.size);
+    buffer_free(&page.pools);
+    grid_finish(&page.processes, out);
+    if (page.left_out)
+        buffer_printf(out, "... and %zu more processes: see --rank or --json.\n", page.left_out);
+    reading_notes_as_text(reading->source, out);
+}
