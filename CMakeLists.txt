@@ -51,11 +51,21 @@ add_library(shared STATIC ${shared_sources})
 
 # What the job loads. It links libc alone, and torch's C++ exceptions unwind through it.
 find_sources(job_sources recorder probes)
+find_sources(heap_sources probes/heap/preload)
+list(REMOVE_ITEM job_sources ${heap_sources})
 add_library(preload SHARED ${job_sources})
 set_target_properties(preload PROPERTIES OUTPUT_NAME steptrace)
 target_compile_options(preload PRIVATE -fasynchronous-unwind-tables -ftls-model=initial-exec)
 target_link_options(preload PRIVATE LINKER:--gc-sections,-z,now,-z,nodelete)
 target_link_libraries(preload PRIVATE shared Threads::Threads ${CMAKE_DL_LIBS})
+
+# Stands in front of malloc, so it is loaded for --host-heap only. Without builtins, the compiler
+# assumes nothing about the functions that it defines.
+add_library(preload_heap SHARED ${heap_sources})
+set_target_properties(preload_heap PROPERTIES OUTPUT_NAME steptrace-heap)
+target_compile_options(preload_heap PRIVATE -fasynchronous-unwind-tables -fno-builtin)
+target_link_options(preload_heap PRIVATE LINKER:-z,now,-z,nodelete)
+target_link_libraries(preload_heap PRIVATE ${CMAKE_DL_LIBS})
 
 find_sources(tool_sources trace collector analysis export)
 add_library(tool STATIC ${tool_sources})
@@ -71,7 +81,7 @@ add_executable(steptrace ${cli_sources})
 target_link_libraries(steptrace PRIVATE tool)
 
 # The two find each other by these relative paths, so lib is never lib64.
-install(TARGETS steptrace preload RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+install(TARGETS steptrace preload preload_heap RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(FILES include/steptrace.h DESTINATION include)
 
 if(STEPTRACE_TESTS)

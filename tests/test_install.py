@@ -55,6 +55,12 @@ def test_traces_a_job_with_its_own_library(installed, prefix):
     assert json.loads(installed("report", "out", "--json"))["ranks"][0]["steps"] == 3
 
 
+def test_brings_the_heap_library(installed, prefix):
+    job = ["grep", "-m1", "-o", "/.*libsteptrace-heap.so", "/proc/self/maps"]
+    library = installed("run", "-o", "out", "--host-heap", "--", *job).strip()
+    assert prefix.resolve() in Path(library).parents
+
+
 def test_the_package_has_the_version_of_the_program(installed, prefix):
     (metadata,) = prefix.glob("lib/*/site-packages/steptrace-*.dist-info")
     assert metadata.stem.partition("-")[2] in installed("--version").split()

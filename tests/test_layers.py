@@ -1,8 +1,10 @@
-"""Each folder under src/ includes only what it may, and the preloaded library needs only libc."""
+"""Each folder under src/ includes only what it may, and the preloaded libraries need only libc."""
 
 import re
 import subprocess
 from pathlib import Path
+
+import pytest
 
 SRC = Path(__file__).resolve().parent.parent / "src"
 
@@ -61,7 +63,16 @@ def test_includes_follow_the_table():
     assert forbidden == []
 
 
-def test_the_preloaded_library_needs_libc_alone(steptrace):
-    needed = re.findall(r"\(NEEDED\).*\[(.+)\]", readelf("--dynamic", steptrace.library))
+@pytest.mark.parametrize("name", ["libsteptrace.so", "libsteptrace-heap.so"])
+def test_the_preloaded_libraries_need_libc_alone(steptrace, name):
+    library = steptrace.library.with_name(name)
+    needed = re.findall(r"\(NEEDED\).*\[(.+)\]", readelf("--dynamic", library))
     assert needed
-    assert [name for name in needed if not LIBC.fullmatch(name)] == []
+    assert [other for other in needed if not LIBC.fullmatch(other)] == []
+
+
+def test_an_ordinary_run_has_nothing_in_front_of_malloc(steptrace):
+    symbols = [line.split() for line in readelf("--dyn-syms", steptrace.library).splitlines()]
+    defined = {fields[7] for fields in symbols if len(fields) == 8 and fields[6] != "UND"}
+    assert "steptrace_api_v1" in defined
+    assert not defined & {"malloc", "free", "mmap", "_Znwm", "_Unwind_RaiseException"}

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "ring/settings.h"
 
 int installation_find(struct installation *installation, struct error *err)
 {
@@ -18,38 +19,56 @@ int installation_find(struct installation *installation, struct error *err)
     return result;
 }
 
-/* Drops any other copy of the library, as an outer `steptrace run` leaves one. */
-static void append_to(const char *variable, const char *separators, struct text addition)
+/* Drops any other copy of our libraries, as an outer `steptrace run` leaves them. */
+static void add_other_preloads(struct buffer *list)
 {
-    struct buffer list = {0};
-    const char *at = getenv(variable);
+    static const char separators[] = ": ";
+    const char *at = getenv("LD_PRELOAD");
     while (at && *(at += strspn(at, separators))) {
         struct text entry = {at, strcspn(at, separators)};
         at += entry.size;
         const char *slash = memrchr(entry.data, '/', entry.size);
-        const char *name = slash ? slash + 1 : entry.data;
-        if (!text_equal((struct text){name, (size_t)(at - name)}, text_of(LIBRARY_NAME)))
-            buffer_printf(&list, "%.*s:", (int)entry.size, entry.data);
+        const char *start = slash ? slash + 1 : entry.data;
+        struct text name = {start, (size_t)(at - start)};
+        if (!text_equal(name, text_of(LIBRARY_NAME)) &&
+            !text_equal(name, text_of(HEAP_LIBRARY_NAME)))
+            buffer_printf(list, "%.*s:", (int)entry.size, entry.data);
     }
-    buffer_add(&list, addition.data, addition.size);
-    setenv(variable, buffer_string(&list), 1);
-    buffer_free(&list);
 }
 
-int installation_preload(const struct installation *installation, struct error *err)
+static int check_heap_library(const char *library, int directory_size, struct error *err)
+{
+    char *path = xasprintf("%.*s" HEAP_LIBRARY_NAME, directory_size, library);
+    int result = access(path, R_OK) == 0 ? 0 : error_from_errno(err, "cannot find %s", path);
+    free(path);
+    return result;
+}
+
+int installation_preload(const struct installation *installation, bool host_heap, struct error *err)
 {
     const char *library = installation->library;
+    int directory_size = (int)(basename(library) - library);
     if (strchr(library, ':'))
         return error_set(err, "%s cannot be preloaded, as its path holds a colon", library);
+    if (host_heap && check_heap_library(library, directory_size, err) < 0)
+        return -1;
     /* LD_PRELOAD splits at spaces too, and the search path does not. */
     if (strchr(library, ' ')) {
         const char *path = getenv("LD_LIBRARY_PATH");
         char *longer = xasprintf("%s%s%.*s", path ? path : "", path && *path ? ":" : "",
-                                 (int)(basename(library) - library - 1), library);
+                                 directory_size - 1, library);
         setenv("LD_LIBRARY_PATH", longer, 1);
         free(longer);
         library = LIBRARY_NAME;
+        directory_size = 0;
     }
-    append_to("LD_PRELOAD", ": ", text_of(library));
+    struct buffer list = {0};
+    /* First, so that it sees the calls that a preloaded jemalloc or tcmalloc serves. */
+    if (host_heap)
+        buffer_printf(&list, "%.*s" HEAP_LIBRARY_NAME ":", directory_size, library);
+    add_other_preloads(&list);
+    buffer_add_string(&list, library);
+    setenv("LD_PRELOAD", buffer_string(&list), 1);
+    buffer_free(&list);
     return 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 
 #include "base/error.h"
 
@@ -12,5 +13,6 @@ struct installation {
 };
 
 int installation_find(struct installation *installation, struct error *err);
-/* Adds the library to this process's LD_PRELOAD, after what is there. */
-int installation_preload(const struct installation *installation, struct error *err);
+/* Adds the library to this process's LD_PRELOAD after what is there, and the heap's before it. */
+int installation_preload(const struct installation *installation, bool host_heap,
+                         struct error *err);

@@ -35,8 +35,9 @@ struct launch {
 /* Options become the variables that the job reads, so both ways have one meaning. */
 static const char *parse(struct launch *launch, const struct command *command, char **words)
 {
-    static const char *const variables[] = {VARIABLE_OUTPUT, VARIABLE_LEVEL, VARIABLE_STEPS,
-                                            VARIABLE_FIRST_STEP, VARIABLE_RUN_ID};
+    static const char *const variables[] = {
+        VARIABLE_OUTPUT, VARIABLE_LEVEL,         VARIABLE_STEPS,    VARIABLE_FIRST_STEP,
+        VARIABLE_RUN_ID, VARIABLE_NATIVE_STACKS, VARIABLE_HOST_HEAP};
     const char *values[COUNT_OF(variables)] = {0};
     const struct option options[] = {
         {"output", 'o', "DIR", "the run directory (default ./steptrace-<job id or time>)",
@@ -46,6 +47,8 @@ static const char *parse(struct launch *launch, const struct command *command, c
         {"first-step", 0, "N", "the number of the first step, for a resumed job", &values[3]},
         {"run-id", 0, "ID", "the same on all nodes of one attempt (default: the job id)",
          &values[4]},
+        {"native-stacks", 0, NULL, "add C and C++ frames to the stacks of allocations", &values[5]},
+        {"host-heap", 0, NULL, "also track malloc and mmap, by sampling", &values[6]},
         {0},
     };
     command_parse(command, words, options, NULL);
@@ -57,7 +60,7 @@ static const char *parse(struct launch *launch, const struct command *command, c
     unsetenv(VARIABLE_LAUNCH);
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         if (values[i])
-            setenv(variables[i], values[i], 1);
+            setenv(variables[i], options[i].value_name ? values[i] : "1", 1);
     struct error err;
     if (settings_read(&launch->settings, &err) < 0)
         command_misused(command, "%s", err.message);
@@ -79,7 +82,7 @@ static int prepare(struct launch *launch, const char *command_name, struct error
 {
     if (job_find_program(command_name, launch->program, sizeof launch->program, err) < 0 ||
         installation_find(&launch->installation, err) < 0 ||
-        installation_preload(&launch->installation, err) < 0 ||
+        installation_preload(&launch->installation, launch->settings.host_heap, err) < 0 ||
         files_make_directory(launch->settings.output, err) < 0)
         return -1;
     struct reply reply;

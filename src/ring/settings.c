@@ -108,6 +108,15 @@ static int read_first_step(struct settings *settings, struct error *err)
     return error_set(err, "bad first step: '%s' is not a whole number", first);
 }
 
+static int read_switch(const char *name, bool *on, struct error *err)
+{
+    const char *value = variable(name);
+    *on = value && strcmp(value, "1") == 0;
+    if (!value || *on || strcmp(value, "0") == 0)
+        return 0;
+    return error_set(err, "bad %s: '%s' is neither 0 nor 1", name, value);
+}
+
 int settings_read(struct settings *settings, struct error *err)
 {
     memset(settings, 0, sizeof *settings);
@@ -119,6 +128,8 @@ int settings_read(struct settings *settings, struct error *err)
                  (uint64_t)clock_ns(CLOCK_REALTIME), (unsigned)getpid());
     int result = read_first_step(settings, err);
     result |= read_detail(settings, err);
+    result |= read_switch(VARIABLE_NATIVE_STACKS, &settings->native_stacks, err);
+    result |= read_switch(VARIABLE_HOST_HEAP, &settings->host_heap, err);
     return result | read_output(settings, err);
 }
 

@@ -11,14 +11,19 @@
 #define VARIABLE_STEPS "STEPTRACE_STEPS"
 #define VARIABLE_FIRST_STEP "STEPTRACE_FIRST_STEP"
 #define VARIABLE_RUN_ID "STEPTRACE_RUN_ID"
+#define VARIABLE_NATIVE_STACKS "STEPTRACE_NATIVE_STACKS"
+#define VARIABLE_HOST_HEAP "STEPTRACE_HOST_HEAP"
 /* Set by the first traced process, for its descendants. */
 #define VARIABLE_LAUNCH "STEPTRACE_LAUNCH"
+
+#define HEAP_LIBRARY_NAME "libsteptrace-heap.so"
 
 struct settings {
     char output[PATH_MAX]; /* absolute */
     enum level level;
     struct number_list steps;
     int64_t first_step;
+    bool native_stacks, host_heap;
     char launch[40], job[96];
 };
 
