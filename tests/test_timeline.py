@@ -65,7 +65,26 @@ def events_of(path):
 
 
 def slices_of(events):
-    return [event for event in events if event["ph"] != "M"]
+    return [event for event in events if event["ph"] not in "MC"]
+
+
+def counters_of(events):
+    """Each track's (time, bytes) points, by its process's and its own name."""
+    processes, tracks = names_of(events, "process_name"), {}
+    for event in events:
+        if event["ph"] == "C":
+            points = tracks.setdefault((processes[event["pid"]], event["name"]), [])
+            points.append((round(event["ts"] * 1000), event["args"]["bytes"]))
+    return tracks
+
+
+def step_times(events, step):
+    (found,) = [event for event in events if event["name"] == f"step {step}"]
+    return round(found["ts"] * 1000), round((found["ts"] + found["dur"]) * 1000)
+
+
+def value_at(points, time):
+    return [value for at, value in points if at <= time][-1]
 
 
 def names_of(events, kind):
@@ -146,6 +165,44 @@ def test_awkward_names_survive(imported):
         r"two(\n|\\u000a)lines",
     ]:
         assert sum(bool(re.fullmatch(pattern, name)) for name in names) == RANKS * STEPS, pattern
+
+
+def test_every_counter_is_imported(imported, export):
+    rows = imported.query("""
+        select process.name, track.name, ts, cast(value as int) from counter
+        join process_counter_track track on track.id = counter.track_id
+        join process using (upid)""")
+    written = counters_of(events_of(export("chrome")))
+    assert Counter(rows) == Counter(
+        (process, f"{name} bytes", *point)
+        for (process, name), points in written.items()
+        for point in points
+    )
+    for rank in range(RANKS):
+        names = {name for process, name in written if process.startswith(f"rank {rank} ")}
+        assert {"cpu tensor live", "cpu tensor step peak", "RSS", "PSS"} <= names
+
+
+@pytest.mark.parametrize("step", range(2, STEPS + 1))
+def test_counters_of_a_step_agree_with_the_memory_report(steptrace, run, export, step):
+    pools = steptrace.json("memory", run, "--rank", "0", "--steps", step)["pools"]
+    (pool,) = [pool for pool in pools if pool["pool"] == "tensor"]
+    events = events_of(export("chrome", "--rank", "0", "--steps", step))
+    begin, end = step_times(events, step)
+    part = {name: points for (_, name), points in counters_of(events).items()}
+    live = part["cpu tensor live"]
+    assert len(live) > 20
+    assert live[0][0] == begin
+    assert max(value for _, value in live) == pool["peak_bytes"]
+    assert live[-1][1] == pool["live_bytes"]
+    assert part["cpu tensor step peak"] == [(begin, pool["peak_bytes"])]
+
+    whole = counters_of(events_of(export("chrome", "--rank", "0")))
+    for (_, name), points in whole.items():
+        if points[0][0] <= begin and value_at(points, begin):
+            assert all(begin <= at <= end for at, _ in part[name])
+            for time in {begin, *(at for at, _ in points if begin <= at < end)}:
+                assert value_at(part[name], time) == value_at(points, time), name
 
 
 def test_json_holds_exact_names(export):

@@ -1,6 +1,11 @@
+#include <stdlib.h>
+#include <unistd.h>
+
 #include "analysis/caveats.h"
 #include "cli/reading.h"
 #include "export/exporter.h"
+
+#define POOL_NAMES "tensor, workspace, driver, heap"
 
 static const char *format_names(void)
 {
@@ -10,28 +15,94 @@ static const char *format_names(void)
     return buffer_string(&names);
 }
 
-static int write_export(const struct exporter *exporter, struct reading *reading, const char *path,
-                        struct error *err)
+static enum memory_view parse_view(const struct command *command, const char *name)
+{
+    static const char *const names[VIEW_COUNT] = {"peak", "live", "leaked"};
+    for (int view = 0; view < VIEW_COUNT; view++)
+        if (strcmp(name, names[view]) == 0)
+            return view;
+    command_misused(command, "--memory: '%s' is not peak, live or leaked", name);
+}
+
+static int parse_pool(const struct command *command, const char *name)
+{
+    for (int pool = 0; pool < POOL_COUNT; pool++)
+        if (strcmp(name, pool_name(pool)) == 0)
+            return pool;
+    command_misused(command, "--pool: '%s' is not one of " POOL_NAMES, name);
+}
+
+/* `word` is RUN, RUN@STEPS or @STEPS, and is cut at the @. What it leaves out is as for the run. */
+static struct reading parse_baseline(const struct command *command, char *word,
+                                     const struct reading *run)
+{
+    struct reading baseline = *run;
+    char *at = strrchr(word, '@');
+    /* A directory's own name may hold an @. */
+    if (at && !strchr(at, '/') && access(word, F_OK) != 0) {
+        struct error err;
+        if (number_list_parse(&baseline.selection.steps, at + 1, &err) < 0)
+            command_misused(command, "--baseline: %s", err.message);
+        baseline.from_ns = baseline.to_ns = -1;
+        *at = '\0';
+    }
+    if (*word && strcmp(word, run->path) != 0) {
+        baseline.path = word;
+        baseline.attempt = 0;
+    }
+    return baseline;
+}
+
+static int open_part(struct reading *reading, struct run_part *part, struct error *err)
+{
+    if (reading_open(reading, err) < 0)
+        return -1;
+    *part = (struct run_part){reading->path, reading->source, &reading->selection};
+    return 0;
+}
+
+static int open_baseline(struct reading *reading, struct run_part *part, struct error *err)
+{
+    struct error cause;
+    return open_part(reading, part, &cause) < 0 ? error_set(err, "--baseline: %s", cause.message)
+                                                : 0;
+}
+
+static int write_export(const struct exporter *exporter, const struct export_request *request,
+                        const char *path, struct error *err)
 {
     struct output output;
     int result = output_open(&output, path, err);
     if (result == 0)
-        result = exporter->write(reading->source, &reading->selection, &output, err);
+        result = exporter->write(request, &output, err);
     if (result == 0)
         result = output_commit(&output, err);
     output_close(&output);
     return result;
 }
 
+static void print_notes(const struct run_part *run)
+{
+    caveats_note(run->source, run->selection);
+    for (size_t i = 0; i < notes_count(&run->source->notes); i++) {
+        struct text note = notes_line(&run->source->notes, i);
+        command_warn("%.*s", (int)note.size, note.data);
+    }
+}
+
 static int export(const struct command *command, char **words)
 {
-    const char *format = NULL, *path = NULL, *formats = format_names();
+    const char *format = NULL, *path = NULL, *view = NULL, *pool = NULL, *against = NULL;
+    const char *formats = format_names();
     const struct option options[] = {
         {"format", 'f', "NAME", formats, &format},
         {"output", 'o', "PATH", "the file to write, or - for standard output", &path},
+        {"memory", 0, "WHICH", "flame graphs: peak (default), live or leaked", &view},
+        {"pool", 0, "NAME", "flame graphs: only one of " POOL_NAMES, &pool},
+        {"baseline", 0, "RUN[@STEP]", "flame graphs: show the difference from this", &against},
         {0},
     };
-    struct reading reading;
+    struct reading reading, baseline;
     reading_parse(&reading, command, words, options);
     if (!format)
         command_misused(command, "--format is needed: %s", formats);
@@ -40,24 +111,34 @@ static int export(const struct command *command, char **words)
         command_misused(command, "unknown format '%s': use %s", format, formats);
     if (!path)
         command_misused(command, "-o is needed, with the file to write");
+    if (!exporter->is_flame_graph && (view || pool || against))
+        command_misused(command, "--memory, --pool and --baseline are for flamegraph and folded");
+    struct export_request request = {
+        .view = view ? parse_view(command, view) : VIEW_PEAK,
+        .pool = pool ? parse_pool(command, pool) : EVERY_POOL,
+    };
+    char *baseline_word = against ? xstrdup(against) : NULL;
+    if (against)
+        baseline = parse_baseline(command, baseline_word, &reading);
 
     struct error err;
-    if (reading_open(&reading, &err) < 0)
-        return command_fail(&err);
-    int result = write_export(exporter, &reading, path, &err);
-    caveats_note(reading.source, &reading.selection);
-    for (size_t i = 0; result == 0 && i < notes_count(&reading.source->notes); i++) {
-        struct text note = notes_line(&reading.source->notes, i);
-        command_warn("%.*s", (int)note.size, note.data);
-    }
-    source_close(reading.source);
+    int result = open_part(&reading, &request.run, &err);
+    if (result == 0 && against)
+        result = open_baseline(&baseline, &request.baseline, &err);
+    if (result == 0)
+        result = write_export(exporter, &request, path, &err);
+    if (result == 0)
+        print_notes(&request.run);
+    source_close(request.run.source);
+    source_close(request.baseline.source);
+    free(baseline_word);
     return result < 0 ? command_fail(&err) : EXIT_DONE;
 }
 
 const struct command export_command = {
     "export",
     "RUN --format NAME -o PATH [OPTION...]",
-    "Write a timeline for another tool",
+    "Write a timeline or a memory flame graph",
     "steptrace export out --format perfetto -o out.pftrace --steps 3",
     export,
 };

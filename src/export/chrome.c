@@ -78,13 +78,21 @@ static void write_slice(struct sink *sink, const struct slice *slice)
     end_event(&json, slice->arguments, slice->argument_count);
 }
 
-int chrome_write(struct source *source, const struct selection *selection, struct output *out,
-                 struct error *err)
+/* Viewers know a counter by its process and name, to which they add the argument's. */
+static void write_point(struct sink *sink, const struct point *point)
+{
+    struct json json = begin_event(sink, "C", point->name, point->pid, point->pid);
+    json_thousandths(&json, "ts", point->time_ns);
+    end_event(&json, &(struct slice_argument){"bytes", .number = point->bytes}, 1);
+}
+
+int chrome_write(const struct export_request *request, struct output *out, struct error *err)
 {
     (void)err;
-    struct chrome chrome = {{write_process, write_track, write_slice}, &out->pending};
+    struct chrome chrome = {{write_process, write_track, write_slice, .point = write_point},
+                            &out->pending};
     buffer_add_string(chrome.out, "{\"traceEvents\":[");
-    timeline_walk(source, selection, &chrome.sink, out);
+    timeline_walk(request->run.source, request->run.selection, &chrome.sink, out);
     buffer_add_string(chrome.out, "\n]}\n");
     return 0;
 }

@@ -1,11 +1,15 @@
 #include "export/exporter.h"
 
 #include "export/chrome.h"
+#include "export/flamegraph.h"
+#include "export/folded.h"
 #include "export/perfetto.h"
 
 const struct exporter exporters[] = {
     {"perfetto", "timeline for ui.perfetto.dev, as protobuf", perfetto_write},
     {"chrome", "timeline as Chrome's trace event JSON", chrome_write},
+    {"flamegraph", "memory by stack, as one interactive page", flamegraph_write, true},
+    {"folded", "memory by stack, for other flame graph viewers", folded_write, true},
 };
 
 const size_t exporter_count = COUNT_OF(exporters);

@@ -4,11 +4,29 @@
 #include "base/output.h"
 #include "model/source.h"
 
+enum memory_view { VIEW_PEAK, VIEW_LIVE, VIEW_LEAKED, VIEW_COUNT };
+
+#define EVERY_POOL (-1)
+
+struct run_part {
+    const char *name; /* as the user gave it */
+    struct source *source;
+    const struct selection *selection;
+};
+
+struct export_request {
+    struct run_part run;
+    /* The rest is for flame graphs. */
+    struct run_part baseline; /* zeroed for none */
+    enum memory_view view;
+    int pool; /* enum pool, or EVERY_POOL */
+};
+
 struct exporter {
     const char *name, *summary;
     /* Adds to `out`, which the caller opens and commits. */
-    int (*write)(struct source *source, const struct selection *selection, struct output *out,
-                 struct error *err);
+    int (*write)(const struct export_request *request, struct output *out, struct error *err);
+    bool is_flame_graph;
 };
 
 extern const struct exporter exporters[];

@@ -1,5 +1,7 @@
 #include "export/perfetto.h"
 
+#include <stdlib.h>
+
 #include "base/table.h"
 #include "export/perfetto_fields.h"
 #include "export/protobuf.h"
@@ -164,13 +166,44 @@ static void write_slice(struct sink *sink, const struct slice *slice)
         write_event(perfetto, TYPE_SLICE_END, slice);
 }
 
-int perfetto_write(struct source *source, const struct selection *selection, struct output *out,
-                   struct error *err)
+static void write_counter(struct sink *sink, const struct point *first)
+{
+    struct buffer *out = ((struct perfetto *)sink)->out;
+    /* The name that the importer gives the same track in JSON. */
+    char *name = xasprintf("%.*s bytes", (int)first->name.size, first->name.data);
+    size_t packet = begin_packet(out);
+    size_t descriptor = protobuf_begin(out, PACKET_TRACK_DESCRIPTOR);
+    protobuf_integer(out, DESCRIPTOR_UUID, first->track);
+    protobuf_integer(out, DESCRIPTOR_PARENT_UUID, process_uuid(first->pid));
+    protobuf_string(out, DESCRIPTOR_NAME, text_of(name));
+    size_t counter = protobuf_begin(out, DESCRIPTOR_COUNTER);
+    protobuf_integer(out, COUNTER_UNIT, UNIT_SIZE_BYTES);
+    protobuf_end(out, counter);
+    protobuf_end(out, descriptor);
+    protobuf_end(out, packet);
+    free(name);
+}
+
+static void write_point(struct sink *sink, const struct point *point)
+{
+    struct buffer *out = ((struct perfetto *)sink)->out;
+    size_t packet = begin_packet(out);
+    protobuf_integer(out, PACKET_TIMESTAMP, (uint64_t)point->time_ns);
+    size_t event = protobuf_begin(out, PACKET_TRACK_EVENT);
+    protobuf_integer(out, TRACK_EVENT_TYPE, TYPE_COUNTER);
+    protobuf_integer(out, TRACK_EVENT_TRACK_UUID, point->track);
+    protobuf_integer(out, TRACK_EVENT_COUNTER_VALUE, (uint64_t)point->bytes);
+    protobuf_end(out, event);
+    protobuf_end(out, packet);
+}
+
+int perfetto_write(const struct export_request *request, struct output *out, struct error *err)
 {
     (void)err;
-    struct perfetto perfetto = {{write_process, write_track, write_slice}, &out->pending};
+    struct perfetto perfetto = {
+        {write_process, write_track, write_slice, write_counter, write_point}, &out->pending};
     clear_dictionaries(&perfetto);
-    timeline_walk(source, selection, &perfetto.sink, out);
+    timeline_walk(request->run.source, request->run.selection, &perfetto.sink, out);
     for (size_t i = 0; i < DICTIONARY_COUNT; i++)
         table_free(&perfetto.dictionaries[i]);
     buffer_free(&perfetto.definitions);

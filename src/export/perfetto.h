@@ -3,5 +3,4 @@
 
 #include "export/exporter.h"
 
-int perfetto_write(struct source *source, const struct selection *selection, struct output *out,
-                   struct error *err);
+int perfetto_write(const struct export_request *request, struct output *out, struct error *err);

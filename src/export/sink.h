@@ -31,9 +31,19 @@ struct slice {
     size_t argument_count;
 };
 
+/* A counter's value from this time on. Those of one track come in time order. */
+struct point {
+    uint32_t pid, track;
+    struct text name; /* of its track */
+    int64_t time_ns, bytes;
+};
+
 /* A process comes before its tracks, and a track before its slices, which come as they end. */
 struct sink {
     void (*process)(struct sink *sink, uint32_t pid, uint32_t order, struct text name);
     void (*track)(struct sink *sink, const struct track *track);
     void (*slice)(struct sink *sink, const struct slice *slice);
+    /* Starts the track of `first`, which then comes as a point too. May be NULL. */
+    void (*counter)(struct sink *sink, const struct point *first);
+    void (*point)(struct sink *sink, const struct point *point);
 };

@@ -4,14 +4,12 @@
 #include <stdlib.h>
 
 #include "base/units.h"
+#include "export/counters.h"
 #include "export/flows.h"
 #include "export/step_windows.h"
 #include "export/tracks.h"
 #include "model/nesting.h"
 #include "model/shapes.h"
-
-/* Leaves room to move even a damaged time by some nanoseconds. */
-#define LATEST_NS (UINT64_C(1) << 62)
 
 struct timeline {
     const struct selection *selection;
@@ -31,9 +29,7 @@ struct timeline {
 
 static int64_t since_origin(const struct timeline *timeline, int64_t time_ns)
 {
-    if (time_ns <= timeline->origin_ns)
-        return 0;
-    return (int64_t)MIN((uint64_t)time_ns - (uint64_t)timeline->origin_ns, LATEST_NS);
+    return shown_time(timeline->origin_ns, time_ns);
 }
 
 static bool is_selected(const struct timeline *timeline, int64_t step, int64_t begin_ns,
@@ -71,7 +67,6 @@ static void emit(struct timeline *timeline, struct slice *slice)
         slice->name = text_of("(unnamed)");
     timeline->sink->slice(timeline->sink, slice);
     timeline->text.size = 0;
-    output_drain(timeline->out);
 }
 
 static void begin_span(struct timeline *timeline, const struct event *event)
@@ -212,6 +207,17 @@ static void add_event(struct timeline *timeline, const struct process *process,
     }
 }
 
+/* A counter may have last changed long before the selection, so only what follows is skipped. */
+static void widen_to_the_start(struct selection *wanted)
+{
+    struct number_range all = {NO_STEP, NO_STEP};
+    for (size_t i = 0; i < wanted->steps.count; i++)
+        all.last = MAX(all.last, wanted->steps.ranges[i].last);
+    wanted->steps.ranges[0] = all;
+    wanted->steps.count = MIN(wanted->steps.count, 1);
+    wanted->from_ns = INT64_MIN;
+}
+
 static void add_process(struct timeline *timeline, struct source *source,
                         const struct process *process)
 {
@@ -221,12 +227,20 @@ static void add_process(struct timeline *timeline, struct source *source,
     timeline->selects_by_windows = process->role != ROLE_RANK && wanted.steps.count;
     if (timeline->selects_by_windows && !step_windows_narrow(&timeline->windows, &wanted))
         return;
+    widen_to_the_start(&wanted);
 
     tracks_begin_process(&timeline->tracks, process);
+    struct counters *counters = counters_begin(
+        &timeline->tracks, timeline->selection,
+        timeline->selects_by_windows ? &timeline->windows : NULL, timeline->origin_ns);
     struct cursor *cursor = source->read(source, process, &wanted);
-    for (struct event event; !timeline->out->write_errno && cursor->next(cursor, &event);)
+    for (struct event event; !timeline->out->write_errno && cursor->next(cursor, &event);) {
         add_event(timeline, process, &event);
+        counters_take(counters, &event);
+        output_drain(timeline->out);
+    }
     cursor->close(cursor);
+    counters_end(counters);
     tracks_end_process(&timeline->tracks);
     flows_forget(&timeline->flows);
     nesting_free(&timeline->nesting);

@@ -1,4 +1,4 @@
-/* The one walk behind every timeline format: from events to whole slices on tracks. */
+/* The one walk behind every timeline format: from events to whole slices and counters on tracks. */
 #pragma once
 
 #include "base/output.h"

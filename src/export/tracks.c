@@ -198,3 +198,20 @@ void tracks_place_step(struct tracks *tracks, struct slice *slice)
         tracks->sink->track(tracks->sink, &track);
     }
 }
+
+void tracks_place_point(struct tracks *tracks, const char *name, uint32_t *track,
+                        struct point *point)
+{
+    point->pid = use_process(tracks);
+    tracks->name.size = 0;
+    if (tracks->process != tracks->owner) {
+        describe_process(tracks->process, &tracks->name);
+        buffer_add_string(&tracks->name, " ");
+    }
+    buffer_add_string(&tracks->name, name);
+    point->name = buffer_text(&tracks->name);
+    bool is_new = !*track;
+    point->track = *track = is_new ? invent_id(tracks) : *track;
+    if (is_new && tracks->sink->counter)
+        tracks->sink->counter(tracks->sink, point);
+}

@@ -43,6 +43,14 @@ void tracks_begin_process(struct tracks *tracks, const struct process *process);
 void tracks_end_process(struct tracks *tracks);
 void tracks_free(struct tracks *tracks);
 
+/* From the start of the attempt, with room to move even a damaged time by some nanoseconds. */
+static inline int64_t shown_time(int64_t origin_ns, int64_t time_ns)
+{
+    if (time_ns <= origin_ns)
+        return 0;
+    return (int64_t)MIN((uint64_t)time_ns - (uint64_t)origin_ns, UINT64_C(1) << 62);
+}
+
 /*
  * The times to show for a thread's begins and ends, asked in the order in which they happened.
  * Viewers order by time alone, so a tie could swap parent and child: begins move 1 ns apart.
@@ -55,3 +63,7 @@ void tracks_place_on_thread(struct tracks *tracks, const struct event *event, st
 void tracks_place_beside_thread(struct tracks *tracks, const struct event *event,
                                 struct slice *slice);
 void tracks_place_step(struct tracks *tracks, struct slice *slice);
+/* Sets all but the point's time and value. `*track` is the counter's, and 0 before its first use.
+ */
+void tracks_place_point(struct tracks *tracks, const char *name, uint32_t *track,
+                        struct point *point);

@@ -18,7 +18,7 @@
 /* A sink that writes one line for each call. */
 struct fixture {
     struct sink sink;
-    struct buffer tracks, slices;
+    struct buffer tracks, slices, points;
     struct memory_source *memory;
     struct selection selection;
     struct output out;
@@ -53,10 +53,16 @@ static void log_slice(struct sink *sink, const struct slice *slice)
     buffer_add_string(log, "\n");
 }
 
+static void log_point(struct sink *sink, const struct point *point)
+{
+    buffer_printf(&((struct fixture *)sink)->points, "%" PRId64 " %.*s=%" PRId64 "\n",
+                  point->time_ns, (int)point->name.size, point->name.data, point->bytes);
+}
+
 static int set_up(void **state)
 {
     struct fixture *f = *state = xcalloc(1, sizeof *f);
-    f->sink = (struct sink){log_process, log_track, log_slice};
+    f->sink = (struct sink){log_process, log_track, log_slice, .point = log_point};
     f->selection = SELECT_EVERYTHING;
     f->memory = memory_source_new();
     memory_source_process(f->memory, ROLE_RANK, 0, 10);
@@ -71,6 +77,7 @@ static int tear_down(void **state)
     output_close(&f->out);
     buffer_free(&f->tracks);
     buffer_free(&f->slices);
+    buffer_free(&f->points);
     free(f);
     return 0;
 }
@@ -82,11 +89,18 @@ static void expect_slices(struct fixture *f, const char *expected)
     assert_string_equal(buffer_string(&f->slices), expected);
 }
 
+static void expect_points(struct fixture *f, const char *expected)
+{
+    f->points.size = 0;
+    timeline_walk(&f->memory->source, &f->selection, &f->sink, &f->out);
+    assert_string_equal(buffer_string(&f->points), expected);
+}
+
 static void export(struct fixture *f, const char *format)
 {
     struct error err;
-    assert_int_equal(exporter_find(format)->write(&f->memory->source, &f->selection, &f->out, &err),
-                     0);
+    struct export_request request = {{"run", &f->memory->source, &f->selection}};
+    assert_int_equal(exporter_find(format)->write(&request, &f->out, &err), 0);
 }
 
 static void choose(struct number_list *list, const char *numbers)
@@ -225,6 +239,82 @@ static void test_workers_follow_the_steps_of_their_rank(void **state)
     expect_slices(f, "21 10-20 other\n");
 }
 
+static void add_totals(struct fixture *f, int64_t time_ns, int64_t live, int64_t peak)
+{
+    memory_source_add(f->memory, EVENT_POOL, time_ns)->pool =
+        (struct pool_totals){.live_bytes = live, .peak_bytes = peak, .reserved_bytes = -1};
+}
+
+static void add_counter(struct fixture *f, int64_t time_ns, const char *name, int64_t value)
+{
+    memory_source_add(f->memory, EVENT_COUNTER, time_ns)->counter =
+        (struct counter){text_of(name), text_of("bytes"), value};
+}
+
+/* Four steps of 100 ns. Only the first and last change the totals, and the third is detailed. */
+static void add_steps_with_memory(struct fixture *f)
+{
+    add_counter(f, 50, "rss", 7000);
+    add_counter(f, 50, "memory_limit", 9000);
+    add_totals(f, 100, 40, 70);
+    memory_source_step(f->memory, 0, 100);
+    memory_source_step(f->memory, 100, 200);
+    memory_source_add(f->memory, EVENT_ALLOCATE, 210)->allocation.bytes = 30;
+    memory_source_add(f->memory, EVENT_FREE, 220)->allocation.bytes = 20;
+    memory_source_step(f->memory, 200, 300);
+    add_totals(f, 400, 45, 90);
+    memory_source_step(f->memory, 300, 400);
+}
+
+static void test_counters_follow_allocations_and_totals(void **state)
+{
+    struct fixture *f = *state;
+    add_steps_with_memory(f);
+    expect_points(f, "50 RSS=7000\n"
+                     "100 cpu tensor live=40\n"
+                     "0 cpu tensor step peak=70\n"
+                     "210 cpu tensor live=70\n"
+                     "220 cpu tensor live=50\n"
+                     "300 cpu tensor live=40\n"
+                     "400 cpu tensor live=45\n"
+                     "300 cpu tensor step peak=90\n");
+}
+
+static void test_a_part_starts_with_the_values_from_before_it(void **state)
+{
+    struct fixture *f = *state;
+    add_steps_with_memory(f);
+    choose(&f->selection.steps, "2");
+    expect_points(f, "100 RSS=7000\n"
+                     "100 cpu tensor live=40\n"
+                     "100 cpu tensor step peak=70\n");
+
+    f->selection = (struct selection){.from_ns = 215, .to_ns = 250};
+    expect_points(f, "215 RSS=7000\n"
+                     "215 cpu tensor live=70\n"
+                     "220 cpu tensor live=50\n"
+                     "215 cpu tensor step peak=70\n");
+}
+
+static void test_a_workers_counters_last_as_long_as_it_does(void **state)
+{
+    struct fixture *f = *state;
+    for (int64_t at = 0; at < 400; at += 100)
+        memory_source_step(f->memory, at, at + 100);
+    struct process *worker = memory_source_process(f->memory, ROLE_LOADER_WORKER, 0, 11);
+    worker->ended = true;
+    worker->end_ns = 250;
+    add_counter(f, 10, "pss", 5);
+    add_counter(f, 20, "pss", 6);
+    choose(&f->selection.steps, "2");
+    expect_points(f, "100 loader worker (pid 11) PSS=6\n");
+    choose(&f->selection.steps, "3");
+    expect_points(f, "200 loader worker (pid 11) PSS=6\n"
+                     "250 loader worker (pid 11) PSS=0\n");
+    choose(&f->selection.steps, "4");
+    expect_points(f, "");
+}
+
 static void test_processes_are_named_and_told_apart(void **state)
 {
     struct fixture *f = *state;
@@ -350,6 +440,9 @@ int main(void)
         TEST(test_arrows_need_a_source_in_the_file),
         TEST(test_waiting_arrows_are_bounded),
         TEST(test_workers_follow_the_steps_of_their_rank),
+        TEST(test_counters_follow_allocations_and_totals),
+        TEST(test_a_part_starts_with_the_values_from_before_it),
+        TEST(test_a_workers_counters_last_as_long_as_it_does),
         TEST(test_processes_are_named_and_told_apart),
         TEST(test_chrome_has_exact_times_and_escaped_names),
         TEST(test_protobuf_sizes_of_every_width),

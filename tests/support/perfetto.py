@@ -74,20 +74,27 @@ def serve_ui():
 
 
 @contextlib.contextmanager
-def start_perfetto():
-    """Gives a function that opens a path, as a context manager for its Timeline."""
+def start_browser():
+    """Headless Chromium, which can reach no other host."""
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
         raise RuntimeError("neither chromium nor chromium-browser is on PATH: run make test")
-    with serve_ui() as url, sync_playwright() as playwright:
+    with sync_playwright() as playwright:
         # The rule stops the browser's own requests, which routes do not see.
         browser = playwright.chromium.launch(
             executable_path=chromium,
             args=["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
         )
         with contextlib.closing(browser):
-            context = browser.new_context(service_workers="block", locale="en-US")
-            context.set_default_timeout(TIMEOUT_MS)
-            # This covers loopback too: the UI looks for a trace processor on port 9001.
-            context.route(lambda target: not target.startswith(url), lambda route: route.abort())
-            yield functools.partial(open_timeline, context, url)
+            yield browser
+
+
+@contextlib.contextmanager
+def start_perfetto():
+    """Gives a function that opens a path, as a context manager for its Timeline."""
+    with serve_ui() as url, start_browser() as browser:
+        context = browser.new_context(service_workers="block", locale="en-US")
+        context.set_default_timeout(TIMEOUT_MS)
+        # This covers loopback too: the UI looks for a trace processor on port 9001.
+        context.route(lambda target: not target.startswith(url), lambda route: route.abort())
+        yield functools.partial(open_timeline, context, url)

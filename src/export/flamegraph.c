@@ -1,0 +1,104 @@
+#include "export/flamegraph.h"
+
+#include "base/json.h"
+#include "export/embedded.h"
+#include "export/memory_flame.h"
+
+EMBED_TEXT(flamegraph_html, "export/flamegraph.html");
+EMBED_TEXT(flamegraph_css, "export/flamegraph.css");
+EMBED_TEXT(flamegraph_js, "export/flamegraph.js");
+
+static void describe_side(struct json *json, const char *key, const struct run_part *part,
+                          const struct number_set *steps)
+{
+    struct buffer text = {0};
+    buffer_add_string(&text, part->name);
+    if (steps->count) {
+        buffer_add_string(&text, ", ");
+        number_set_describe(steps, "step", &text);
+    }
+    json_text(json, key, buffer_text(&text));
+    buffer_free(&text);
+}
+
+static void describe_tree(struct json *json, const struct flame *tree)
+{
+    json_begin_array(json, "names");
+    for (uint32_t i = 0; i < tree->names.count; i++)
+        json_text(json, NULL, table_text(&tree->names, i));
+    json_end_array(json);
+    json_begin_array(json, "nodes");
+    for (size_t i = 0; i < tree->count; i++) {
+        const struct flame_node *node = &tree->nodes[i];
+        json_begin_array(json, NULL);
+        json_integer(json, NULL, node->parent == NO_FLAME_NODE ? -1 : (int64_t)node->parent);
+        json_integer(json, NULL, node->name);
+        json_integer(json, NULL, node->bytes[FLAME_BASELINE]);
+        json_integer(json, NULL, node->bytes[FLAME_RUN]);
+        json_end_array(json);
+    }
+    json_end_array(json);
+}
+
+static void describe(struct json *json, const struct export_request *request,
+                     const struct memory_flame *flame)
+{
+    static const char *const titles[VIEW_COUNT] = {
+        [VIEW_PEAK] = "Memory at the peak",
+        [VIEW_LIVE] = "Live memory",
+        [VIEW_LEAKED] = "Leaked memory",
+    };
+    json_begin_object(json, NULL);
+    json_string(json, "title", titles[request->view]);
+    describe_side(json, "run", &request->run, &flame->steps[FLAME_RUN]);
+    if (request->baseline.source)
+        describe_side(json, "baseline", &request->baseline, &flame->steps[FLAME_BASELINE]);
+    json_text(json, "whyEmpty", buffer_text(&flame->why_empty));
+    const struct notes *notes = &request->run.source->notes;
+    json_begin_array(json, "notes");
+    for (size_t i = 0; i < notes_count(notes); i++)
+        json_text(json, NULL, notes_line(notes, i));
+    json_end_array(json);
+    describe_tree(json, &flame->tree);
+    json_end_object(json);
+}
+
+/* Inside a script element, "</script" or "<!--" in a name would be markup even within quotes. */
+static void add_script_data(struct output *out, struct text json)
+{
+    for (size_t i = 0; i < json.size; i++) {
+        if (json.data[i] == '<')
+            buffer_add_string(&out->pending, "\\u003c");
+        else
+            buffer_add(&out->pending, &json.data[i], 1);
+        output_drain(out);
+    }
+}
+
+/* Copies the template up to `gap`, and gives what follows it. */
+static const char *copy_until(struct output *out, const char *template, const char *gap)
+{
+    const char *at = strstr(template, gap);
+    buffer_add(&out->pending, template, (size_t)(at - template));
+    return at + strlen(gap);
+}
+
+int flamegraph_write(const struct export_request *request, struct output *out, struct error *err)
+{
+    (void)err;
+    struct memory_flame flame = {0};
+    memory_flame_read(&flame, request);
+    struct buffer data = {0};
+    describe(&(struct json){&data}, request, &flame);
+    memory_flame_free(&flame);
+
+    const char *rest = copy_until(out, flamegraph_html, "{{style}}");
+    buffer_add_string(&out->pending, flamegraph_css);
+    rest = copy_until(out, rest, "{{data}}");
+    add_script_data(out, buffer_text(&data));
+    rest = copy_until(out, rest, "{{script}}");
+    buffer_add_string(&out->pending, flamegraph_js);
+    buffer_add_string(&out->pending, rest);
+    buffer_free(&data);
+    return 0;
+}
