@@ -11,6 +11,7 @@ import time
 import pytest
 
 from support.runs import (
+    FIND_COLLECTOR,
     marks_job,
     slices,
     stepping_job,
@@ -41,9 +42,11 @@ def copied(long_run, tmp_path):
     return run, max(trace_files(run), key=lambda path: path.stat().st_size)
 
 
-def start(steptrace, run, code):
+def start(steptrace, run, code, **options):
     command = [steptrace.binary, "run", "-o", run, *marks_job(code)]
-    process = subprocess.Popen(command, env=steptrace.env(), stdout=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        command, env=steptrace.env(), stdout=subprocess.PIPE, text=True, **options
+    )
     return process, process.stdout.readline()
 
 
@@ -62,6 +65,20 @@ def test_run_passes_signals_on(steptrace, tmp_path, number):
     with process:
         process.send_signal(number)
         assert process.wait() == 5
+
+
+def test_a_signal_to_the_whole_group_arrives_once(steptrace, tmp_path):
+    job = """
+import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+print(flush=True)
+signal.sigwait([signal.SIGTERM])
+sys.exit(0 if signal.sigtimedwait([signal.SIGTERM], 0.3) else 6)
+"""
+    process, _ = start(steptrace, tmp_path, job, start_new_session=True)
+    with process:
+        os.killpg(process.pid, signal.SIGTERM)
+        assert process.wait() == 6
 
 
 def test_the_job_gets_the_terminal_and_one_interrupt(steptrace, tmp_path):
@@ -100,14 +117,10 @@ def test_a_live_run_reads(steptrace, tmp_path):
 
 
 def test_a_full_ring_drops_detail_counts_it_and_keeps_the_steps(steptrace, tmp_path):
-    job = """
+    job = f"""
 import signal
 steptrace.step()
-def is_our_collector(pid):
-    try: words = open(f"/proc/{pid}/cmdline", "rb").read().split(b"\\0")
-    except OSError: return False
-    return words[1:3] == [b"collector", os.fsencode(sys.argv[1])]
-[collector] = map(int, filter(is_our_collector, os.listdir("/proc")))
+{FIND_COLLECTOR}
 os.kill(collector, signal.SIGSTOP)
 try:
     for _ in range(20):
@@ -205,7 +218,8 @@ def test_selecting_steps_and_times(steptrace, long_run):
     assert steps_by_rank(steptrace.json("report", long_run, "--from", "0", "--to", "999")) == {
         0: 40
     }
-    assert steps_by_rank(steptrace.json("report", long_run, "--from", "999")) == {0: 0}
+    late = steptrace("report", long_run, "--from", "999", check=False)
+    assert "--from is after the end" in the_one_line(late, 1)
 
 
 def test_a_cut_file_is_read_up_to_the_cut(steptrace, copied):
@@ -276,7 +290,9 @@ def test_paths_with_spaces_and_cjk(steptrace, tmp_path):
     assert steps_by_rank(steptrace.json("report", home / "运行 1")) == {0: 2}
 
 
-@pytest.mark.parametrize("command", ["run", "report", "ops", "export", "doctor"])
+@pytest.mark.parametrize(
+    "command", ["run", "report", "ops", "memory", "compare", "export", "doctor"]
+)
 def test_help(steptrace, command):
     assert command in steptrace("--help").stdout
     assert f"Example:\n  steptrace {command}" in steptrace(command, "--help").stdout

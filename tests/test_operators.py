@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support.runs import JOBS, counts, marks_job, python_job, slices
+from support.runs import JOBS, counts, foreign_libtorch, marks_job, python_job, slices
 
 
 def untraced(steptrace, command):
@@ -133,9 +133,7 @@ for _ in range(4): model(torch.ones(2))
 )
 def test_an_unknown_version_degrades_with_a_note(steptrace, tmp_path, flags, reason):
     foreign = JOBS / "foreign_torch"
-    library = tmp_path / "libtorch_cpu.so"
-    build = ["cc", "-shared", "-fPIC", *flags, foreign / "libtorch_cpu.c", "-o", library]
-    subprocess.run(build, check=True)
+    library = foreign_libtorch(tmp_path, *flags)
     job = marks_job(f"sys.path.insert(0, {str(foreign)!r})\nimport torch\nsteptrace.step()")
     steptrace("run", "-o", tmp_path / "run", *job, env={"FOREIGN_LIBTORCH": library})
     report = steptrace.json("report", tmp_path / "run")

@@ -157,9 +157,11 @@ def test_bare_preload_leaves_no_file_without_events(steptrace, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_the_job_cannot_see_a_collector_that_it_started(steptrace, tmp_path):
-    job = """
-import signal
+@pytest.mark.parametrize("adopts_orphans", [False, True])
+def test_the_job_cannot_see_a_collector_that_it_started(steptrace, tmp_path, adopts_orphans):
+    job = f"""
+import ctypes, signal
+ctypes.CDLL(None).prctl(36, {int(adopts_orphans)}, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
 signal.signal(signal.SIGCHLD, lambda *_: sys.exit("SIGCHLD"))
 before = os.listdir("/proc/self/fd"), os.listdir("/proc/self/task")
 read_end, write_end = os.pipe()
@@ -189,6 +191,30 @@ def test_faults_under_bare_preload_only_warn(steptrace, tmp_path, variables, cau
     [warning] = done.stderr.splitlines()
     assert done.returncode == 0
     assert cause in warning
+
+
+def test_the_first_process_of_a_container_leaves_a_whole_run(steptrace, tmp_path):
+    contained = ["unshare", "--pid", "--fork", "--mount-proc"]
+    if subprocess.run([*contained, "true"], capture_output=True).returncode:
+        pytest.skip("cannot make a pid namespace")
+    preloaded(steptrace, [*contained, *stepping_job(10)], tmp_path, STEPTRACE_OUTPUT="out")
+    report = steptrace.json("report", tmp_path / "out")
+    assert (steps_by_rank(report), report["notes"]) == ({0: 10}, [])
+
+
+def test_a_job_in_another_network_namespace_is_whole_when_run_returns(steptrace, tmp_path):
+    if subprocess.run(["unshare", "--net", "true"], capture_output=True).returncode:
+        pytest.skip("cannot make a network namespace")
+    done = steptrace("run", "-o", "a b", "unshare", "--net", *stepping_job(10), cwd=tmp_path)
+    [verdict] = done.stderr.splitlines()
+    assert "finished 10 steps" in verdict
+    assert verdict.endswith("See: steptrace report 'a b'")
+
+
+def test_a_warning_never_lands_in_the_jobs_own_file(steptrace, tmp_path):
+    job = marks_job("os.close(2); data = open('data', 'w'); steptrace.step()")
+    assert preloaded(steptrace, job, tmp_path, STEPTRACE_OUTPUT="/dev/null/out").returncode == 0
+    assert (tmp_path / "data").read_text() == ""
 
 
 def test_an_existing_preload_is_kept(steptrace, tmp_path):

@@ -39,6 +39,31 @@ def test_each_phase_gets_the_time_that_was_spent_in_it(steptrace, loops):
     assert not rank["forward_inferred"]
 
 
+def test_phases_go_to_the_thread_that_computes_and_may_nest(loops):
+    ranks = loops[2]
+    assert ranks["loader_in_the_background"]["mean_phase_ns"]["loader"] == 0
+    assert ranks["backward_inside_a_module"]["mean_phase_ns"]["backward"] > 0
+
+
+def test_a_step_that_never_ends_is_noted(steptrace, loops):
+    run, _, ranks = loops
+    [note] = steptrace.json("report", run, "--rank", ranks["optimizer_stops"]["rank"])["notes"]
+    assert "over 1,000 model calls" in note
+
+
+def test_auto_does_not_stay_on_in_a_step_that_never_ends(steptrace, tmp_path):
+    job = """
+import torch, steptrace
+model = torch.nn.Linear(2, 2)
+steptrace.step(); steptrace.step()
+for _ in range(3000): model(torch.ones(2))
+steptrace.step()
+"""
+    steptrace("run", "-o", tmp_path, sys.executable, "-c", job)
+    assert sum(event["name"] == "aten::linear" for event in slices(steptrace, tmp_path)) == 1000
+    assert steptrace.json("ops", tmp_path)["detailed_steps"] == []
+
+
 def test_forward_is_inferred_without_a_model_call(loops):
     rank = loops[2]["updates_by_hand"]
     assert rank["forward_inferred"]

@@ -97,7 +97,7 @@ void caveats_note(struct source *source, const struct selection *selection)
     }
     if (lost)
         notes_add(&source->notes,
-                  "%s event%s lost, as the collector fell behind or could not write; counts may "
+                  "%s event%s lost, as a buffer was full or a write failed; counts may "
                   "be too low.",
                   count_label(lost).text, lost == 1 ? " was" : "s were");
     note_missing_ranks(source, &present, world_size);

@@ -9,19 +9,32 @@ const char *use_name(enum use use)
     return names[use];
 }
 
-static enum use use_of(struct site_id id)
+/* DDP makes them in its constructor, and again in the second forward pass. */
+static bool is_gradient_bucket(const struct stacks *stacks, uint32_t stack)
+{
+    static const char ddp[] = "/torch/nn/parallel/distributed.py";
+    struct frame frame = {.caller = stack};
+    do {
+        if (!stacks_frame(stacks, frame.caller, &frame))
+            return false;
+    } while (frame.native);
+    return memmem(frame.file.data, frame.file.size, ddp, strlen(ddp)) != NULL;
+}
+
+static enum use use_of(const struct stacks *stacks, struct site_id id)
 {
     if (id.weights)
         return USE_WEIGHTS;
+    if (is_gradient_bucket(stacks, id.stack))
+        return USE_GRADIENTS;
     return id.phase == PHASE_BACKWARD    ? USE_GRADIENTS
            : id.phase == PHASE_OPTIMIZER ? USE_OPTIMIZER_STATE
            : id.phase == PHASE_FORWARD   ? USE_ACTIVATIONS
                                          : USE_OTHER;
 }
 
-static void add_to_uses(struct holders *holders, struct site_id id, const struct holding *holding)
+static void add_to_uses(struct holders *holders, enum use use, const struct holding *holding)
 {
-    enum use use = use_of(id);
     /* What the optimizer has let go by the step's end was scratch space, and no state. */
     int64_t bytes =
         use == USE_OPTIMIZER_STATE ? MIN(holding->bytes, holding->kept_bytes) : holding->bytes;
@@ -62,7 +75,7 @@ void holders_make(struct holders *holders, const struct ledger *ledger,
             buffer_add_string(&where, NO_PYTHON_STACK);
         add_to_line(&holders->lines[table_add(&holders->names, buffer_text(&where))], id.stack,
                     holding);
-        add_to_uses(holders, id, holding);
+        add_to_uses(holders, use_of(&ledger->stacks, id), holding);
     }
     buffer_free(&where);
     holders->count = holders->names.count;

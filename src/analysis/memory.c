@@ -59,6 +59,7 @@ static void merge_point(struct memory_point *into, struct memory_point later)
 {
     later.first_step = into->first_step;
     later.peak_bytes = MAX(later.peak_bytes, into->peak_bytes);
+    later.allocated_bytes = saturating_add(later.allocated_bytes, into->allocated_bytes);
     *into = later;
 }
 
@@ -102,8 +103,9 @@ static void take_peaks(struct pass *pass, int64_t step, bool finished)
             take_holdings(pass, pool->id, AT_PEAK, step, &pool->peak);
         pool->reserved_bytes = totals->reserved_bytes;
         if (finished)
-            add_point(pool, (struct memory_point){step, step, totals->peak_bytes,
-                                                  totals->live_bytes, totals->reserved_bytes});
+            add_point(pool,
+                      (struct memory_point){step, step, totals->peak_bytes, totals->live_bytes,
+                                            totals->reserved_bytes, totals->allocated_bytes});
     }
 }
 

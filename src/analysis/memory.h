@@ -23,7 +23,7 @@ struct holdings {
 
 /* Stands for the steps from `first_step` to `step`, which are one until a run grows long. */
 struct memory_point {
-    int64_t first_step, step, peak_bytes, live_bytes, reserved_bytes;
+    int64_t first_step, step, peak_bytes, live_bytes, reserved_bytes, allocated_bytes;
 };
 
 struct leak {

@@ -7,12 +7,11 @@
 #include "base/median.h"
 
 /* The best class that has any step is the typical one. */
-enum step_class { PLAIN, DETAILED, FIRST, CLASS_COUNT };
+enum step_class { PLAIN, DETAILED, WARM_UP, CLASS_COUNT };
 
 struct step_totals {
     struct median median;
-    int64_t count, ns, phase_ns[PHASE_COUNT];
-    bool forward_inferred;
+    int64_t count, ns, phase_ns[PHASE_COUNT], forward_inferred;
 };
 
 static void add_step(struct step_totals *totals, const struct event *event)
@@ -24,7 +23,7 @@ static void add_step(struct step_totals *totals, const struct event *event)
     totals->ns = saturating_add(totals->ns, ns);
     for (size_t i = 0; i < PHASE_COUNT; i++)
         totals->phase_ns[i] = saturating_add(totals->phase_ns[i], step->phase_ns[i]);
-    totals->forward_inferred |= (step->flags & STEP_FORWARD_INFERRED) != 0;
+    totals->forward_inferred += step->flags & STEP_FORWARD_INFERRED ? step->count : 0;
 }
 
 static void read_rank(struct overview *overview, struct rank_overview *rank, struct cursor *cursor,
@@ -41,20 +40,22 @@ static void read_rank(struct overview *overview, struct rank_overview *rank, str
         rank->last_step = event.step;
         rank->steps += step->count;
         rank->sources[step->source] = true;
+        rank->compile_ns = saturating_add(rank->compile_ns, step->phase_ns[PHASE_COMPILE]);
         if (step->flags & STEP_DETAILED)
             number_set_add(&overview->detailed_steps, event.step);
-        add_step(&classes[step->flags & STEP_HOLDS_START_UP ? FIRST
-                          : step->flags & STEP_DETAILED     ? DETAILED
-                                                            : PLAIN],
-                 &event);
+        add_step(
+            &classes[step->flags & STEP_HOLDS_START_UP || step->phase_ns[PHASE_COMPILE] ? WARM_UP
+                     : step->flags & STEP_DETAILED                                      ? DETAILED
+                                                                                        : PLAIN],
+            &event);
     }
     struct step_totals *typical = &classes[PLAIN];
-    while (!typical->count && typical < &classes[FIRST])
+    while (!typical->count && typical < &classes[WARM_UP])
         typical++;
     rank->median_step_ns = median_value(&typical->median);
     rank->typical_steps = typical->count;
     rank->typical_ns = typical->ns;
-    rank->forward_inferred = typical->forward_inferred;
+    rank->forward_inferred = typical->forward_inferred * 2 > typical->count;
     memcpy(rank->phase_ns, typical->phase_ns, sizeof rank->phase_ns);
     for (size_t i = 0; i < CLASS_COUNT; i++)
         median_free(&classes[i].median);

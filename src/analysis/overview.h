@@ -7,8 +7,9 @@
 struct rank_overview {
     const struct process *process;
     size_t served_by; /* so many processes follow it in the source */
-    int64_t steps, first_step, last_step;
-    /* Over typical steps: where there are others, not the first and not detailed ones. */
+    int64_t steps, first_step, last_step, compile_ns;
+    /* Over typical steps: where there are others, not the first, nor those that compile or are
+     * detailed. */
     int64_t median_step_ns, typical_steps, typical_ns;
     int64_t phase_ns[PHASE_COUNT];
     bool forward_inferred;

@@ -86,9 +86,7 @@ static int compare(const struct command *command, char **words)
     command_parse(command, words, options, NULL);
     if (!words[0] || !words[1] || words[2])
         command_misused(command, "two runs are expected, each as RUN or RUN@STEP");
-    int64_t shown = top ? number_parse(top) : sequence ? 0 : DEFAULT_ROWS;
-    if (shown < 0)
-        command_misused(command, "--top: '%s' is not a whole number", top);
+    size_t shown = reading_parse_top(command, top, sequence ? 0 : DEFAULT_ROWS);
 
     struct compare_request request = {.by = parse_by(command, by), .in_sequence = sequence != NULL};
     struct reading readings[SIDE_COUNT];
@@ -108,8 +106,7 @@ static int compare(const struct command *command, char **words)
     }
 
     struct comparison comparison;
-    struct compare_view view = {
-        &comparison, {words[0], words[1]}, shown ? (size_t)shown : SIZE_MAX, request.in_sequence};
+    struct compare_view view = {&comparison, {words[0], words[1]}, shown, request.in_sequence};
     struct buffer out = {0};
     int result = comparison_make(&comparison, &request, &err);
     if (result == 0)

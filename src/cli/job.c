@@ -45,10 +45,11 @@ int job_start(struct job *job, const char *program, char **words, struct error *
     sigemptyset(&job->handled);
     for (size_t i = 0; i < COUNT_OF(passed_on); i++)
         sigaddset(&job->handled, passed_on[i]);
+    sigprocmask(SIG_BLOCK, &job->handled, &job->outer_mask);
+    witness_start(&job->witness, &job->handled, words);
     int report[2];
     if (pipe2(report, O_CLOEXEC) < 0)
         return error_from_errno(err, "cannot run %s", words[0]);
-    sigprocmask(SIG_BLOCK, &job->handled, &job->outer_mask);
     /* With SIGCHLD ignored there would be no status to wait for. */
     void (*outer_handler)(int) = signal(SIGCHLD, SIG_DFL);
 
@@ -75,6 +76,7 @@ static bool reap(struct job *job)
     for (pid_t child; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
         if (child == job->pid) {
             job->status = status;
+            witness_stop(&job->witness);
             return true;
         }
     }
@@ -86,12 +88,11 @@ bool job_wait(struct job *job, int timeout_ms)
     struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * NS_PER_MS};
     siginfo_t sender;
     int number = sigtimedwait(&job->handled, &sender, timeout_ms ? &timeout : NULL);
-    /* The terminal signals the whole group itself, except that a hang-up goes to the leader. */
-    bool job_has_it =
-        number > 0 && (sender.si_code == SI_KERNEL ? number != SIGHUP || getsid(0) != getpid()
-                                                   : sender.si_pid == job->pid);
-    if (number > 0 && number != SIGCHLD && !job_has_it)
-        kill(job->pid, number);
+    if (number > 0 && number != SIGCHLD) {
+        bool job_has_it = witness_also_got(&job->witness, number) && getpgid(job->pid) == getpgrp();
+        if (!job_has_it && sender.si_pid != job->pid)
+            kill(job->pid, number);
+    }
     return reap(job);
 }
 

@@ -5,11 +5,13 @@
 #include <stdbool.h>
 
 #include "base/error.h"
+#include "cli/witness.h"
 
 struct job {
     pid_t pid;
     int status; /* as from waitpid */
     sigset_t handled, outer_mask;
+    struct witness witness;
 };
 
 /* The file that `name` would run, by PATH. */

@@ -82,6 +82,7 @@ static void write_pool(struct json *json, const struct memory *memory,
         json_integer(json, "step", at->step);
         json_integer(json, "peak_bytes", at->peak_bytes);
         json_integer(json, "live_bytes", at->live_bytes);
+        json_integer(json, "allocated_bytes", at->allocated_bytes);
         json_optional(json, "reserved_bytes", at->reserved_bytes);
         json_end_object(json);
     }

@@ -88,7 +88,11 @@ int reading_open(struct reading *reading, struct error *err)
         reading->selection.from_ns = begin_ns + reading->from_ns;
     if (reading->to_ns >= 0)
         reading->selection.to_ns = begin_ns + reading->to_ns;
-    if (source_check_selection(reading->source, &reading->selection, err) == 0)
+    int64_t end_ns = source_attempt(reading->source)->end_ns;
+    if (reading->selection.from_ns > end_ns)
+        error_set(err, "--from is after the end: the run lasts %s",
+                  duration_label(end_ns - begin_ns).text);
+    else if (source_check_selection(reading->source, &reading->selection, err) == 0)
         return 0;
     source_close(reading->source);
     return -1;
@@ -100,6 +104,14 @@ void reading_notes_as_text(const struct source *source, struct buffer *out)
         buffer_add_string(out, i ? "Note: " : "\nNote: ");
         escape_for_terminal(out, notes_line(&source->notes, i));
         buffer_add_string(out, "\n");
+    }
+}
+
+void reading_warn_of_notes(const struct source *source)
+{
+    for (size_t i = 0; i < notes_count(&source->notes); i++) {
+        struct text note = notes_line(&source->notes, i);
+        command_warn("%.*s", (int)note.size, note.data);
     }
 }
 

@@ -20,6 +20,7 @@ size_t reading_parse_top(const struct command *command, const char *value, size_
 int reading_open(struct reading *reading, struct error *err);
 
 void reading_notes_as_text(const struct source *source, struct buffer *out);
+void reading_warn_of_notes(const struct source *source);
 /* Starts and ends the one object of --json, with its schema and notes. */
 struct json reading_begin_json(struct buffer *out);
 void reading_end_json(const struct source *source, struct json *json);

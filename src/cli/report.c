@@ -38,6 +38,7 @@ static void write_rank(struct json *json, const struct rank_overview *rank)
     for (int phase = 0; rank->typical_steps && phase < PHASE_COUNT; phase++)
         json_integer(json, phase_name(phase), rank->phase_ns[phase] / rank->typical_steps);
     json_end_object(json);
+    json_integer(json, "compile_ns", rank->compile_ns);
     json_bool(json, "forward_inferred", rank->forward_inferred);
     json_begin_array(json, "workers");
     for (size_t i = 1; i <= rank->served_by; i++)

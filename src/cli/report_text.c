@@ -32,7 +32,7 @@ void report_headline(const struct overview *overview, struct buffer *out)
     int64_t ranks = (int64_t)overview->rank_count;
     buffer_printf(out, "%s rank%s ", count_label(ranks).text, plural(ranks));
     if (only_slices)
-        buffer_add_string(out, "ran, with no steps in sight.");
+        buffer_add_string(out, "ran. Nothing repeated, so slices of time stand in for steps.");
     else if (!most)
         buffer_add_string(out, "finished no step.");
     else
@@ -129,8 +129,10 @@ static void describe_ranks(const struct overview *overview, struct buffer *out)
 static void describe_method(const struct overview *overview, struct buffer *out)
 {
     bool sources[STEP_SOURCE_COUNT] = {0}, inferred = false, first = true;
+    int64_t compile_ns = 0;
     for (size_t i = 0; i < overview->rank_count; i++) {
         inferred |= overview->ranks[i].forward_inferred;
+        compile_ns = MAX(compile_ns, overview->ranks[i].compile_ns);
         for (size_t source = 0; source < STEP_SOURCE_COUNT; source++)
             sources[source] |= overview->ranks[i].sources[source];
     }
@@ -141,8 +143,12 @@ static void describe_method(const struct overview *overview, struct buffer *out)
             first = false;
         }
     }
+    if (compile_ns)
+        buffer_printf(out, "torch.compile took up to %s on a rank.\n",
+                      duration_label(compile_ns).text);
     if (inferred)
-        buffer_add_string(out, "No model call was seen, so forward is the time before backward.\n");
+        buffer_add_string(
+            out, "Most steps have no model call, so forward is the time before backward.\n");
     if (overview->detailed_steps.count) {
         buffer_add_string(out, "Operators were recorded on ");
         number_set_describe(&overview->detailed_steps, "step", out);

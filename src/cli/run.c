@@ -4,17 +4,15 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/escape.h"
 #include "base/files.h"
 #include "cli/blind_spots.h"
+#include "cli/command.h"
 #include "cli/installation.h"
 #include "cli/job.h"
-#include "cli/reading.h"
-#include "cli/report_text.h"
+#include "cli/verdict.h"
 #include "collector/identity.h"
 #include "ring/client.h"
 #include "ring/settings.h"
-#include "trace/run.h"
 #include "trace/writer.h"
 
 #define START_TIMEOUT_MS 10000
@@ -114,24 +112,6 @@ static void supervise(struct launch *launch, struct job *job)
     }
 }
 
-static struct source *open_own_attempt(const struct launch *launch, struct error *err)
-{
-    return run_open(launch->settings.output, (struct attempt_choice){0, launch->settings.launch},
-                    err);
-}
-
-static bool traced_anything(const struct launch *launch)
-{
-    struct error ignored;
-    struct source *source = open_own_attempt(launch, &ignored);
-    bool traced = false;
-    for (size_t i = 0; source && i < source->process_count; i++)
-        traced |= source->processes[i].role != ROLE_LAUNCHER &&
-                  strcmp(source->processes[i].facts.launch, launch->settings.launch) == 0;
-    source_close(source);
-    return traced;
-}
-
 static void record_end(struct launch *launch, int status)
 {
     struct process *launcher = &launch->launcher;
@@ -149,7 +129,7 @@ static void record_end(struct launch *launch, int status)
     if (connection < 0 || *reply.failure.message)
         snprintf(note, sizeof note, "The run is incomplete: %s.",
                  connection < 0 ? err.message : reply.failure.message);
-    else if (!traced_anything(launch))
+    else if (!verdict_await_traces(&launch->settings))
         blind_spots_explain(&launch->spots, note, sizeof note);
     collector_hang_up(connection);
     collector_hang_up(launch->connection);
@@ -159,30 +139,6 @@ static void record_end(struct launch *launch, int status)
     if (trace_writer_failure(launch->writer))
         command_warn("%s", *note ? note : trace_writer_failure(launch->writer)->message);
     trace_writer_close(launch->writer);
-}
-
-static void print_verdict(const struct launch *launch, const char *shown_path)
-{
-    struct error err;
-    struct source *source = open_own_attempt(launch, &err);
-    if (!source) {
-        command_fail(&err);
-        return;
-    }
-    struct overview overview;
-    struct buffer line = {0};
-    overview_make(&overview, source, &SELECT_EVERYTHING);
-    report_headline(&overview, &line);
-    if (overview.rank_count)
-        buffer_printf(&line, " See 'steptrace report %s'.", shown_path);
-    command_warn("%s", buffer_string(&line));
-    for (size_t i = 0; i < notes_count(&source->notes); i++) {
-        struct text note = notes_line(&source->notes, i);
-        command_warn("%.*s", (int)note.size, note.data);
-    }
-    buffer_free(&line);
-    overview_free(&overview);
-    source_close(source);
 }
 
 static int run(const struct command *command, char **words)
@@ -203,7 +159,7 @@ static int run(const struct command *command, char **words)
     signal(SIGXFSZ, SIG_IGN);
     supervise(&launch, &job);
     record_end(&launch, job.status);
-    print_verdict(&launch, shown_path);
+    verdict_print(&launch.settings, shown_path);
     job_exit_alike(&job);
 }
 

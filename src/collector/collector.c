@@ -37,7 +37,7 @@ static void add_socket(struct collector *collector, int fd)
     collector->sockets[collector->socket_count++] = (struct pollfd){fd, POLLIN};
 }
 
-/* `replaced` has called exec, so its old ring is finished although it lives. */
+/* `replaced` has called exec or is leaving, so its ring is finished although it lives. */
 static void close_ended_streams(struct collector *collector, int64_t replaced)
 {
     for (size_t i = collector->stream_count; i-- > 0;) {
@@ -106,7 +106,8 @@ static bool answer(struct collector *collector, int connection)
         if (fd < 0)
             collector->write_failure = reply.failure;
     } else {
-        close_ended_streams(collector, -1);
+        close_ended_streams(collector,
+                            request.kind == REQUEST_END ? socket_own_peer(connection) : -1);
         drain_streams(collector);
         flush_streams(collector);
         reply.failure = collector->write_failure;

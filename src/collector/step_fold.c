@@ -10,10 +10,32 @@ void step_fold_init(struct step_fold *fold, int64_t now_ns)
     fold->whole.flags |= STEP_DETAILED;
 }
 
+enum phase step_fold_phase_of(const struct step_fold *fold, uint32_t thread)
+{
+    enum phase elsewhere = PHASE_NONE;
+    for (size_t i = fold->open_count; i-- > 0;) {
+        if (fold->open[i].thread == thread)
+            return fold->open[i].phase;
+        if (fold->open[i].phase == PHASE_BACKWARD)
+            elsewhere = PHASE_BACKWARD;
+    }
+    return elsewhere;
+}
+
+/* A thread that only loads does so in the background, and takes no time from the step. */
+static enum phase phase_of_step(const struct step_fold *fold)
+{
+    for (size_t i = fold->open_count; i-- > 0;)
+        if (fold->open[i].phase != PHASE_LOADER || !fold->computing_thread ||
+            fold->open[i].thread == fold->computing_thread)
+            return fold->open[i].phase;
+    return PHASE_NONE;
+}
+
 static void charge(struct step_fold *fold, int64_t now_ns)
 {
     int64_t spent = MAX(now_ns - fold->charged_ns, 0);
-    enum phase phase = step_fold_current_phase(fold);
+    enum phase phase = phase_of_step(fold);
     fold->step.phase_ns[phase] += spent;
     fold->charged_ns += spent;
     if (phase == PHASE_NONE)
@@ -28,24 +50,24 @@ static void infer_forward(struct step_fold *fold)
     fold->step.flags |= STEP_FORWARD_INFERRED;
 }
 
-static void begin_phase(struct step_fold *fold, const struct span *span)
+static void begin_phase(struct step_fold *fold, const struct span *span, uint32_t thread)
 {
+    if (span->phase != PHASE_LOADER)
+        fold->computing_thread = thread;
     fold->saw_forward |= span->phase == PHASE_FORWARD;
     if (span->phase == PHASE_BACKWARD && !fold->saw_forward)
         infer_forward(fold);
     if (span->phase == PHASE_BACKWARD || span->phase == PHASE_LOADER)
         fold->unclaimed_ns = 0;
-    if (fold->open_count < MAX_OPEN_PHASES) {
-        fold->open[fold->open_count].slot = span->slot;
-        fold->open[fold->open_count++].phase = span->phase;
-    }
+    if (fold->open_count < MAX_OPEN_PHASES)
+        fold->open[fold->open_count++] = (struct open_phase){span->slot, span->phase, thread};
 }
 
 void step_fold_phase(struct step_fold *fold, const struct event *event)
 {
     charge(fold, event->time_ns);
     if (event->kind == EVENT_SPAN_BEGIN) {
-        begin_phase(fold, &event->span);
+        begin_phase(fold, &event->span, event->thread);
         return;
     }
     size_t kept = 0;

@@ -9,19 +9,18 @@ struct step_fold {
     struct step step;  /* the open one */
     struct step whole; /* all before it, for when the count starts afresh */
     int64_t charged_ns;
-    struct {
-        uint32_t slot, phase;
+    struct open_phase {
+        uint32_t slot, phase, thread;
     } open[MAX_OPEN_PHASES];
     size_t open_count;
+    uint32_t computing_thread; /* the last in a phase other than the loader, or 0 */
     bool saw_forward;
     int64_t unclaimed_ns; /* outside phases, since the last batch or backward pass */
 };
 
 void step_fold_init(struct step_fold *fold, int64_t now_ns);
-static inline enum phase step_fold_current_phase(const struct step_fold *fold)
-{
-    return fold->open_count ? fold->open[fold->open_count - 1].phase : PHASE_NONE;
-}
+/* The thread's own phase, or else backward, whose nodes may run on any thread. */
+enum phase step_fold_phase_of(const struct step_fold *fold, uint32_t thread);
 
 /* Takes the begins and ends of phase spans. */
 void step_fold_phase(struct step_fold *fold, const struct event *event);

@@ -226,6 +226,9 @@ static void take_record(struct stream *stream, const struct drained *record)
     case RECORD_STEP:
         take_step(stream, record);
         break;
+    case RECORD_DETAIL_END:
+        stream->detail_wanted = false;
+        break;
     case RECORD_GAP:
         take_gap(stream, record);
         break;
@@ -233,7 +236,8 @@ static void take_record(struct stream *stream, const struct drained *record)
     case RECORD_FREE:
     case RECORD_OUT_OF_MEMORY:
     case RECORD_WEIGHTS:
-        if (!stream_memory_take(&stream->memory, record, step_fold_current_phase(&stream->fold),
+        if (!stream_memory_take(&stream->memory, record,
+                                step_fold_phase_of(&stream->fold, record->thread),
                                 is_in_detail(stream)))
             count_unusable(stream);
         break;

@@ -23,7 +23,7 @@ static const struct {
     const char *name, *phrase;
 } step_sources[STEP_SOURCE_COUNT] = {
     [STEPS_UNKNOWN] = {"", "unknown"},
-    [STEPS_BY_TIME] = {"time", "slices of one second, as nothing in the job repeated"},
+    [STEPS_BY_TIME] = {"time", "slices of one second, and a shorter last one"},
     [STEPS_BY_COLLECTIVE] = {"collective", "counted by a repeating collective"},
     [STEPS_BY_MODEL_CALL] = {"model_call", "counted by calls of the top-level model"},
     [STEPS_BY_BACKWARD] = {"backward", "counted by backward passes"},

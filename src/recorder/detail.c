@@ -22,14 +22,18 @@ bool detail_is_always_wanted(void)
     return settings->level >= LEVEL_OP && !settings->steps.count;
 }
 
+bool detail_is_asked_for(int64_t step)
+{
+    return detail_is_always_wanted() || number_list_has(&recorder_settings()->steps, step);
+}
+
 bool detail_is_wanted(int64_t step)
 {
     const struct settings *settings = recorder_settings();
     int64_t ordinal = step - settings->first_step + 1;
     bool scheduled = ordinal == 3 || ordinal == 20 || ordinal == 100 ||
                      (ordinal > 100 && step % AUTO_PERIOD == 0);
-    return detail_is_always_wanted() || number_list_has(&settings->steps, step) ||
-           (settings->level == LEVEL_AUTO && scheduled);
+    return detail_is_asked_for(step) || (settings->level == LEVEL_AUTO && scheduled);
 }
 
 static void set(bool on)

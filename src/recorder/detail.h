@@ -10,6 +10,8 @@ extern _Atomic bool detail_on;
 /* Whether any step of this run can be detailed. */
 bool detail_is_possible(void);
 bool detail_is_wanted(int64_t step);
+/* By the user, and not only by the schedule. */
+bool detail_is_asked_for(int64_t step);
 /* For a process that counts no steps. */
 bool detail_is_always_wanted(void);
 /* The probe that records operators offers its switch, which is then set at once. */

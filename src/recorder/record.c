@@ -133,6 +133,12 @@ void record_span_end(uint64_t id)
     }
 }
 
+void record_detail_end(void)
+{
+    if (open_record(sizeof(struct record), PRIORITY_VITAL, false))
+        close_record((struct record){sizeof(struct record), RECORD_DETAIL_END});
+}
+
 void record_mark(struct text name)
 {
     write_named((struct record){.type = RECORD_MARK}, PRIORITY_NORMAL, 0, name, (struct text){0});

@@ -14,6 +14,8 @@ uint64_t record_span_begin(enum span_kind kind, enum phase phase, struct text na
 /* From any thread. Accepts 0. */
 void record_span_end(uint64_t id);
 
+/* Operators were turned off inside the step. */
+void record_detail_end(void);
 void record_mark(struct text name);
 void record_step(enum step_source source, int64_t ended, int64_t next, unsigned boundary_flags);
 

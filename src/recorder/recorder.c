@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -30,9 +31,15 @@ static struct process_facts facts;
 static char collector_program[PATH_MAX];
 static uint64_t attachments;
 static _Atomic bool given_up;
+static struct stat first_stderr;
 
 static void warn(const char *cause, const char *consequence)
 {
+    /* A job that closed its standard error may have a data file there now. */
+    struct stat now;
+    if (fstat(STDERR_FILENO, &now) < 0 || now.st_ino != first_stderr.st_ino ||
+        now.st_dev != first_stderr.st_dev)
+        return;
     char line[sizeof(struct error) + 128];
     int size = snprintf(line, sizeof line, "steptrace: %s; %s\n", cause, consequence);
     /* Standard error may be a closed pipe, and our SIGPIPE must not end the job. */
@@ -82,6 +89,7 @@ static void find_collector_program(void)
 static void start(void)
 {
     int saved_errno = errno;
+    fstat(STDERR_FILENO, &first_stderr);
     process_facts_init(&facts);
     settings_read(&settings, &settings_failure);
     pass_on_settings();
@@ -149,6 +157,13 @@ static void record_exit(int status, void *unused)
     recorder_edit_facts()->exit_code = status & 0xff;
     facts.exited = true;
     recorder_release_facts();
+    /* When a container's first process ends, the kernel kills the collector too. */
+    if (getpid() == 1) {
+        static struct collector_call call;
+        struct error ignored;
+        call = (struct collector_call){settings.output, NULL, ATTACH_TIMEOUT_MS, {REQUEST_END}};
+        collector_hang_up(collector_call(&call, &ignored));
+    }
 }
 
 static void attach(void)

@@ -11,6 +11,11 @@
 #define PROVISIONAL_STEPS 1000
 /* So long, a job that has an optimizer is taken to be still inside its first step. */
 #define ACCUMULATION_STEPS 64
+/* After so many passes in one step, a loader that has run out is taken to be gone for good. */
+#define PASSES_TO_TAKE_OVER 64
+#define PASSES_IN_ENDLESS_STEP 1000
+/* More new optimizers than this, each after a backward pass, are not one iteration's. */
+#define OPTIMIZERS_PER_ITERATION 4
 
 /* Worst first. */
 enum claim { BY_NOTHING, BY_IDLE_LOADER, BY_MODEL, BY_BACKWARD, BY_LOADER, BY_OPTIMIZER, BY_MARK };
@@ -33,6 +38,8 @@ static struct counter_state {
     struct cycle optimizers, models;
     struct member_set known_optimizers;
     uintptr_t last_model;
+    int64_t passes; /* model calls and backward passes in the open step */
+    int first_optimizers;
 } steps;
 
 /* Taken a few times a step. It checks errors, so a signal handler cannot deadlock on it. */
@@ -68,7 +75,8 @@ static void cross_boundary(enum claim claim, int64_t ended, int64_t next, unsign
     }
     bool still_first = claim < BY_OPTIMIZER && !steps.settled && steps.optimizer_expected &&
                        steps.counted < ACCUMULATION_STEPS;
-    bool detailed = detail_is_wanted(still_first ? recorder_settings()->first_step : next);
+    bool detailed = (still_first && detail_is_wanted(recorder_settings()->first_step)) ||
+                    (!(still_first && steps.counted == 1) && detail_is_wanted(next));
     if (!detailed)
         detail_switch(false);
     record_step(sources[claim], ended, next,
@@ -77,6 +85,7 @@ static void cross_boundary(enum claim claim, int64_t ended, int64_t next, unsign
     if (detailed)
         detail_switch(true);
     steps.number = next;
+    steps.passes = 0;
     steps.computed = steps.ran_backward = steps.opened_by_range = false;
 }
 
@@ -99,6 +108,26 @@ static void offer(enum claim claim)
     steps.claim = claim;
     if (!steps.in_numbered_range)
         count_step(claim, afresh);
+}
+
+/* Notices that the source of steps has fallen silent. */
+static void count_pass(void)
+{
+    steps.computed = steps.computed_with_batch = true;
+    steps.passes++;
+    bool loader_is_gone = steps.claim == BY_LOADER && !steps.holds_batch;
+    if (steps.passes == PASSES_TO_TAKE_OVER && (loader_is_gone || steps.claim == BY_BACKWARD)) {
+        steps.claim = BY_NOTHING;
+        steps.settled = true;
+    }
+    if (steps.passes != PASSES_IN_ENDLESS_STEP)
+        return;
+    recorder_note("One step holds over 1,000 model calls or backward passes, as a long evaluation "
+                  "does. steptrace.step() marks steps where the job's own are not seen.");
+    if (detail_is_on() && !detail_is_asked_for(steps.number)) {
+        detail_switch(false);
+        record_detail_end();
+    }
 }
 
 void steps_mark(void)
@@ -151,7 +180,8 @@ void steps_optimizer_end(uintptr_t optimizer)
     struct cycle *cycle = &steps.optimizers;
     bool is_new = member_set_add(&steps.known_optimizers, optimizer);
     steps.computed = true;
-    if (is_new && steps.claim == BY_OPTIMIZER && !steps.settled) {
+    if (is_new && steps.claim == BY_OPTIMIZER && !steps.settled &&
+        (steps.first_optimizers += steps.ran_backward) < OPTIMIZERS_PER_ITERATION) {
         cycle_close(cycle, optimizer);
         count_step(BY_OPTIMIZER, true);
     } else if (!cycle->closer || optimizer == cycle->closer || (is_new && steps.ran_backward) ||
@@ -166,7 +196,8 @@ void steps_backward_end(void)
 {
     if (!enter())
         return;
-    steps.computed = steps.computed_with_batch = steps.ran_backward = true;
+    count_pass();
+    steps.ran_backward = true;
     offer(BY_BACKWARD);
     leave();
 }
@@ -205,7 +236,7 @@ void steps_model_end(uintptr_t model)
 {
     if (!enter())
         return;
-    steps.computed = steps.computed_with_batch = true;
+    count_pass();
     if (model) {
         steps.last_model = model;
         if (model == steps.models.closer) {

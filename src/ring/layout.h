@@ -75,6 +75,7 @@ enum record_type {
     RECORD_MARK,           /* record_span */
     RECORD_STEP,
     RECORD_GAP,
+    RECORD_DETAIL_END,
     RECORD_ALLOCATE, /* record_block, as are those below */
     RECORD_FREE,
     RECORD_OUT_OF_MEMORY,

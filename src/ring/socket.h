@@ -12,6 +12,7 @@
 enum request_kind {
     REQUEST_RING, /* the reply carries the ring's memory */
     REQUEST_SYNC, /* answered once all that was recorded so far is in the files */
+    REQUEST_END,  /* the same, and the caller has ended */
 };
 
 struct request {

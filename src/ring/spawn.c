@@ -2,10 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,12 +17,16 @@
 #define STACK_SIZE ((size_t)64 << 10)
 /* No fork handlers run, no memory is copied, and no SIGCHLD is sent. */
 #define QUIET_CLONE (CLONE_VM | CLONE_VFORK)
+/* One number on every architecture, which older headers lack. */
+#define CLOSE_RANGE 436
 
 struct spawn {
     const struct collector_address *address;
     const char *arguments[4], *environment[3];
     char *stacks;
     int failure;
+    bool stays;
+    _Atomic bool started;
 };
 
 /* Runs on the job's memory, so it makes bare system calls that no other preload can wrap. */
@@ -39,12 +47,38 @@ static int become_collector(void *context)
     return 0;
 }
 
-static int start_and_orphan(void *context)
+static void close_every_descriptor(void)
+{
+    struct rlimit limit = {0};
+    if (syscall(CLOSE_RANGE, 0U, ~0U, 0) < 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        for (long fd = 0; fd < (long)MIN(limit.rlim_cur, 1 << 20); fd++)
+            syscall(SYS_close, fd);
+}
+
+/*
+ * An orphan would come back to a job that adopts orphans, and hang its wait() loop. There this
+ * process stays as the parent: it has no exit signal, so wait() does not see it.
+ */
+static int be_the_parent(void *context)
 {
     struct spawn *spawn = context;
-    if (clone(become_collector, spawn->stacks + STACK_SIZE, QUIET_CLONE, spawn) < 0)
+    bool stays = spawn->stays;
+    long collector = clone(become_collector, spawn->stacks + STACK_SIZE, QUIET_CLONE, spawn);
+    if (collector < 0)
         spawn->failure = errno;
+    if (stays)
+        close_every_descriptor();
+    spawn->started = true;
+    if (stays && collector > 0)
+        syscall(SYS_wait4, collector, NULL, __WALL, NULL);
     return 0;
+}
+
+static bool adopts_orphans(void)
+{
+    int is_subreaper = 0;
+    prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
+    return is_subreaper || getpid() == 1;
 }
 
 /* Above all no LD_PRELOAD. */
@@ -63,6 +97,7 @@ int collector_spawn(const char *program, const char *run_directory,
 {
     struct spawn spawn = {address, {program, "collector", run_directory}};
     choose_environment(&spawn);
+    spawn.stays = adopts_orphans();
     spawn.stacks = mmap(NULL, 2 * STACK_SIZE, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
     if (spawn.stacks == MAP_FAILED)
@@ -71,13 +106,16 @@ int collector_spawn(const char *program, const char *run_directory,
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pid_t middle = clone(start_and_orphan, spawn.stacks + 2 * STACK_SIZE, QUIET_CLONE, &spawn);
+    pid_t middle = clone(be_the_parent, spawn.stacks + 2 * STACK_SIZE,
+                         spawn.stays ? CLONE_VM : QUIET_CLONE, &spawn);
     if (middle < 0)
         spawn.failure = errno;
-    else
-        waitpid(middle, NULL, __WCLONE);
+    while (middle > 0 && waitpid(middle, NULL, __WCLONE | (spawn.stays ? WNOHANG : 0)) == 0 &&
+           !spawn.started)
+        poll(NULL, 0, 1);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    munmap(spawn.stacks, 2 * STACK_SIZE);
+    if (!spawn.stays)
+        munmap(spawn.stacks, 2 * STACK_SIZE);
 
     errno = spawn.failure;
     return errno ? error_from_errno(err, "cannot start the collector %s", program) : 0;

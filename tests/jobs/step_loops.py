@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import time
 
 import torch
@@ -181,6 +182,43 @@ def late_profiler_steps_are_labels():
         for _ in range(4):
             train(*pair)
             profiler.step()
+
+
+@expect(2 + 1 + 36, "model_call")  # the 64 calls that it takes to notice make one step
+def models_go_on_after_the_loader():
+    model = nn.Linear(4, 4)
+    for batch in batches(2):
+        model(batch)
+    for _ in range(64 + 36):
+        model(X)
+
+
+@expect(1, "optimizer")
+def optimizer_stops():
+    model, optimizer = trainable()
+    train(model, optimizer)
+    for _ in range(3000):
+        model(X)
+
+
+@expect(4, "optimizer")
+def backward_inside_a_module():
+    class Trainer(nn.Module):
+        def forward(self, pair):
+            train(*pair)
+
+    trainer, pair = Trainer(), trainable()
+    for _ in range(4):
+        trainer(pair)
+
+
+@expect(5, "optimizer")
+def loader_in_the_background():
+    model, optimizer = trainable()
+    model.register_forward_hook(lambda *_: time.sleep(0.02))
+    slow = DataLoader(range(99), collate_fn=lambda _: time.sleep(0.005))
+    threading.Thread(target=list, args=(slow,), daemon=True).start()
+    train(model, optimizer, 5)
 
 
 @expect(2, "time")

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -56,3 +57,27 @@ def the_one_line(result, status):
     [line] = result.stderr.splitlines()
     assert line.startswith("steptrace: ")
     return line
+
+
+def line_of(job, comment):
+    """`file:line` of the job's line that ends in this comment."""
+    lines = (JOBS / job).read_text().splitlines()
+    [number] = [n for n, line in enumerate(lines, 1) if line.endswith(f"  # {comment}")]
+    return f"{JOBS / job}:{number}"
+
+
+def foreign_libtorch(directory, *flags):
+    """Builds the stand-in's library, for FOREIGN_LIBTORCH."""
+    source, library = JOBS / "foreign_torch" / "libtorch_cpu.c", directory / "libtorch_cpu.so"
+    subprocess.run(["cc", "-shared", "-fPIC", *flags, source, "-o", library], check=True)
+    return library
+
+
+# For a job that has its run directory as its first argument.
+FIND_COLLECTOR = """
+def is_our_collector(pid):
+    try: words = open(f"/proc/{pid}/cmdline", "rb").read().split(bytes(1))
+    except OSError: return False
+    return words[1:3] == [b"collector", os.fsencode(sys.argv[1])]
+[collector] = map(int, filter(is_our_collector, os.listdir("/proc")))
+"""

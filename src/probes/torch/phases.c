@@ -30,9 +30,16 @@ bool torch_is_loading(void)
     return python_importing.size && text_starts_with(python_importing, "torch.");
 }
 
+static bool is_running_a_node(void)
+{
+    PyObject *core = backward_passes ? python_loaded_module("torch._C") : NULL;
+    return core &&
+           python_take_integer(py.PyObject_CallMethod(core, "_current_graph_task_id", NULL)) >= 0;
+}
+
 static bool is_inside_a_phase(void)
 {
-    return current != PHASE_NONE || backward_passes || recorder_is_paused();
+    return current != PHASE_NONE || is_running_a_node() || recorder_is_paused();
 }
 
 static uint64_t begin_phase(enum phase phase, struct text name)
@@ -90,17 +97,18 @@ static PyObject *on_next_batch(PyObject *function, PyObject *const *arguments, s
 
 static PyObject *run_backward(PyObject *engine, PyObject *arguments, PyObject *keywords)
 {
-    if (current != PHASE_NONE || recorder_is_paused())
+    enum phase outer = current;
+    /* Checkpointing runs backward again, from inside a node. */
+    if (outer == PHASE_FORWARD ? recorder_is_paused() : is_inside_a_phase())
         return backward_hook.original(engine, arguments, keywords);
-    /* Checkpointing runs backward again from the engine's own threads. */
-    bool is_nested = backward_passes++ > 0;
+    backward_passes++;
     torch_look_for_optimizer();
     uint64_t span = begin_phase(PHASE_BACKWARD, text_of("autograd"));
     PyObject *result = backward_hook.original(engine, arguments, keywords);
-    end_phase(span, PHASE_NONE);
+    end_phase(span, outer);
     if (backward_passes > 0)
         backward_passes--;
-    if (result && !is_nested)
+    if (result && outer == PHASE_NONE)
         steps_backward_end();
     return result;
 }
