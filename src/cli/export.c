@@ -84,10 +84,7 @@ static int write_export(const struct exporter *exporter, const struct export_req
 static void print_notes(const struct run_part *run)
 {
     caveats_note(run->source, run->selection);
-    for (size_t i = 0; i < notes_count(&run->source->notes); i++) {
-        struct text note = notes_line(&run->source->notes, i);
-        command_warn("%.*s", (int)note.size, note.data);
-    }
+    reading_warn_of_notes(run->source);
 }
 
 static int export(const struct command *command, char **words)

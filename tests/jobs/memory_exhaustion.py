@@ -1,4 +1,4 @@
-"""Runs out of memory: by a `leak` or a `spike`, under a limit on its `address` space or `cgroup`."""
+"""Runs out of memory by a `leak` or a `spike`, limited in its `address` space or `cgroup`."""
 
 import resource
 import sys
