@@ -41,7 +41,7 @@ def test_a_leak_that_ends_in_a_failed_allocation(steptrace, tmp_path):
 @pytest.mark.torch
 def test_a_spike(steptrace, tmp_path):
     job = python_job("memory_exhaustion.py", "spike", "address")
-    steptrace("run", "-o", tmp_path, *job, check=False)
+    steptrace("run", "-o", tmp_path, "sh", "-c", '"$@" | cat', "sh", *job)  # hides the status
     [oom] = steptrace.json("report", tmp_path)["findings"]
     assert (oom["oom_cause"], oom["requested_bytes"], oom["step"]) == ("spike", 1600 << 20, 20)
     assert oom["where"] == line("spike")

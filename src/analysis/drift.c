@@ -26,29 +26,47 @@ void drift_add(struct drift *drift, struct drift_sample sample)
     drift->samples_in_last = 1;
 }
 
-static double slope(struct drift_sample from, struct drift_sample to)
+struct floor {
+    double step, bytes;
+    int64_t time_ns;
+};
+
+/* The lowest that the series ever is again. */
+static struct floor floor_from(const struct drift *drift, const struct step_clock *clock, size_t at)
 {
-    return (double)(to.bytes - from.bytes) / (double)MAX(to.time_ns - from.time_ns, 1);
+    struct drift_sample low = drift->lows[at];
+    for (; at < drift->count; at++)
+        low.bytes = MIN(low.bytes, drift->lows[at].bytes);
+    return (struct floor){step_clock_at(clock, low.time_ns), (double)low.bytes, low.time_ns};
 }
 
-bool drift_find_rise(const struct drift *drift, int64_t end_ns, struct drift_sample *from,
-                     struct drift_sample *to)
+/* By steps and not by time, so that a pause of the job is no pause in its growth. */
+struct rise drift_find_rise(const struct drift *drift, const struct step_clock *clock,
+                            int64_t end_ns)
 {
-    if (drift->count <= PARTS)
-        return false;
-    /* The lowest that the series ever is again, at five points from warm-up's end to the last. */
-    struct drift_sample floors[PARTS + 1];
-    size_t first = drift->count / 8, last = drift->count - 1;
-    for (size_t part = 0; part <= PARTS; part++) {
-        size_t at = first + (last - first) * part / PARTS;
-        floors[part] = drift->lows[at];
-        for (size_t later = at; later <= last; later++)
-            floors[part].bytes = MIN(floors[part].bytes, drift->lows[later].bytes);
+    static const struct rise none;
+    /* What comes before the end of the first step is start-up. */
+    size_t first = 0;
+    while (first < drift->count && clock->count &&
+           drift->lows[first].time_ns < clock->ticks[0].end_ns)
+        first++;
+    if (drift->count - first <= PARTS)
+        return none;
+    size_t last = drift->count - 1;
+    first += (drift->count - first) / 8;
+    struct floor from = floor_from(drift, clock, first), to = floor_from(drift, clock, last);
+    double steps = to.step - from.step;
+    if (steps < PARTS || to.bytes <= from.bytes ||
+        step_clock_at(clock, end_ns) - to.step > steps / PARTS)
+        return none;
+    double rate = (to.bytes - from.bytes) / steps;
+    struct floor before = from;
+    for (size_t part = 1; part <= PARTS; part++) {
+        struct floor after = floor_from(drift, clock, first + (last - first) * part / PARTS);
+        if (after.bytes - before.bytes < 0.4 * rate * (after.step - before.step))
+            return none;
+        before = after;
     }
-    *from = floors[0];
-    *to = floors[PARTS];
-    for (size_t part = 0; part < PARTS; part++)
-        if (slope(floors[part], floors[part + 1]) <= 0.4 * slope(*from, *to))
-            return false;
-    return end_ns - to->time_ns <= (to->time_ns - from->time_ns) / PARTS;
+    return (struct rise){(int64_t)(to.bytes - from.bytes), to.time_ns - from.time_ns,
+                         (int64_t)from.step + 1, rate};
 }

@@ -2,13 +2,13 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+
+#include "analysis/step_clock.h"
 
 #define DRIFT_LOWS 64
 
 struct drift_sample {
-    int64_t time_ns, step, bytes;
+    int64_t time_ns, bytes;
 };
 
 struct drift {
@@ -18,6 +18,11 @@ struct drift {
 };
 
 void drift_add(struct drift *drift, struct drift_sample sample);
-/* Whether it rose through each quarter, and was still rising at `end_ns`. Gives the two ends. */
-bool drift_find_rise(const struct drift *drift, int64_t end_ns, struct drift_sample *from,
-                     struct drift_sample *to);
+struct rise {
+    int64_t bytes, ns, first_step;
+    double bytes_per_step;
+};
+
+/* Empty unless it rose through each quarter of its steps, and was still rising at `end_ns`. */
+struct rise drift_find_rise(const struct drift *drift, const struct step_clock *clock,
+                            int64_t end_ns);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "analysis/drift.h"
 #include "analysis/leaks.h"
 
 /* In seconds. Loading a model or a data set also grows steadily, but not for long. */
@@ -15,10 +14,9 @@ struct pass {
     const struct selection *selection;
     struct leak_watch watch;
     struct process_memory counters;
-    /* Since the last step's end, as what follows the last step is shutdown. */
-    struct drift outside[2], settled_outside[2];
+    struct drift outside[2]; /* settled at each step's end, as what follows the last is shutdown */
     bool outside_changed, end_is_due;
-    int64_t steps, steps_since_failure, settled_ns;
+    int64_t steps, steps_since_failure;
 };
 
 enum moment { AT_PEAK, AT_STEP_END, AT_PRESENT };
@@ -113,9 +111,9 @@ static void settle_counters(struct pass *pass, int64_t time_ns)
 {
     pass->memory->counters = pass->counters;
     if (pass->outside_changed)
-        memcpy(pass->settled_outside, pass->outside, sizeof pass->outside);
+        memcpy(pass->memory->outside_series, pass->outside, sizeof pass->outside);
     pass->outside_changed = false;
-    pass->settled_ns = time_ns;
+    pass->memory->settled_ns = time_ns;
 }
 
 static void end_step(struct pass *pass, const struct event *event)
@@ -132,9 +130,8 @@ static void end_step(struct pass *pass, const struct event *event)
     pass->steps_since_failure += finished;
     if (!counts)
         return;
-    if (pass->steps++)
-        memory->step_ns +=
-            (event->time_ns - pass->settled_ns - memory->step_ns) / (pass->steps - 1);
+    pass->steps++;
+    step_clock_add(&memory->clock, event->step, event->time_ns);
     memory->last_step = event->step;
     pass->end_is_due = true;
     settle_counters(pass, event->time_ns);
@@ -154,7 +151,7 @@ static void take_counter(struct pass *pass, const struct event *event)
     bool is_outside = counter == MEMORY_OUTSIDE_TENSORS || counter == MEMORY_MAPPED_OUTSIDE_TENSORS;
     if (is_outside && (pass->steps || event->step == NO_STEP)) {
         drift_add(&pass->outside[counter == MEMORY_MAPPED_OUTSIDE_TENSORS],
-                  (struct drift_sample){event->time_ns, event->step, event->counter.value});
+                  (struct drift_sample){event->time_ns, event->counter.value});
         pass->outside_changed = true;
     }
 }
@@ -177,21 +174,19 @@ static void take_failure(struct pass *pass, const struct event *event)
 }
 
 /* Touching a tensor that was allocated long ago raises the first series, but not the second. */
-static void find_outside_growth(struct pass *pass)
+void memory_find_outside_growth(struct memory *memory, const struct step_clock *clock)
 {
-    struct drift_sample from, to, mapped_from, mapped_to;
-    if (drift_find_rise(&pass->settled_outside[0], pass->settled_ns, &from, &to) &&
-        drift_find_rise(&pass->settled_outside[1], pass->settled_ns, &mapped_from, &mapped_to) &&
-        mapped_to.bytes - mapped_from.bytes >= (to.bytes - from.bytes) / 2)
-        pass->memory->outside = (struct outside_growth){to.bytes - from.bytes, from.time_ns,
-                                                        to.time_ns, from.step, to.step};
+    struct rise resident = drift_find_rise(&memory->outside_series[0], clock, memory->settled_ns);
+    struct rise mapped = drift_find_rise(&memory->outside_series[1], clock, memory->settled_ns);
+    if (memory->can_judge_leaks && mapped.bytes >= resident.bytes / 2)
+        memory->outside = resident;
 }
 
-static void finish_pool(struct pass *pass, struct pool_memory *pool, int64_t open_step, bool judge)
+static void finish_pool(struct pass *pass, struct pool_memory *pool, int64_t open_step)
 {
     struct memory *memory = pass->memory;
     const struct selection *selection = pass->selection;
-    if (judge)
+    if (memory->can_judge_leaks)
         leak_watch_judge(&pass->watch, memory->last_step, memory->lost_events, pool);
     take_holdings(pass, pool->id, AT_PRESENT, open_step, &pool->last);
     pool->step_end_bytes = pool->end.bytes;
@@ -220,12 +215,11 @@ static void finish(struct pass *pass, const struct event *last)
             memory->counters.values[i] = pass->counters.values[i];
     memory->failure.recovered = pass->steps_since_failure >= STEPS_TO_RECOVER ||
                                 (process->facts.exited && process->facts.exit_code == 0);
-    bool judge = process->step_source != STEPS_BY_TIME ||
-                 (!process->provisional && pass->steps >= SLICES_FOR_A_LEAK);
-    if (judge)
-        find_outside_growth(pass);
+    memory->can_judge_leaks = process->step_source != STEPS_BY_TIME ||
+                              (!process->provisional && pass->steps >= SLICES_FOR_A_LEAK);
+
     for (size_t i = 0; i < memory->ledger.pool_count; i++)
-        finish_pool(pass, pool_at(memory, i), last->step, judge);
+        finish_pool(pass, pool_at(memory, i), last->step);
 }
 
 void memory_read(struct memory *memory, struct source *source, const struct process *process,

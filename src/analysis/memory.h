@@ -1,8 +1,8 @@
 /* One process's memory: its peaks, who held it, what leaks, and what failed. */
 #pragma once
 
+#include "analysis/drift.h"
 #include "analysis/ledger.h"
-#include "base/map.h"
 #include "model/source.h"
 
 #define MAX_MEMORY_POINTS 1024
@@ -54,11 +54,6 @@ struct process_memory {
     int64_t values[MEMORY_COUNTER_COUNT], peak_rss_bytes;
 };
 
-/* Steady growth of the process's private memory that no tensor accounts for. */
-struct outside_growth {
-    int64_t bytes, first_ns, last_ns, first_step, last_step;
-};
-
 struct failed_allocation {
     struct allocation request;
     int64_t count, step; /* of all failures; the rest describes the last */
@@ -75,12 +70,19 @@ struct memory {
     size_t pool_count, pool_capacity;
     struct process_memory counters; /* at the end of the last finished step */
     struct process_memory last_counters;
-    struct outside_growth outside;
+    /* Memory outside tensors, resident and mapped, up to the end of the last finished step. */
+    struct drift outside_series[2];
+    struct step_clock clock;
+    int64_t settled_ns;
+    struct rise outside; /* set by memory_find_outside_growth() */
     struct failed_allocation failure;
-    int64_t lost_events, last_step, step_ns;
+    int64_t lost_events, last_step;
+    bool can_judge_leaks;
 };
 
 /* Reads the whole process. Only the steps that `selection` holds count. */
 void memory_read(struct memory *memory, struct source *source, const struct process *process,
                  const struct selection *selection);
+/* `clock` is that of the process, or of the rank that it serves. */
+void memory_find_outside_growth(struct memory *memory, const struct step_clock *clock);
 void memory_free(struct memory *memory);

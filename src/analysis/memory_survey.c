@@ -14,7 +14,7 @@
 struct survey {
     struct source *source;
     struct findings *findings;
-    int64_t rank_step_ns; /* a worker counts no steps, and has its rank's pace */
+    struct step_clock rank_clock; /* a worker counts no steps, and goes by its rank's */
 };
 
 struct label memory_servant_label(const struct process *process)
@@ -77,15 +77,10 @@ static void add_leak(struct survey *survey, const struct memory *memory,
 static void add_outside_growth(struct survey *survey, const struct memory *memory,
                                double named_per_step)
 {
-    const struct outside_growth *growth = &memory->outside;
-    int64_t steps = growth->last_step - growth->first_step, ns = growth->last_ns - growth->first_ns;
-    if (growth->bytes < OUTSIDE_GROWTH_NEEDED || (steps <= 0 && survey->rank_step_ns <= 0))
-        return;
-    double per_step =
-        steps > 0 ? (double)growth->bytes / (double)steps
-                  : (double)growth->bytes * (double)survey->rank_step_ns / (double)MAX(ns, 1);
+    const struct rise *growth = &memory->outside;
+    double per_step = growth->bytes_per_step;
     /* A named leak drags some of the heap along with it. */
-    if (per_step < 2 * named_per_step)
+    if (growth->bytes < OUTSIDE_GROWTH_NEEDED || per_step < 2 * named_per_step)
         return;
     struct finding *finding =
         findings_add(survey->findings, FINDING_LEAK, role_name(memory->process->role),
@@ -100,7 +95,7 @@ static void add_outside_growth(struct survey *survey, const struct memory *memor
     finding->advice = "The memory is not in tensors. 'steptrace run --host-heap' finds the line.";
     buffer_printf(&finding->claim, "%s grows by about %s a step outside tensors, %s in %s.",
                   *servant.text ? servant.text : "the process", rate_label(per_step).text,
-                  bytes_label(growth->bytes).text, duration_label(ns).text);
+                  bytes_label(growth->bytes).text, duration_label(growth->ns).text);
     add_outlook(finding, memory, per_step + named_per_step);
 }
 
@@ -139,7 +134,8 @@ void memory_survey(struct source *source, const struct selection *selection,
         struct memory memory;
         memory_read(&memory, source, process, &own);
         if (process->role == ROLE_RANK)
-            survey.rank_step_ns = memory.step_ns;
+            survey.rank_clock = memory.clock;
+        memory_find_outside_growth(&memory, process->rank < 0 ? &memory.clock : &survey.rank_clock);
         add_leaks(&survey, &memory);
         out_of_memory_explain(&memory, source, findings);
         if (visit)

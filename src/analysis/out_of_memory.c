@@ -131,12 +131,15 @@ static void explain_failure(const struct memory *memory, struct source *source,
     const char *place = has_line ? buffer_string(&where) : "code without a Python stack";
     struct label size = bytes_label(failure->request.bytes);
     struct finding *finding = NULL;
-    if (failure->recovered || source_attempt(source)->exit_code == 0)
+    /* A pipeline hides the status of a job, so that of the launch counts only for want of one. */
+    bool launch_ended_well =
+        !memory->process->facts.exited && source_attempt(source)->exit_code == 0;
+    if (failure->recovered || launch_ended_well)
         notes_add(&source->notes,
-                  "Rank %" PRId64
-                  " went on after %s failed allocation%s; the last asked for %s at %s.",
-                  memory->process->rank, count_label(failure->count).text, plural(failure->count),
-                  size.text, place);
+                  "Rank %" PRId64 " %s after %s failed allocation%s; the last asked for %s at %s.",
+                  memory->process->rank,
+                  failure->recovered ? "went on" : "ended with the job's status 0",
+                  count_label(failure->count).text, plural(failure->count), size.text, place);
     else
         finding = findings_add(findings, FINDING_OOM, place, memory->process,
                                (double)failure->request.bytes);
@@ -162,7 +165,8 @@ static bool is_first_victim(const struct memory *memory, const struct source *so
         if (other->killed_at_bytes > process->killed_at_bytes &&
             strcmp(other->host, process->host) == 0)
             return false;
-    return source_attempt(source)->exit_code != 0;
+    /* Workers always leave without a word, so theirs is no evidence in a job that ended well. */
+    return process->role == ROLE_RANK || source_attempt(source)->exit_code != 0;
 }
 
 static void explain_kill(const struct memory *memory, struct findings *findings)

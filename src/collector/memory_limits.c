@@ -95,7 +95,7 @@ struct headroom headroom_of(int64_t pid, const struct cgroup *cgroup, int64_t ma
 
 int64_t cgroup_memory_kills(const struct cgroup *cgroup)
 {
-    const char *file = cgroup->is_version_1 ? "memory.oom_control" : "memory.events";
+    const char *file = cgroup->is_version_1 ? "memory.oom_control" : "memory.events.local";
     int64_t kills = *cgroup->directory ? number_in(cgroup->directory, file, "oom_kill ") : -1;
     return kills >= 0 ? kills : procfs_number("/proc/vmstat", "oom_kill ");
 }

@@ -45,8 +45,10 @@ static const struct field gap_fields[] = {
     I64(gap.count),
     ENUM(gap.priority, PRIORITY_COUNT),
 };
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a path for offsetof */
 #define POOL_ID(id) \
     ENUM(id.device.kind, DEVICE_KIND_COUNT), U32(id.device.index), ENUM(id.kind, POOL_COUNT)
+/* NOLINTEND(bugprone-macro-parentheses) */
 static const struct field allocation_fields[] = {
     POOL_ID(allocation.pool),
     ENUM(allocation.stack, MAX_STACKS),

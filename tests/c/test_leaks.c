@@ -84,6 +84,30 @@ static void what_was_let_go_or_has_stopped_is_no_leak(void **state)
     assert_false(leaks(filled_cache, 503, 0, &trend));
 }
 
+static struct rise drift_of(int64_t (*blocks_at)(int64_t step, uint64_t *seed), int64_t steps)
+{
+    struct step_clock clock = {0};
+    struct drift drift = {0};
+    int64_t now_ns = 0;
+    uint64_t seed = 1;
+    for (int64_t step = 1; step <= steps; step++) {
+        now_ns += step == steps / 2 ? 100 * NS_PER_SECOND : NS_PER_MS; /* one long pause */
+        step_clock_add(&clock, step, now_ns);
+        if (step % 3 == 0)
+            drift_add(&drift, (struct drift_sample){now_ns, 1000 * blocks_at(step, &seed)});
+    }
+    return drift_find_rise(&drift, &clock, now_ns);
+}
+
+static void sampled_growth_is_measured_by_steps(void **state)
+{
+    (void)state;
+    assert_true(drift_of(steady, 100).bytes_per_step == 1000);
+    assert_in_range(drift_of(noisy_leak, 50000).bytes_per_step, 990, 1010);
+    assert_int_equal(drift_of(filled_cache, 1000).bytes, 0);
+    assert_int_equal(drift_of(sawtooth, 1000).bytes, 0);
+}
+
 enum { STACKS = 5, ADDRESSES = 40 };
 
 static void take_site(void *context, const struct event *event)
@@ -148,6 +172,7 @@ int main(void)
         cmocka_unit_test(a_long_leak_keeps_its_exact_rate_and_start),
         cmocka_unit_test(noise_neither_makes_a_leak_nor_hides_one),
         cmocka_unit_test(what_was_let_go_or_has_stopped_is_no_leak),
+        cmocka_unit_test(sampled_growth_is_measured_by_steps),
         cmocka_unit_test(the_fold_keeps_the_makeup_of_each_peak),
         cmocka_unit_test(a_pool_with_enough_free_bytes_is_fragmented),
     };
