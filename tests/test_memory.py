@@ -36,6 +36,7 @@ def memory_of(steptrace, loops):
         ("leak_graphs", "graph", 4 * 8 * 256 + 4, 1),
         ("leak_every_tenth", "tenth", 1000, 10),
         ("leak_from_step_41", "late", 3, 41),
+        ("leak_beside_larger_tensors_of_one_line", "shared", 4, 1),
         ("leak_by_concatenation", "concatenation", 100, 1),
     ],
 )
@@ -46,7 +47,11 @@ def test_a_leak_has_its_line_bytes_and_first_step(
     [finding] = memory["findings"]
     assert (finding["kind"], finding["where"]) == ("leak", line(comment))
     assert (finding["bytes_per_step"], finding["step"]) == (bytes_per_step, first_step)
-    assert finding["steps_left"] == memory["processes"][0]["available_bytes"] // bytes_per_step
+    [process] = memory["processes"]
+    if not process["outside_growth_bytes"]:
+        assert finding["steps_left"] == process["available_bytes"] // bytes_per_step
+    else:  # a kept graph takes heap too
+        assert 0 < finding["steps_left"] < process["available_bytes"] // bytes_per_step
 
 
 @pytest.mark.parametrize(
@@ -60,6 +65,12 @@ def test_growth_outside_tensors_is_put_on_its_process(memory_of, loop, culprit):
     assert finding["bytes_per_step"] == pytest.approx(2 << 20, rel=0.3)
     assert process["rss_bytes"] > process["outside_growth_bytes"] > 32 << 20
     assert process["pss_bytes"] > 0
+
+
+def test_a_workers_tensors_have_their_line(memory_of):
+    [finding] = memory_of("leak_in_tensors_of_a_worker")["findings"]
+    assert finding["where"] == line("worker")
+    assert "loader worker 0" in finding["message"]
 
 
 def test_only_the_leaking_ranks_have_findings(steptrace, loops):

@@ -45,7 +45,7 @@ def test_a_spike(steptrace, tmp_path):
     [oom] = steptrace.json("report", tmp_path)["findings"]
     assert (oom["oom_cause"], oom["requested_bytes"], oom["step"]) == ("spike", 1600 << 20, 20)
     assert oom["where"] == line("spike")
-    assert f"24.0 MiB held by {line('early')} since step 1." in oom["evidence"]
+    assert f"24.0 MiB in 1 block held by {line('early')} since step 1." in oom["evidence"]
     assert "in the rest of the process" in oom["evidence"][0]
 
 

@@ -12,6 +12,9 @@
 /* Fewer rises are enough when they lie far apart. */
 #define SPARSE_RISES_NEEDED 3
 #define SPARSE_STEPS_NEEDED 15
+/* Sizes that vary can rise a few times by chance, which a count of blocks does not. */
+#define REPLACEMENTS_NEEDED 8
+#define LEVELLING_OFF 0.4
 
 static void thin_out(struct growth *growth)
 {
@@ -86,20 +89,25 @@ static int64_t rises_beyond_earlier_highs(const struct stair *first, const struc
     return top->rises - at->rises;
 }
 
-/* A cache that is nearly full gains ever less. */
-static bool is_levelling_off(const struct stair *first, const struct stair *top)
+static const struct stair *middle_of(const struct stair *first, const struct stair *top)
 {
     const struct stair *middle = first + 1;
     while (middle + 1 < top &&
            middle->from.step - first->from.step < top->from.step - middle->from.step)
         middle++;
-    return slope(middle, top) < 0.4 * slope(first, middle);
+    return middle;
 }
 
-bool growth_find_leak(const struct growth *growth, int64_t last_step, struct trend *trend)
+static double block_slope(const struct stair *from, const struct stair *to)
+{
+    return (double)(to->from.blocks - from->from.blocks) /
+           (double)(to->from.step - from->from.step);
+}
+
+enum growth_kind growth_judge(const struct growth *growth, int64_t last_step, struct trend *trend)
 {
     if (growth->count <= SPARSE_RISES_NEEDED)
-        return false;
+        return GROWTH_NONE;
     int64_t longest_gap;
     const struct stair *top = &growth->stairs[growth->count - 1];
     const struct stair *first = start_of_climb(growth, &longest_gap), *base = first - 1;
@@ -107,20 +115,27 @@ bool growth_find_leak(const struct growth *growth, int64_t last_step, struct tre
             steps = top->from.step - first->from.step;
     if (rises < (steps >= SPARSE_STEPS_NEEDED ? SPARSE_RISES_NEEDED : RISES_NEEDED) ||
         top - first < 2 || last_step - top->from.step > longest_gap + 1)
-        return false;
+        return GROWTH_NONE;
 
     /* The first rise may be something else that the same line keeps. */
-    const struct stair *steady = top - first > 2 ? first + 1 : first;
-    if (is_levelling_off(steady, top))
-        return false;
-    /* Ever larger blocks in the same number, from ever more work: longer inputs, or a KV cache. */
-    if (top->from.blocks - steady->from.blocks < 2 &&
-        top->from.work_bytes - steady->from.work_bytes >=
-            (top->from.bytes - steady->from.bytes) / 2)
-        return false;
+    const struct stair *steady = top - first > 2 ? first + 1 : first,
+                       *middle = middle_of(steady, top);
+    bool adds_blocks =
+        top->from.blocks > middle->from.blocks && top->from.blocks - steady->from.blocks >= 2;
+    /* A cache that is nearly full gains ever fewer bytes and blocks. */
+    if (slope(middle, top) < LEVELLING_OFF * slope(steady, middle) &&
+        !(adds_blocks && block_slope(middle, top) >= LEVELLING_OFF * block_slope(steady, middle)))
+        return GROWTH_NONE;
     *trend = (struct trend){first->from.step, top->from.step, top->from.bytes - base->from.bytes,
                             top->from.blocks - base->from.blocks, slope(steady, top)};
-    return true;
+    if (adds_blocks)
+        return GROWTH_LEAK;
+    /* One block that is replaced by ever larger ones leaks, unless the work grows with it. */
+    int64_t more_work = top->from.work_bytes - steady->from.work_bytes;
+    if (more_work >= MAX((top->from.bytes - steady->from.bytes) / 2, 1) ||
+        (more_work > 0 && top->from.blocks > 1))
+        return GROWTH_WITH_WORK;
+    return rises >= REPLACEMENTS_NEEDED ? GROWTH_LEAK : GROWTH_NONE;
 }
 
 void growth_free(struct growth *growth)

@@ -28,8 +28,14 @@ struct trend {
     double bytes_per_step;
 };
 
+enum growth_kind {
+    GROWTH_NONE,
+    GROWTH_WITH_WORK, /* larger blocks in the same number: longer inputs, or a KV cache */
+    GROWTH_LEAK,
+};
+
 /* Only changes need be added. */
 void growth_add(struct growth *growth, struct growth_sample sample);
-/* Whether the series is still climbing at `last_step`. */
-bool growth_find_leak(const struct growth *growth, int64_t last_step, struct trend *trend);
+/* Whether the series is still climbing at `last_step`, and if so how. */
+enum growth_kind growth_judge(const struct growth *growth, int64_t last_step, struct trend *trend);
 void growth_free(struct growth *growth);

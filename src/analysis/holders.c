@@ -9,24 +9,16 @@ const char *use_name(enum use use)
     return names[use];
 }
 
-/* DDP makes them in its constructor, and again in the second forward pass. */
-static bool is_gradient_bucket(const struct stacks *stacks, uint32_t stack)
-{
-    static const char ddp[] = "/torch/nn/parallel/distributed.py";
-    struct frame frame = {.caller = stack};
-    do {
-        if (!stacks_frame(stacks, frame.caller, &frame))
-            return false;
-    } while (frame.native);
-    return memmem(frame.file.data, frame.file.size, ddp, strlen(ddp)) != NULL;
-}
-
 static enum use use_of(const struct stacks *stacks, struct site_id id)
 {
     if (id.weights)
         return USE_WEIGHTS;
-    if (is_gradient_bucket(stacks, id.stack))
+    /* DDP makes its buckets in its constructor, and again in the second forward pass. */
+    if (stacks_is_in_file(stacks, id.stack, "/torch/nn/parallel/distributed.py"))
         return USE_GRADIENTS;
+    if (id.phase == PHASE_NONE &&
+        stacks_passes_through(stacks, id.stack, "/torch/optim/optimizer.py"))
+        return USE_OPTIMIZER_STATE; /* from load_state_dict */
     return id.phase == PHASE_BACKWARD    ? USE_GRADIENTS
            : id.phase == PHASE_OPTIMIZER ? USE_OPTIMIZER_STATE
            : id.phase == PHASE_FORWARD   ? USE_ACTIVATIONS

@@ -30,10 +30,11 @@ static void take_holdings(const struct pass *pass, struct pool_id pool, enum mom
         const struct site *site = &ledger->sites[i];
         const struct settled_site *settled = &pass->watch.sites[i];
         struct holding holding = {i, site->live_bytes, site->live_blocks,
-                                  settled->bytes ? settled->since_step : step, settled->bytes};
+                                  settled->live.bytes ? settled->since_step : step,
+                                  settled->live.bytes};
         if (moment != AT_PRESENT) {
-            holding.bytes = moment == AT_PEAK ? site->peak_bytes : settled->bytes;
-            holding.blocks = moment == AT_PEAK ? -1 : settled->blocks;
+            holding.bytes = moment == AT_PEAK ? site->peak_bytes : settled->live.bytes;
+            holding.blocks = moment == AT_PEAK ? -1 : settled->live.blocks;
         }
         if (!holding.bytes || !pool_id_equal(site->id.pool, pool))
             continue;
@@ -148,11 +149,15 @@ static void take_counter(struct pass *pass, const struct event *event)
     pass->counters.values[counter] = event->counter.value;
     if (counter == MEMORY_RSS)
         pass->counters.peak_rss_bytes = MAX(pass->counters.peak_rss_bytes, event->counter.value);
-    bool is_outside = counter == MEMORY_OUTSIDE_TENSORS || counter == MEMORY_MAPPED_OUTSIDE_TENSORS;
-    if (is_outside && (pass->steps || event->step == NO_STEP)) {
-        drift_add(&pass->outside[counter == MEMORY_MAPPED_OUTSIDE_TENSORS],
-                  (struct drift_sample){event->time_ns, event->counter.value});
-        pass->outside_changed = true;
+    /* A worker has no steps to judge its tensors by, so they stay in its series. */
+    bool is_worker = pass->memory->process->step_source == STEPS_UNKNOWN;
+    int series[] = {MEMORY_OUTSIDE_TENSORS, MEMORY_MAPPED_OUTSIDE_TENSORS};
+    for (size_t i = 0; i < COUNT_OF(series); i++) {
+        if (is_worker ? counter == MEMORY_PRIVATE : counter == series[i] && pass->steps) {
+            drift_add(&pass->outside[i],
+                      (struct drift_sample){event->time_ns, event->counter.value});
+            pass->outside_changed = true;
+        }
     }
 }
 
@@ -187,7 +192,7 @@ static void finish_pool(struct pass *pass, struct pool_memory *pool, int64_t ope
     struct memory *memory = pass->memory;
     const struct selection *selection = pass->selection;
     if (memory->can_judge_leaks)
-        leak_watch_judge(&pass->watch, memory->last_step, memory->lost_events, pool);
+        leak_watch_judge(&pass->watch, memory, pool);
     take_holdings(pass, pool->id, AT_PRESENT, open_step, &pool->last);
     pool->step_end_bytes = pool->end.bytes;
     bool reaches_the_end = selection_has_step(selection, open_step) &&
@@ -209,9 +214,12 @@ static void finish(struct pass *pass, const struct event *last)
     if (!pass->steps)
         settle_counters(pass, last->time_ns);
     memory->last_counters = pass->counters;
+    /* The process has the name of its last limit. */
+    bool limit_changed =
+        memory->counters.values[MEMORY_LIMIT] != pass->counters.values[MEMORY_LIMIT];
     memory->counters.peak_rss_bytes = pass->counters.peak_rss_bytes;
     for (size_t i = 0; i < MEMORY_COUNTER_COUNT; i++)
-        if (memory->counters.values[i] < 0)
+        if (memory->counters.values[i] < 0 || (i >= MEMORY_LIMIT && limit_changed))
             memory->counters.values[i] = pass->counters.values[i];
     memory->failure.recovered = pass->steps_since_failure >= STEPS_TO_RECOVER ||
                                 (process->facts.exited && process->facts.exit_code == 0);

@@ -65,13 +65,27 @@ static void add_leak(struct survey *survey, const struct memory *memory,
     finding->advice = sampled ? "Find what keeps the objects from this line, and let them go."
                               : "Find what keeps the tensors from this line, such as a list or a "
                                 "running total. Keep .item() of a loss, and not the tensor.";
-    buffer_printf(&finding->claim,
-                  "%s leaks %s%s of %s memory a step since step %" PRId64
-                  ", %s in %s blocks so far.",
-                  *leak->where ? leak->where : "code without a Python stack",
-                  sampled ? "about " : "", rate_label(leak->bytes_per_step).text, finding->pool,
-                  leak->first_step, bytes_label(leak->bytes).text, count_label(leak->blocks).text);
-    add_outlook(finding, memory, all_per_step);
+    buffer_printf(
+        &finding->claim,
+        "%s leaks %s%s of %s memory a step since step %" PRId64 ", %s in %s block%s so far.",
+        *leak->where ? leak->where : "code without a Python stack", sampled ? "about " : "",
+        rate_label(leak->bytes_per_step).text, finding->pool, leak->first_step,
+        bytes_label(leak->bytes).text, count_label(leak->blocks).text, plural(leak->blocks));
+    add_outlook(finding, memory, all_per_step + memory->outside.bytes_per_step);
+}
+
+/* The line that holds most, if tensors explain a worker's growth. */
+static char *line_behind_growth(const struct memory *memory)
+{
+    char *where = NULL;
+    for (size_t i = 0; memory->process->role == ROLE_LOADER_WORKER && i < memory->pool_count; i++) {
+        struct holders holders;
+        holders_make(&holders, &memory->ledger, &memory->pools[i].peak);
+        if (!where && holders.count && holders.lines->bytes >= memory->outside.bytes / 2)
+            where = xasprintf("%.*s", (int)holders.lines->where.size, holders.lines->where.data);
+        holders_free(&holders);
+    }
+    return where;
 }
 
 static void add_outside_growth(struct survey *survey, const struct memory *memory,
@@ -92,10 +106,16 @@ static void add_outside_growth(struct survey *survey, const struct memory *memor
     finding->pool = "process";
     finding->step = growth->first_step;
     finding->bytes_per_step = (double)(int64_t)per_step;
-    finding->advice = "The memory is not in tensors. 'steptrace run --host-heap' finds the line.";
-    buffer_printf(&finding->claim, "%s grows by about %s a step outside tensors, %s in %s.",
+    finding->where = line_behind_growth(memory);
+    finding->advice = finding->where
+                          ? "Find what keeps the objects from this line, and let them go."
+                          : "A kept loss, as in 'total += loss', keeps its autograd graph: keep "
+                            ".item(). Otherwise 'steptrace run --host-heap' finds the line.";
+    buffer_printf(&finding->claim, "%s grows by about %s a step %s%s, %s in %s.",
                   *servant.text ? servant.text : "the process", rate_label(per_step).text,
-                  bytes_label(growth->bytes).text, duration_label(growth->ns).text);
+                  finding->where ? "from " : "outside tensors",
+                  finding->where ? finding->where : "", bytes_label(growth->bytes).text,
+                  duration_label(growth->ns).text);
     add_outlook(finding, memory, per_step + named_per_step);
 }
 

@@ -8,6 +8,7 @@
 
 #define HOLDERS_SHOWN 3
 #define FRAMES_SHOWN 8
+#define RISES_BEFORE_DEATH 3
 
 static const struct pool_memory no_pool;
 
@@ -19,12 +20,24 @@ static const struct pool_memory *find_pool(const struct memory *memory, struct p
     return &no_pool;
 }
 
+/* A leak can be fatal before it has risen often enough to be a finding of its own. */
+static int64_t final_climb(const struct pool_memory *pool)
+{
+    size_t first = pool->point_count;
+    while (first > 1 && pool->points[first - 1].live_bytes > pool->points[first - 2].live_bytes)
+        first--;
+    if (pool->point_count - first < RISES_BEFORE_DEATH)
+        return 0;
+    return pool->points[pool->point_count - 1].live_bytes - pool->points[first - 1].live_bytes;
+}
+
 static int64_t leaked_bytes(const struct memory *memory, const struct pool_memory *pool)
 {
-    int64_t bytes = pool->id.device.kind == DEVICE_CPU ? memory->outside.bytes : 0;
+    int64_t bytes = 0;
     for (size_t i = 0; i < pool->leak_count; i++)
         bytes = saturating_add(bytes, pool->leaks[i].bytes);
-    return bytes;
+    return saturating_add(bytes ? bytes : final_climb(pool),
+                          pool->id.device.kind == DEVICE_CPU ? memory->outside.bytes : 0);
 }
 
 const char *out_of_memory_cause(const struct memory *memory)
@@ -34,10 +47,11 @@ const char *out_of_memory_cause(const struct memory *memory)
     if (failure->pool.reserved_bytes >=
         saturating_add(failure->pool.live_bytes, failure->request.bytes))
         return "fragmentation";
-    /* A leak is the cause if it took more than the failing step itself asked for. */
+    /* Half, because a leak by concatenation asks for all of itself and more. */
     int64_t in_step = MAX(failure->holders.bytes - pool->step_end_bytes, 0);
-    return leaked_bytes(memory, pool) >= saturating_add(in_step, failure->request.bytes) ? "leak"
-                                                                                         : "spike";
+    return leaked_bytes(memory, pool) >= MAX(saturating_add(in_step, failure->request.bytes) / 2, 1)
+               ? "leak"
+               : "spike";
 }
 
 static void add_cause(struct finding *finding, const struct memory *memory,
@@ -52,12 +66,16 @@ static void add_cause(struct finding *finding, const struct memory *memory,
         bool named = pool->leak_count && pool->leaks->bytes >= memory->outside.bytes;
         buffer_printf(&finding->claim, " The cause is a leak of %s %s%s.",
                       bytes_label(leaked_bytes(memory, pool)).text,
-                      named ? "led by " : "outside tensors", named ? pool->leaks->where : "");
+                      named                   ? "led by "
+                      : memory->outside.bytes ? "outside tensors"
+                                              : "in tensors",
+                      named ? pool->leaks->where : "");
         finding->advice = "Mend the leak: more memory would only put the failure off.";
     } else {
-        buffer_add_string(&finding->claim, " The cause is a spike within one step, and no leak.");
-        finding->advice = "Make this step need less, with a smaller batch or activation "
-                          "checkpointing, or give the job more memory.";
+        buffer_add_string(&finding->claim, " The cause is a spike within this one step.");
+        finding->advice =
+            "Make the step need less, with a smaller batch or activation checkpointing. Where many "
+            "blocks pile up, as in evaluation, use no_grad and keep no outputs.";
     }
 }
 
@@ -65,22 +83,26 @@ static void add_evidence(struct finding *finding, const struct memory *memory,
                          const struct holdings *holdings, const struct process_memory *process)
 {
     const int64_t *values = process->values;
+    /* By the limit's own measure, which may be address space and not what is resident. */
+    int64_t others = MAX(values[MEMORY_OTHER_PROCESSES], 0);
+    int64_t rest = values[MEMORY_LIMIT] - MAX(values[MEMORY_AVAILABLE], 0);
+    rest = MAX(MAX(rest, others) - others - holdings->bytes, 0);
     if (values[MEMORY_LIMIT] >= 0 && strcmp(finding->device.text, "cpu") == 0)
         notes_add(&finding->evidence,
                   "Against the %s limit of %s: %s in tensors, %s in the rest of the process, %s in "
                   "other processes.",
                   memory->process->limit_name, bytes_label(values[MEMORY_LIMIT]).text,
-                  bytes_label(holdings->bytes).text,
-                  bytes_label(MAX(values[MEMORY_OUTSIDE_TENSORS], 0)).text,
-                  bytes_label(MAX(values[MEMORY_OTHER_PROCESSES], 0)).text);
+                  bytes_label(holdings->bytes).text, bytes_label(rest).text,
+                  bytes_label(others).text);
     struct holders holders;
     holders_make(&holders, &memory->ledger, holdings);
     for (const struct holder *line = holders.lines;
          line < holders.lines + MIN(holders.count, HOLDERS_SHOWN); line++) {
         char *since = line->since_step < 0 ? xstrdup("")
                                            : xasprintf(" since step %" PRId64, line->since_step);
-        notes_add(&finding->evidence, "%s held by %.*s%s.", bytes_label(line->bytes).text,
-                  (int)line->where.size, line->where.data, since);
+        notes_add(&finding->evidence, "%s in %s block%s held by %.*s%s.",
+                  bytes_label(line->bytes).text, count_label(line->blocks).text,
+                  plural(line->blocks), (int)line->where.size, line->where.data, since);
         free(since);
     }
     if (!finding->where && holders.count && holders.lines->stack != NO_STACK)

@@ -130,6 +130,6 @@ void memory_as_text(struct reading *reading, size_t holders, struct findings *fi
     buffer_free(&page.pools);
     grid_finish(&page.processes, out);
     if (page.left_out)
-        buffer_printf(out, "... and %zu more processes: see --rank or --json.\n", page.left_out);
+        buffer_printf(out, "... and %zu more processes: --json has all.\n", page.left_out);
     reading_notes_as_text(reading->source, out);
 }

@@ -33,6 +33,22 @@ static bool holds(struct text text, const char *part)
     return memmem(text.data, text.size, part, strlen(part)) != NULL;
 }
 
+bool stacks_is_in_file(const struct stacks *stacks, uint32_t stack, const char *part)
+{
+    for (struct frame frame; stacks_frame(stacks, stack, &frame); stack = frame.caller)
+        if (!frame.native)
+            return holds(frame.file, part);
+    return false;
+}
+
+bool stacks_passes_through(const struct stacks *stacks, uint32_t stack, const char *part)
+{
+    for (struct frame frame; stacks_frame(stacks, stack, &frame); stack = frame.caller)
+        if (holds(frame.file, part))
+            return true;
+    return false;
+}
+
 /* Higher is closer to the user's own code. */
 static int closeness(const struct frame *frame)
 {

@@ -21,6 +21,10 @@ bool stacks_frame(const struct stacks *stacks, uint32_t stack, struct frame *fra
  * site-packages, else the innermost outside the framework, else the innermost. False if none.
  */
 bool stacks_where(const struct stacks *stacks, uint32_t stack, struct buffer *out);
+/* Whether the file of the innermost Python frame has `part` in its path. */
+bool stacks_is_in_file(const struct stacks *stacks, uint32_t stack, const char *part);
+/* The same for any frame. */
+bool stacks_passes_through(const struct stacks *stacks, uint32_t stack, const char *part);
 /* Adds "function (file:line)". */
 void frame_describe(const struct frame *frame, struct buffer *out);
 void stacks_free(struct stacks *stacks);

@@ -12,7 +12,7 @@ static bool leaks(int64_t (*blocks_at)(int64_t step, uint64_t *seed), int64_t st
         int64_t blocks = blocks_at(step, &seed);
         growth_add(&growth, (struct growth_sample){step, 100 * blocks, blocks});
     }
-    bool found = growth_find_leak(&growth, steps, trend);
+    bool found = growth_judge(&growth, steps, trend) == GROWTH_LEAK;
     assert_true(growth.capacity <= 512);
     growth_free(&growth);
     return found;

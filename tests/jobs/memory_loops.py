@@ -87,6 +87,33 @@ def leak_by_concatenation():
 
 
 @loop
+def leak_beside_larger_tensors_of_one_line():
+    kept, latest = [], [None]
+
+    # As if in torch's own files, so that one line of ours has both stacks.
+    source = "(torch.empty(1),\n torch.empty(random.randrange(1, 9999)))"
+    inside_torch = compile(source, torch.__file__, "eval")
+
+    def keep(step, loss, model):
+        small, latest[0] = eval(inside_torch)  # shared
+        kept.append(small)
+
+    train(keep)
+
+
+@loop
+def leak_in_tensors_of_a_worker():
+    kept = []
+
+    def collate(_):
+        kept.append(torch.ones(2 << 20, dtype=torch.uint8))  # worker
+        return 0
+
+    batches = iter(DataLoader(range(STEPS), collate_fn=collate, num_workers=1))
+    train(lambda *_: (next(batches), time.sleep(0.01)))
+
+
+@loop
 def leak_outside_tensors():
     kept = []
     train(lambda *_: (kept.append(b"x" * (2 << 20)), time.sleep(0.01)))
@@ -146,6 +173,17 @@ def healthy_shapes_sorted_by_length():
 
 
 @loop
+def healthy_gradual_unfreezing():
+    model = nn.Sequential(*[nn.Linear(8, 8) for _ in range(30)]).requires_grad_(False)
+    optimizer = torch.optim.Adam(model.parameters())
+    for layer in reversed(model):
+        layer.requires_grad_(True)
+        optimizer.zero_grad()
+        model(torch.ones(8)).sum().backward()
+        optimizer.step()
+
+
+@loop
 def healthy_gradient_accumulation():
     model = nn.Linear(64, 64)
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9)
@@ -163,9 +201,11 @@ def healthy_growing_kv_cache():
             return torch.cat([cache, super().forward(x)])
 
     model, cache = Decoder(64, 64), torch.empty(0, 64)
+    tokens = []
     with torch.no_grad():
         for _ in range(STEPS):
             cache = model(torch.ones(1, 64), cache)
+            tokens.append(cache[-1].argmax())
 
 
 @loop
