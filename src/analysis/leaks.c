@@ -175,7 +175,7 @@ void leak_watch_judge(const struct leak_watch *watch, const struct memory *memor
     size_t capacity = 0;
     for (uint32_t line = 0; line < watch->line_keys.count; line++) {
         struct text key = table_text(&watch->line_keys, line);
-        if (!watch->lines[line].bytes || memcmp(key.data, &pool->id, sizeof pool->id) != 0)
+        if (!watch->lines[line].sampled_bytes || memcmp(key.data, &pool->id, sizeof pool->id) != 0)
             continue;
         struct leak leak = judge_line(&judge, line);
         bool is_doubtful = leak.bytes && memory->lost_events && leak.blocks <= memory->lost_events;

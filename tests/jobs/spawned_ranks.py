@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 def work(index, store):
     rank = 1 - index
     dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=2)
-    print(rank, os.getpid(), flush=True)
+    os.write(1, b"%d %d\n" % (rank, os.getpid()))  # one write, as both ranks share the pipe
     model = torch.nn.Linear(4, 1)
     for context in [["fork", "spawn"], ["forkserver"]][rank]:
         for batch in DataLoader(torch.ones(3, 4), num_workers=1, multiprocessing_context=context):
