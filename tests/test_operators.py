@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
@@ -33,7 +34,18 @@ def test_losses_and_torch_profilers_own_results_are_unchanged(reference, traced)
 
 @pytest.mark.torch
 @pytest.mark.parametrize("step", [3, 4, 5], ids=["before", "beside", "after the profiler"])
+def test_calls_equal_torch_profilers(steptrace, reference, traced, step):
+    events = slices(steptrace, traced[0], "--steps", step)
+    calls = [e["name"] for e in events if e["cat"] in ("operator", "backward_node", "range")]
+    assert len(reference["calls"]) > 80
+    assert Counter(calls) == reference["calls"]
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("step", [3, 4, 5], ids=["before", "beside", "after the profiler"])
 def test_counts_equal_torch_profilers(steptrace, reference, traced, step):
+    if "counts" not in reference:
+        pytest.skip("this torch.profiler's own table differs from run to run")
     ops = steptrace.json("ops", traced[0], "--steps", step)
     assert ops["detailed_steps"] == [step]
     assert len(reference["counts"]) > 80

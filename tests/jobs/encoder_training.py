@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 
 import torch
 from torch import nn
@@ -36,7 +37,11 @@ for number in range(1, 7):
     if number == PROFILED_STEP and "--profile" in sys.argv:
         with profile(activities=[ProfilerActivity.CPU], record_shapes=True) as profiler:
             result["losses"].append(step())
-        result["counts"] = {row.key: row.count for row in profiler.key_averages()}
+        events = profiler.profiler.kineto_results.events()
+        result["calls"] = Counter(event.name() for event in events)
+        # With 2.1's microseconds, which nested calls the table merges changes from run to run.
+        if hasattr(events[0], "start_ns"):
+            result["counts"] = {row.key: row.count for row in profiler.key_averages()}
         result["addmm_shapes"] = [
             event.input_shapes[:3] for event in profiler.events() if event.name == "aten::addmm"
         ]

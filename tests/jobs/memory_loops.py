@@ -109,7 +109,9 @@ def leak_in_tensors_of_a_worker():
         kept.append(torch.ones(2 << 20, dtype=torch.uint8))  # worker
         return 0
 
-    batches = iter(DataLoader(range(STEPS), collate_fn=collate, num_workers=1))
+    batches = iter(
+        DataLoader(range(STEPS), collate_fn=collate, num_workers=1, multiprocessing_context="fork")
+    )
     train(lambda *_: (next(batches), time.sleep(0.01)))
 
 
@@ -129,7 +131,7 @@ def leak_in_a_worker():
         def __len__(self):
             return STEPS
 
-    batches = iter(DataLoader(Hoarder(), num_workers=1))
+    batches = iter(DataLoader(Hoarder(), num_workers=1, multiprocessing_context="fork"))
     train(lambda *_: (next(batches), time.sleep(0.01)))
 
 
