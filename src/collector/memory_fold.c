@@ -29,7 +29,7 @@ struct folded_pool {
 
 static struct folded_pool *find_pool(const struct memory_fold *fold, struct pool_id id)
 {
-    for (size_t i = 0; i < fold->pool_keys.count; i++)
+    for (size_t i = 0; i < fold->pool_count; i++)
         if (pool_id_equal(fold->pools[i].now.id, id))
             return &fold->pools[i];
     return NULL;
@@ -38,9 +38,9 @@ static struct folded_pool *find_pool(const struct memory_fold *fold, struct pool
 static struct folded_pool *add_pool(struct memory_fold *fold, struct pool_id id)
 {
     struct folded_pool *pool = find_pool(fold, id);
-    if (pool || fold->pool_keys.count == MAX_POOLS)
+    if (pool || fold->pool_count == MAX_POOLS)
         return pool;
-    size_t index = table_add(&fold->pool_keys, KEY(id));
+    size_t index = fold->pool_count++;
     ARRAY_RESERVE(fold->pools, fold->pool_capacity, index + 1);
     fold->pools[index].now = (struct pool_totals){id, .reserved_bytes = -1};
     return &fold->pools[index];
@@ -206,7 +206,7 @@ void memory_fold_write(struct memory_fold *fold, enum fold_span span,
 {
     for (size_t i = 0; i < fold->site_keys.count; i++)
         write_site(&fold->pools[fold->sites[i].pool], &fold->sites[i], span, output);
-    for (size_t i = 0; i < fold->pool_keys.count; i++)
+    for (size_t i = 0; i < fold->pool_count; i++)
         write_pool(&fold->pools[i], span, output);
 }
 
@@ -221,7 +221,7 @@ void memory_fold_start_step(struct memory_fold *fold)
         site->earlier_blocks += site->now.allocated_blocks;
         site->now.allocated_bytes = site->now.allocated_blocks = 0;
     }
-    for (size_t i = 0; i < fold->pool_keys.count; i++) {
+    for (size_t i = 0; i < fold->pool_count; i++) {
         struct folded_pool *pool = &fold->pools[i];
         pool->highest_peak_bytes = MAX(pool->highest_peak_bytes, pool->now.peak_bytes);
         pool->earlier_bytes = saturating_add(pool->earlier_bytes, pool->now.allocated_bytes);
@@ -233,10 +233,9 @@ void memory_fold_start_step(struct memory_fold *fold)
 
 void memory_fold_free_all(struct memory_fold *fold)
 {
-    for (size_t i = 0; i < fold->pool_keys.count; i++)
+    for (size_t i = 0; i < fold->pool_count; i++)
         map_free(&fold->pools[i].blocks);
     free(fold->sites);
     free(fold->pools);
     table_free(&fold->site_keys);
-    table_free(&fold->pool_keys);
 }

@@ -7,10 +7,10 @@
 #include "model/event.h"
 
 struct memory_fold {
-    struct table site_keys, pool_keys;
+    struct table site_keys;
     struct folded_site *sites;
     struct folded_pool *pools;
-    size_t site_capacity, pool_capacity;
+    size_t site_capacity, pool_count, pool_capacity;
 };
 
 /* Whether the block's site is new. False too if the block cannot be kept. */

@@ -25,7 +25,7 @@
 /* The holder of a RecordFunction starts with a vtable and reference counts. */
 #define MAX_HOLDER_WORDS 6
 
-enum meaning { MEANS_NOTHING, MEANS_ZERO_GRAD, MEANS_OPTIMIZER_STEP, MEANS_NUMBERED_STEP };
+enum meaning { MEANS_NOTHING, MEANS_OPTIMIZER_STEP, MEANS_NUMBERED_STEP };
 
 struct open_range {
     uint64_t span, phase_span;
@@ -81,10 +81,8 @@ static struct text optimizer_class(struct text name)
 static void interpret(struct open_range *range, const void *function, struct text name)
 {
     bool steps = text_starts_with(name, OPTIMIZER_STEP_PREFIX);
-    if (steps || text_starts_with(name, "Optimizer.zero_grad#")) {
+    if (steps || text_starts_with(name, "Optimizer.zero_grad#"))
         range->phase_span = record_span_begin(SPAN_PHASE, PHASE_OPTIMIZER, optimizer_class(name));
-        range->meaning = MEANS_ZERO_GRAD;
-    }
     /* A subclass that calls super().step(), or a wrapper around another optimizer, is one step. */
     if (steps && !outer_optimizer_range) {
         outer_optimizer_range = function;
