@@ -22,13 +22,19 @@ static void add(struct caveats *caveats, struct text line, const struct process 
         number_set_add(&caveats->ranks[index], process->rank);
 }
 
-static void add_process(struct caveats *caveats, const struct process *process)
+static void add_lines(struct caveats *caveats, const char *line, const struct process *process)
 {
-    for (const char *line = process->facts.notes; *line;) {
+    while (*line) {
         size_t size = strcspn(line, "\n");
         add(caveats, (struct text){line, size}, process);
         line += size + (line[size] != '\0');
     }
+}
+
+static void add_process(struct caveats *caveats, const struct process *process)
+{
+    add_lines(caveats, process->facts.notes, process);
+    add_lines(caveats, process->notes, process);
     if (process->role != ROLE_RANK)
         return;
     if (!process->ended)

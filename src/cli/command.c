@@ -116,10 +116,14 @@ void command_parse(const struct command *command, char **words, const struct opt
             command_misused(command, "unknown option '%s'", word);
         if (!option->value_name && value)
             command_misused(command, "--%s takes no value", option->name);
+        if (option->bare_value && !value && !(words[1] && strspn(words[1], "0123456789")))
+            value = option->bare_value;
         if (option->value_name && !value)
             value = *++words;
         if (option->value_name && (!value || !*value || strcmp(value, "--") == 0))
             command_misused(command, "--%s needs a value: %s", option->name, option->value_name);
+        if (option->repeats && *option->value)
+            value = xasprintf("%s,%s", *option->value, value);
         *option->value = option->value_name ? value : option->name;
     }
     *kept = NULL;

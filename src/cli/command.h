@@ -13,7 +13,9 @@ struct option {
     char letter;
     const char *value_name; /* NULL for a switch */
     const char *help;
-    const char **value; /* a switch gets its own name */
+    const char **value;     /* a switch gets its own name */
+    const char *bare_value; /* if set, the value is a number and may be left out */
+    bool repeats;           /* its values are joined by commas */
 };
 
 struct command {

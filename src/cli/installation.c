@@ -44,8 +44,10 @@ static int check_heap_library(const char *library, int directory_size, struct er
     return result;
 }
 
-int installation_preload(const struct installation *installation, bool host_heap, struct error *err)
+int installation_preload(const struct installation *installation, const struct settings *settings,
+                         struct error *err)
 {
+    bool host_heap = settings->host_heap;
     const char *library = installation->library;
     int directory_size = (int)(basename(library) - library);
     if (strchr(library, ':'))

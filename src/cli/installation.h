@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <stdbool.h>
 
-#include "base/error.h"
+#include "ring/settings.h"
 
 #define LIBRARY_NAME "libsteptrace.so"
 
@@ -14,5 +14,5 @@ struct installation {
 
 int installation_find(struct installation *installation, struct error *err);
 /* Adds the library to this process's LD_PRELOAD after what is there, and the heap's before it. */
-int installation_preload(const struct installation *installation, bool host_heap,
+int installation_preload(const struct installation *installation, const struct settings *settings,
                          struct error *err);

@@ -9,6 +9,7 @@
 #include "cli/command.h"
 #include "cli/installation.h"
 #include "cli/job.h"
+#include "cli/run_options.h"
 #include "cli/verdict.h"
 #include "collector/identity.h"
 #include "ring/client.h"
@@ -30,43 +31,6 @@ struct launch {
     struct blind_spots spots;
 };
 
-/* Options become the variables that the job reads, so both ways have one meaning. */
-static const char *parse(struct launch *launch, const struct command *command, char **words)
-{
-    static const char *const variables[] = {
-        VARIABLE_OUTPUT, VARIABLE_LEVEL,         VARIABLE_STEPS,    VARIABLE_FIRST_STEP,
-        VARIABLE_RUN_ID, VARIABLE_NATIVE_STACKS, VARIABLE_HOST_HEAP};
-    const char *values[COUNT_OF(variables)] = {0};
-    const struct option options[] = {
-        {"output", 'o', "DIR", "the run directory (default ./steptrace-<job id or time>)",
-         &values[0]},
-        {"level", 0, "LEVEL", "step, auto (default), op or kernel", &values[1]},
-        {"steps", 0, "LIST", "record operators on these steps, such as 5,10-12", &values[2]},
-        {"first-step", 0, "N", "the number of the first step, for a resumed job", &values[3]},
-        {"run-id", 0, "ID", "the same on all nodes of one attempt (default: the job id)",
-         &values[4]},
-        {"native-stacks", 0, NULL, "add C and C++ frames to the stacks of allocations", &values[5]},
-        {"host-heap", 0, NULL, "also track malloc and mmap, by sampling", &values[6]},
-        {0},
-    };
-    command_parse(command, words, options, NULL);
-    if (!words[0])
-        command_misused(command, "no command to run");
-    /* Inside another run, its directory and launch are not ours. */
-    if (getenv(VARIABLE_LAUNCH))
-        unsetenv(VARIABLE_OUTPUT);
-    unsetenv(VARIABLE_LAUNCH);
-    for (size_t i = 0; i < COUNT_OF(variables); i++)
-        if (values[i])
-            setenv(variables[i], options[i].value_name ? values[i] : "1", 1);
-    struct error err;
-    if (settings_read(&launch->settings, &err) < 0)
-        command_misused(command, "%s", err.message);
-    setenv(VARIABLE_OUTPUT, launch->settings.output, 1);
-    setenv(VARIABLE_LAUNCH, launch->settings.launch, 1);
-    return values[0] ? values[0] : launch->settings.output;
-}
-
 static int sync_collector(struct launch *launch, const char *program, int timeout_ms,
                           struct reply *reply, struct error *err)
 {
@@ -80,7 +44,7 @@ static int prepare(struct launch *launch, const char *command_name, struct error
 {
     if (job_find_program(command_name, launch->program, sizeof launch->program, err) < 0 ||
         installation_find(&launch->installation, err) < 0 ||
-        installation_preload(&launch->installation, launch->settings.host_heap, err) < 0 ||
+        installation_preload(&launch->installation, &launch->settings, err) < 0 ||
         files_make_directory(launch->settings.output, err) < 0)
         return -1;
     struct reply reply;
@@ -146,7 +110,7 @@ static int run(const struct command *command, char **words)
     static struct launch launch;
     struct error err;
     struct job job;
-    const char *shown_path = parse(&launch, command, words);
+    const char *shown_path = run_options_parse(&launch.settings, command, words);
     if (prepare(&launch, words[0], &err) < 0)
         return command_fail(&err);
     if (job_start(&job, launch.program, words, &err) < 0) {

@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "collector/host_counters.h"
 #include "collector/identity.h"
 #include "collector/stream.h"
 #include "ring/drain.h"
@@ -20,10 +22,13 @@
 #define FLUSH_INTERVAL_NS (200 * NS_PER_MS)
 #define LINGER_NS (200 * NS_PER_MS)
 
+enum { LISTENER, OBSERVERS, FIRST_CONNECTION };
+
 struct collector {
     const char *run_directory;
     struct timebase timebase;
-    struct pollfd *sockets; /* the listener, then the connections */
+    struct pollfd *sockets;
+    struct observer *machine;
     size_t socket_count, socket_capacity;
     struct stream **streams;
     size_t stream_count, stream_capacity;
@@ -37,6 +42,13 @@ static void add_socket(struct collector *collector, int fd)
     collector->sockets[collector->socket_count++] = (struct pollfd){fd, POLLIN};
 }
 
+static void close_machine(struct collector *collector)
+{
+    if (collector->machine)
+        collector->machine->close(collector->machine, collector->timebase.now.ns);
+    collector->machine = NULL;
+}
+
 /* `replaced` has called exec or is leaving, so its ring is finished although it lives. */
 static void close_ended_streams(struct collector *collector, int64_t replaced)
 {
@@ -48,6 +60,8 @@ static void close_ended_streams(struct collector *collector, int64_t replaced)
         stream_close(collector->streams[i], &collector->timebase, true, &collector->write_failure);
         collector->streams[i] = collector->streams[--collector->stream_count];
     }
+    if (!collector->stream_count)
+        close_machine(collector);
 }
 
 /* Whether any ring is filling fast. */
@@ -69,7 +83,7 @@ static void flush_streams(struct collector *collector)
 
 /* Gives the ring's descriptor. */
 static int open_stream(struct collector *collector, int64_t pid, const struct process_facts *facts,
-                       struct error *err)
+                       int memory_fd, struct error *err)
 {
     close_ended_streams(collector, pid);
     timebase_advance(&collector->timebase);
@@ -77,19 +91,28 @@ static int open_stream(struct collector *collector, int64_t pid, const struct pr
     process_init(&process);
     process.facts = *facts;
     process_facts_repair(&process.facts);
-    if (!identity_describe(&process, pid, collector->timebase.now.ns))
-        return error_set(err, "the collector cannot see this process in /proc");
-    struct ring *ring;
-    int fd = ring_create(&ring, collector->timebase.cycle_counter, err);
-    if (fd < 0)
+    struct ring *ring = NULL;
+    int fd = identity_describe(&process, pid, collector->timebase.now.ns)
+                 ? ring_create(&ring, collector->timebase.cycle_counter, err)
+                 : error_set(err, "the collector cannot see this process in /proc");
+    if (fd < 0) {
+        if (memory_fd >= 0)
+            close(memory_fd);
         return -1;
-    struct stream *stream = stream_open(collector->run_directory, &process, ring, err);
+    }
+    struct stream *stream = stream_open(collector->run_directory, &process, ring, memory_fd, err);
     if (!stream) {
         close(fd);
         return -1;
     }
     ARRAY_RESERVE(collector->streams, collector->stream_capacity, collector->stream_count + 1);
     collector->streams[collector->stream_count++] = stream;
+    for (struct observer *const *at = stream_observers(stream); *at; at++)
+        if ((*at)->fd >= 0)
+            epoll_ctl(collector->sockets[OBSERVERS].fd, EPOLL_CTL_ADD, (*at)->fd,
+                      &(struct epoll_event){EPOLLIN, {.ptr = *at}});
+    if (!collector->machine)
+        collector->machine = machine_counters_open(collector->run_directory, &process);
     return fd;
 }
 
@@ -97,15 +120,19 @@ static int open_stream(struct collector *collector, int64_t pid, const struct pr
 static bool answer(struct collector *collector, int connection)
 {
     struct request request;
-    if (socket_receive(connection, &request, sizeof request, NULL) < 0)
+    int memory_fd;
+    if (socket_receive(connection, &request, sizeof request, &memory_fd) < 0)
         return errno == EAGAIN || errno == EINTR;
     struct reply reply = {0};
     int fd = -1;
     if (request.kind == REQUEST_RING) {
-        fd = open_stream(collector, socket_own_peer(connection), &request.facts, &reply.failure);
+        fd = open_stream(collector, socket_own_peer(connection), &request.facts, memory_fd,
+                         &reply.failure);
         if (fd < 0)
             collector->write_failure = reply.failure;
     } else {
+        if (memory_fd >= 0)
+            close(memory_fd);
         close_ended_streams(collector,
                             request.kind == REQUEST_END ? socket_own_peer(connection) : -1);
         drain_streams(collector);
@@ -121,14 +148,14 @@ static bool answer(struct collector *collector, int connection)
 
 static void serve_sockets(struct collector *collector)
 {
-    for (size_t i = collector->socket_count; i-- > 1;) {
+    for (size_t i = collector->socket_count; i-- > FIRST_CONNECTION;) {
         if (collector->sockets[i].revents && !answer(collector, collector->sockets[i].fd)) {
             close(collector->sockets[i].fd);
             collector->sockets[i] = collector->sockets[--collector->socket_count];
         }
     }
-    while (collector->sockets[0].revents) {
-        int fd = accept4(collector->sockets[0].fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    while (collector->sockets[LISTENER].revents) {
+        int fd = accept4(collector->sockets[LISTENER].fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (fd < 0)
             break;
         if (socket_own_peer(fd) >= 0)
@@ -136,6 +163,46 @@ static void serve_sockets(struct collector *collector)
         else
             close(fd);
     }
+}
+
+static void look_if_due(struct collector *collector, struct observer *observer, int64_t *next_ns)
+{
+    if (observer->due_ns <= collector->timebase.now.ns) {
+        timebase_advance(&collector->timebase);
+        observer->look(observer, collector->timebase.now.ns);
+    }
+    *next_ns = MIN(*next_ns, observer->due_ns);
+}
+
+/* Gives the time at which the next is due. */
+static int64_t run_observers(struct collector *collector)
+{
+    struct epoll_event ready[64];
+    int count = collector->sockets[OBSERVERS].revents
+                    ? epoll_wait(collector->sockets[OBSERVERS].fd, ready, COUNT_OF(ready), 0)
+                    : 0;
+    for (int i = 0; i < count; i++) {
+        struct observer *observer = ready[i].data.ptr;
+        timebase_advance(&collector->timebase);
+        observer->look(observer, collector->timebase.now.ns);
+    }
+    timebase_advance(&collector->timebase);
+    int64_t next_ns = INT64_MAX;
+    for (size_t i = 0; i < collector->stream_count; i++)
+        for (struct observer *const *at = stream_observers(collector->streams[i]); *at; at++)
+            look_if_due(collector, *at, &next_ns);
+    if (collector->machine)
+        look_if_due(collector, collector->machine, &next_ns);
+    return next_ns;
+}
+
+static int wait_until(struct collector *collector, int64_t wake_ns)
+{
+    timebase_advance(&collector->timebase);
+    int64_t left_ns = MAX(wake_ns - collector->timebase.now.ns, 0);
+    struct timespec timeout = {left_ns / NS_PER_SECOND, left_ns % NS_PER_SECOND};
+    return (int)TEMP_FAILURE_RETRY(
+        ppoll(collector->sockets, collector->socket_count, &timeout, NULL));
 }
 
 static bool is_due(int64_t *last_ns, int64_t now_ns, int64_t interval_ns)
@@ -151,27 +218,32 @@ int collector_serve(const char *run_directory, int listener, struct error *err)
     struct collector collector = {run_directory, .needed_ns = clock_ns(CLOCK_MONOTONIC)};
     timebase_init(&collector.timebase, ticks_cycle_counter_is_stable());
     add_socket(&collector, listener);
+    add_socket(&collector, epoll_create1(EPOLL_CLOEXEC));
     int result = 0;
-    for (bool busy = false;;) {
-        int timeout_ms = busy ? BUSY_POLL_MS : CALM_POLL_MS;
-        if (TEMP_FAILURE_RETRY(poll(collector.sockets, collector.socket_count, timeout_ms)) < 0) {
+    for (int64_t drain_due_ns = 0, look_due_ns = 0;;) {
+        if (wait_until(&collector, MIN(drain_due_ns, look_due_ns)) < 0) {
             result = error_from_errno(err, "cannot wait for clients");
             break;
         }
+        look_due_ns = run_observers(&collector);
         serve_sockets(&collector);
-        busy = drain_streams(&collector);
+        if (collector.timebase.now.ns < drain_due_ns)
+            continue;
+        bool busy = drain_streams(&collector);
+        drain_due_ns = collector.timebase.now.ns + (busy ? BUSY_POLL_MS : CALM_POLL_MS) * NS_PER_MS;
         int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
         if (is_due(&collector.checked_ns, now_ns, LIVENESS_INTERVAL_NS))
             close_ended_streams(&collector, -1);
         if (is_due(&collector.flushed_ns, now_ns, FLUSH_INTERVAL_NS))
             flush_streams(&collector);
-        if (collector.stream_count || collector.socket_count > 1)
+        if (collector.stream_count || collector.socket_count > FIRST_CONNECTION)
             collector.needed_ns = now_ns;
         else if (now_ns - collector.needed_ns >= LINGER_NS)
             break;
     }
     for (size_t i = 0; i < collector.stream_count; i++)
         stream_close(collector.streams[i], &collector.timebase, false, &collector.write_failure);
+    close_machine(&collector);
     for (size_t i = 0; i < collector.socket_count; i++)
         close(collector.sockets[i].fd);
     free(collector.streams);

@@ -92,14 +92,13 @@ static int64_t size_of(uint64_t entry)
     return (int64_t)(entry >> SITE_BITS);
 }
 
-bool memory_fold_allocate(struct memory_fold *fold, const struct allocation *block,
+void memory_fold_allocate(struct memory_fold *fold, const struct allocation *block,
                           enum phase phase)
 {
     struct folded_pool *pool = add_pool(fold, block->pool);
     if (!pool || block->bytes <= 0 || block->bytes > MAX_BLOCK_BYTES ||
         pool->now.live_bytes > MAX_POOL_BYTES)
-        return false;
-    size_t known = fold->site_keys.count;
+        return;
     uint32_t index = add_site(fold, pool, (struct site_id){block->pool, block->stack, phase});
     uint64_t *entry = map_at(&pool->blocks, block->address);
     /* The address is in use again, so its free was lost. */
@@ -111,7 +110,6 @@ bool memory_fold_allocate(struct memory_fold *fold, const struct allocation *blo
     site->now.allocated_blocks++;
     pool->now.allocated_bytes = saturating_add(pool->now.allocated_bytes, block->bytes);
     change(pool, site, block->bytes, 1);
-    return index == known;
 }
 
 bool memory_fold_free(struct memory_fold *fold, struct allocation *block)

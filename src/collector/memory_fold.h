@@ -13,8 +13,8 @@ struct memory_fold {
     size_t site_capacity, pool_count, pool_capacity;
 };
 
-/* Whether the block's site is new. False too if the block cannot be kept. */
-bool memory_fold_allocate(struct memory_fold *fold, const struct allocation *block,
+/* Ignores a block that cannot be kept. */
+void memory_fold_allocate(struct memory_fold *fold, const struct allocation *block,
                           enum phase phase);
 /* Fills in the size and stack. False for a block that was not recorded. */
 bool memory_fold_free(struct memory_fold *fold, struct allocation *block);

@@ -3,65 +3,79 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "collector/cpu_sampler.h"
+#include "collector/host_counters.h"
+#include "collector/python_reader.h"
 #include "collector/span_matcher.h"
 #include "collector/step_fold.h"
+#include "collector/stream_collectives.h"
 #include "collector/stream_memory.h"
 #include "trace/writer.h"
 
 #define TIME_SLICE_NS NS_PER_SECOND
 
 struct stream {
-    struct process process;
+    struct watched watched;
+    struct observer *observers[4];
     struct ring_drain drain;
-    struct trace_writer *writer;
     const struct timebase *timebase; /* during a drain */
     struct span_matcher spans;
     struct step_fold fold;
     struct stream_memory memory;
-    struct event event; /* holds the current time, thread and step */
+    struct stream_collectives collectives;
     bool detail_wanted, saw_boundary, lost_in_step;
     uint64_t lost_at_boundary, lost_in_gaps, lost_in_ring, corrupt_chunks;
 };
 
 struct stream *stream_open(const char *run_directory, const struct process *process,
-                           struct ring *ring, struct error *err)
+                           struct ring *ring, int memory_fd, struct error *err)
 {
     struct stream *stream = xcalloc(1, sizeof *stream);
-    stream->process = *process;
-    stream->drain.ring = ring;
-    stream->event.time_ns = process->begin_ns;
-    stream->event.step = NO_STEP;
+    stream->watched.process = *process;
+    stream->drain.ring = stream->watched.ring = ring;
+    stream->watched.memory_fd = memory_fd;
+    stream->watched.now.time_ns = process->begin_ns;
+    stream->watched.now.step = NO_STEP;
     if (process->facts.role != ROLE_LOADER_WORKER) {
-        stream->event.step = process->facts.first_step;
-        stream->process.step_source = STEPS_BY_TIME;
-        stream->process.provisional = true;
+        stream->watched.now.step = process->facts.first_step;
+        stream->watched.process.step_source = STEPS_BY_TIME;
+        stream->watched.process.provisional = true;
     }
     step_fold_init(&stream->fold, process->begin_ns);
-    stream->writer = trace_writer_open(run_directory, &stream->process, err);
-    if (!stream->writer) {
+    stream->watched.writer = trace_writer_open(run_directory, &stream->watched.process, err);
+    if (!stream->watched.writer) {
+        watched_free(&stream->watched);
         ring_destroy(ring);
         free(stream);
         return NULL;
     }
-    stream->memory = (struct stream_memory){&stream->process, ring, stream->writer, &stream->event};
+    stream->memory.watched = &stream->watched;
     memory_sampler_init(&stream->memory.sampler, process->id.pid);
+    struct observer **next = stream->observers;
+    next += (*next = cpu_sampler_open(&stream->watched)) != NULL;
+    *next = process_counters_open(&stream->watched);
     return stream;
+}
+
+struct observer *const *stream_observers(const struct stream *stream)
+{
+    return stream->observers;
 }
 
 struct process_id stream_process_id(const struct stream *stream)
 {
-    return stream->process.id;
+    return stream->watched.process.id;
 }
 
 static void emit(struct stream *stream, enum event_kind kind)
 {
-    stream->event.kind = kind;
-    trace_writer_add(stream->writer, &stream->event);
+    stream->watched.now.kind = kind;
+    trace_writer_add(stream->watched.writer, &stream->watched.now);
 }
 
 static bool is_in_detail(const struct stream *stream)
 {
-    const struct process_facts *facts = &stream->process.facts;
+    const struct process_facts *facts = &stream->watched.process.facts;
     return stream->saw_boundary ? stream->detail_wanted && facts->can_record_operators
                                 : facts->detailed_from_start;
 }
@@ -74,10 +88,10 @@ static void end_step(struct stream *stream, int64_t next, uint32_t flags, bool a
     if (stream->lost_in_step)
         flags |= STEP_LOST_EVENTS;
     stream->lost_in_step = false;
-    struct event *event = &stream->event;
+    struct event *event = &stream->watched.now;
     event->summary = step_fold_close(&stream->fold, event->time_ns, flags, afresh);
     event->summary.next = next;
-    event->summary.source = stream->process.step_source;
+    event->summary.source = stream->watched.process.step_source;
     emit(stream, EVENT_STEP);
     event->step = next;
 }
@@ -85,17 +99,17 @@ static void end_step(struct stream *stream, int64_t next, uint32_t flags, bool a
 /* Times never run backwards, though a record that was committed late may then move a little. */
 static void advance_time(struct stream *stream, int64_t ns)
 {
-    while (UNLIKELY(stream->process.step_source == STEPS_BY_TIME) &&
+    while (UNLIKELY(stream->watched.process.step_source == STEPS_BY_TIME) &&
            ns >= stream->fold.step.begin_ns + TIME_SLICE_NS) {
-        stream->event.time_ns = stream->fold.step.begin_ns + TIME_SLICE_NS;
-        end_step(stream, stream->event.step + 1, 0, false);
+        stream->watched.now.time_ns = stream->fold.step.begin_ns + TIME_SLICE_NS;
+        end_step(stream, stream->watched.now.step + 1, 0, false);
     }
-    stream->event.time_ns = MAX(stream->event.time_ns, ns);
+    stream->watched.now.time_ns = MAX(stream->watched.now.time_ns, ns);
 }
 
 static void count_unusable(struct stream *stream)
 {
-    stream->process.lost_events++;
+    stream->watched.process.lost_events++;
     stream->lost_in_step = true;
 }
 
@@ -109,13 +123,13 @@ static void take_step(struct stream *stream, const struct drained *record)
         record->head.value <= STEPS_BY_TIME || record->head.value >= STEP_SOURCE_COUNT)
         return count_unusable(stream);
     bool afresh = record->head.small & BOUNDARY_RESTARTS;
-    stream->process.step_source = record->head.value;
-    stream->process.provisional = (record->head.small & BOUNDARY_PROVISIONAL) != 0;
+    stream->watched.process.step_source = record->head.value;
+    stream->watched.process.provisional = (record->head.small & BOUNDARY_PROVISIONAL) != 0;
     stream->lost_in_step |= step.lost_events != stream->lost_at_boundary;
     stream->lost_at_boundary = step.lost_events;
     if (afresh)
-        trace_writer_restart_steps(stream->writer, step.ended);
-    stream->event.step = step.ended;
+        trace_writer_restart_steps(stream->watched.writer, step.ended);
+    stream->watched.now.step = step.ended;
     end_step(stream, step.next, 0, afresh);
     stream->saw_boundary = true;
     stream->detail_wanted = record->head.small & BOUNDARY_NEXT_DETAILED;
@@ -134,37 +148,55 @@ static bool read_texts(const struct drained *record, uint64_t *id, struct text *
     return true;
 }
 
-static void end_span(struct stream *stream, uint32_t slot, uint32_t flags)
+static void end_span_with(struct stream *stream, struct span end)
 {
+    uint32_t slot = end.slot;
     if (slot == NO_SLOT)
         return;
-    stream->event.span = (struct span){.slot = slot, .flags = flags};
+    stream->watched.now.span = end;
     emit(stream, EVENT_SPAN_END);
     if (stream->spans.spans[slot].kind == SPAN_PHASE)
-        step_fold_phase(&stream->fold, &stream->event);
+        step_fold_phase(&stream->fold, &stream->watched.now);
     span_matcher_end(&stream->spans, slot);
+}
+
+static void end_span(struct stream *stream, uint32_t slot, uint32_t flags)
+{
+    end_span_with(stream, (struct span){.slot = slot, .flags = flags});
 }
 
 /* After a loss, the ends that come can no longer be told from those of lost begins. */
 static void abandon_operators(struct stream *stream)
 {
-    for (uint32_t slot;
-         (slot = span_matcher_find_operator(&stream->spans, stream->event.thread, 0)) != NO_SLOT;)
+    for (uint32_t slot; (slot = span_matcher_find_operator(
+                             &stream->spans, stream->watched.now.thread, 0)) != NO_SLOT;)
         end_span(stream, slot, SPAN_END_LOST);
 }
 
 static void begin_span(struct stream *stream, struct span span, uint64_t id)
 {
-    stream->event.span = span;
-    stream->event.span.slot = span_matcher_begin(&stream->spans, &stream->event, id);
-    if (stream->event.span.slot == NO_SLOT) {
+    stream->watched.now.span = span;
+    stream->watched.now.span.slot = span_matcher_begin(&stream->spans, &stream->watched.now, id);
+    if (stream->watched.now.span.slot == NO_SLOT) {
         count_unusable(stream);
         abandon_operators(stream);
         return;
     }
+    if (span.stack)
+        frames_write(&stream->watched.frames, span.stack, stream->watched.writer);
     emit(stream, EVENT_SPAN_BEGIN);
     if (span.kind == SPAN_PHASE)
-        step_fold_phase(&stream->fold, &stream->event);
+        step_fold_phase(&stream->fold, &stream->watched.now);
+}
+
+/* Only operators have shapes. Other spans may have something else in their place. */
+static bool take_extra(struct span *span, void *extra, size_t size)
+{
+    bool present = span->shapes.size == size;
+    if (present)
+        memcpy(extra, span->shapes.data, size);
+    span->shapes.size = 0;
+    return present;
 }
 
 static void take_named(struct stream *stream, const struct drained *record)
@@ -178,13 +210,38 @@ static void take_named(struct stream *stream, const struct drained *record)
         span.link = id;
         begin_span(stream, span, 0);
     } else if (record->head.type == RECORD_SPAN_BEGIN) {
+        struct span_origin origin = {0};
+        take_extra(&span, &origin, sizeof origin);
+        span.activity = origin.activity < ACTIVITY_COUNT ? origin.activity : ACTIVITY_NONE;
+        span.stack = watched_job_stack(&stream->watched, origin.stack);
         begin_span(stream, span, id);
     } else if (record->head.type == RECORD_SPAN_END) {
-        end_span(stream, span_matcher_find(&stream->spans, id), 0);
+        span.slot = span_matcher_find(&stream->spans, id);
+        span.flags = take_extra(&span, &span.gc, sizeof span.gc) ? SPAN_HAS_GC_RESULT : 0;
+        end_span_with(stream, span);
     } else {
-        stream->event.mark.name = span.name;
+        stream->watched.now.mark.name = span.name;
         emit(stream, EVENT_MARK);
     }
+}
+
+static void take_system_call(struct stream *stream, const struct drained *record)
+{
+    struct record_system_call call;
+    const char *text = (const char *)record->data + sizeof call;
+    struct text name = {text, record->head.value & 0xffff};
+    struct text file = {text + name.size, record->head.value >> 16};
+    if (sizeof call + name.size + file.size > record->head.size ||
+        record->head.small >= ACTIVITY_COUNT)
+        return count_unusable(stream);
+    memcpy(&call, record->data, sizeof call);
+    int64_t end_ns = stream->watched.now.time_ns;
+    struct event event = {EVENT_SYSTEM_CALL,
+                          .system_call = {name, file, record->head.small,
+                                          watched_job_stack(&stream->watched, call.stack),
+                                          end_ns - MIN(MAX(call.duration_ns, 0), end_ns),
+                                          call.bytes}};
+    watched_write(&stream->watched, &event);
 }
 
 static void take_gap(struct stream *stream, const struct drained *record)
@@ -200,17 +257,31 @@ static void take_gap(struct stream *stream, const struct drained *record)
                 stream->spans.spans[slot].thread == record->thread)
                 end_span(stream, slot, SPAN_END_LOST);
     int64_t begin_ns = timebase_ns(stream->timebase, gap.begin_ticks);
-    stream->event.gap = (struct gap){MIN(begin_ns, stream->event.time_ns),
-                                     (int64_t)MIN(gap.count, INT32_MAX), record->head.small};
+    stream->watched.now.gap = (struct gap){MIN(begin_ns, stream->watched.now.time_ns),
+                                           (int64_t)MIN(gap.count, INT32_MAX), record->head.small};
     stream->lost_in_gaps += gap.count;
     emit(stream, EVENT_GAP);
 }
 
+static void write_posted(struct stream *stream, int64_t until_ns)
+{
+    struct watched *watched = &stream->watched;
+    size_t count = 0;
+    for (; count < watched->posted_count && watched->posted[count].time_ns <= until_ns; count++) {
+        advance_time(stream, watched->posted[count].time_ns);
+        watched_write_for_thread(watched, &watched->posted[count]);
+    }
+    if (count)
+        watched_forget_posted(watched, count);
+}
+
 static void take_record(struct stream *stream, const struct drained *record)
 {
-    stream->event.thread = record->thread;
-    stream->event.thread_name = record->thread_name;
-    advance_time(stream, timebase_ns(stream->timebase, record->head.ticks));
+    int64_t time_ns = timebase_ns(stream->timebase, record->head.ticks);
+    write_posted(stream, time_ns);
+    stream->watched.now.thread = record->thread;
+    stream->watched.now.thread_name = record->thread_name;
+    advance_time(stream, time_ns);
     switch (record->head.type) {
     case RECORD_OPERATOR_END:
         end_span(stream,
@@ -228,6 +299,13 @@ static void take_record(struct stream *stream, const struct drained *record)
         break;
     case RECORD_DETAIL_END:
         stream->detail_wanted = false;
+        break;
+    case RECORD_SYSTEM_CALL:
+        take_system_call(stream, record);
+        break;
+    case RECORD_COLLECTIVE:
+        if (!stream_collectives_take(&stream->collectives, &stream->watched, record))
+            count_unusable(stream);
         break;
     case RECORD_GAP:
         take_gap(stream, record);
@@ -250,79 +328,85 @@ static void take_counts(struct stream *stream)
 {
     uint64_t lost = stream->drain.ring->lost_events;
     if (lost > stream->lost_in_ring && lost - stream->lost_in_ring < INT32_MAX) {
-        stream->process.lost_events += (int64_t)(lost - stream->lost_in_ring);
+        stream->watched.process.lost_events += (int64_t)(lost - stream->lost_in_ring);
         stream->lost_in_ring = lost;
     }
     if (stream->drain.corrupt_chunks)
-        process_facts_note(&stream->process.facts, "Something in the job wrote over steptrace's "
-                                                   "buffers, and events were lost uncounted.");
+        process_note(&stream->watched.process, "Something in the job wrote over steptrace's "
+                                               "buffers, and events were lost uncounted.");
 }
 
 /* A spawned worker makes tensors before it is known to be one. */
 static void notice_role(struct stream *stream)
 {
-    if (stream->process.facts.role != ROLE_LOADER_WORKER || stream->event.step == NO_STEP)
+    if (stream->watched.process.facts.role != ROLE_LOADER_WORKER ||
+        stream->watched.now.step == NO_STEP)
         return;
-    stream->event.step = NO_STEP;
-    stream->process.step_source = STEPS_UNKNOWN;
-    stream->process.provisional = false;
-    trace_writer_restart_steps(stream->writer, NO_STEP);
+    stream->watched.now.step = NO_STEP;
+    stream->watched.process.step_source = STEPS_UNKNOWN;
+    stream->watched.process.provisional = false;
+    trace_writer_restart_steps(stream->watched.writer, NO_STEP);
 }
 
 size_t stream_drain(struct stream *stream, const struct timebase *timebase)
 {
     stream->timebase = timebase;
     ring_drain_start(&stream->drain, timebase->now.ticks);
-    if (ring_drain_facts(&stream->drain, &stream->process.facts))
+    if (ring_drain_facts(&stream->drain, &stream->watched.process.facts))
         notice_role(stream);
     size_t size = 0;
     for (struct drained record; ring_drain_next(&stream->drain, &record); size += record.head.size)
         take_record(stream, &record);
     ring_drain_finish(&stream->drain);
+    write_posted(stream, timebase->now.ns);
     take_counts(stream);
     /* This must not overtake a record that is stamped and not yet committed. */
     advance_time(stream, timebase->now.ns - 100 * NS_PER_MS);
     stream_memory_sample(&stream->memory, timebase->now.ns, size ? SAMPLE_ACTIVE : SAMPLE_IF_STALE);
-    stream->process.end_ns = timebase->now.ns;
+    stream->watched.process.end_ns = timebase->now.ns;
     return size;
 }
 
 void stream_flush(struct stream *stream, struct error *failure)
 {
-    trace_writer_flush(stream->writer);
-    if (trace_writer_failure(stream->writer))
-        *failure = *trace_writer_failure(stream->writer);
+    trace_writer_flush(stream->watched.writer);
+    if (trace_writer_failure(stream->watched.writer))
+        *failure = *trace_writer_failure(stream->watched.writer);
 }
 
 static void record_end(struct stream *stream)
 {
-    int64_t last_ns = stream->event.time_ns;
-    advance_time(stream, stream->process.end_ns);
+    int64_t last_ns = stream->watched.now.time_ns;
+    advance_time(stream, stream->watched.process.end_ns);
     if (stream->lost_in_ring > stream->lost_in_gaps) {
-        stream->event.gap = (struct gap){
+        stream->watched.now.gap = (struct gap){
             last_ns, (int64_t)(stream->lost_in_ring - stream->lost_in_gaps), PRIORITY_VITAL};
         emit(stream, EVENT_GAP);
     }
     stream->lost_in_step |= stream->lost_in_ring != stream->lost_at_boundary;
-    if (stream->event.step != NO_STEP)
+    if (stream->watched.now.step != NO_STEP)
         end_step(stream, NO_STEP,
-                 stream->process.step_source == STEPS_BY_TIME ? 0 : STEP_UNFINISHED, false);
+                 stream->watched.process.step_source == STEPS_BY_TIME ? 0 : STEP_UNFINISHED, false);
     else
         stream_memory_end_step(&stream->memory, FOLD_ALL_STEPS);
-    if (!stream->process.facts.exited && memory_sampler_saw_kill(&stream->memory.sampler))
-        stream->process.killed_at_bytes = MAX(stream->memory.sampler.values[MEMORY_RSS], 1);
-    stream->process.ended = true;
-    stream->process.provisional = false;
+    if (!stream->watched.process.facts.exited && memory_sampler_saw_kill(&stream->memory.sampler))
+        stream->watched.process.killed_at_bytes = MAX(stream->memory.sampler.values[MEMORY_RSS], 1);
+    stream->watched.process.ended = true;
+    stream->watched.process.provisional = false;
 }
 
 void stream_close(struct stream *stream, const struct timebase *timebase, bool ended,
                   struct error *failure)
 {
+    for (struct observer **at = stream->observers; *at; at++)
+        (*at)->close(*at, timebase->now.ns);
     stream_drain(stream, timebase);
     if (ended)
         record_end(stream);
     stream_flush(stream, failure);
-    trace_writer_close(stream->writer);
+    python_reader_free(&stream->watched);
+    watched_free(&stream->watched);
+    stream_collectives_free(&stream->collectives);
     span_matcher_free(&stream->spans);
     stream_memory_free(&stream->memory);
     ring_destroy(stream->drain.ring);

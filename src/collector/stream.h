@@ -1,14 +1,17 @@
 /* One traced process, from its ring to its files. */
 #pragma once
 
+#include "collector/observer.h"
 #include "collector/timebase.h"
 #include "ring/layout.h"
 
 struct stream;
 
-/* Takes over `ring`, even on failure, and copies `process`. */
+/* Takes over `ring` and `memory_fd`, even on failure, and copies `process`. */
 struct stream *stream_open(const char *run_directory, const struct process *process,
-                           struct ring *ring, struct error *err);
+                           struct ring *ring, int memory_fd, struct error *err);
+/* Ended by NULL. */
+struct observer *const *stream_observers(const struct stream *stream);
 /* Takes in the records up to the timebase's `now`. Gives their size. */
 size_t stream_drain(struct stream *stream, const struct timebase *timebase);
 /* Both leave `failure` alone unless something could not be written. */

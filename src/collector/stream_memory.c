@@ -2,30 +2,16 @@
 
 #include <stddef.h>
 
-static void define(struct stream_memory *memory, uint32_t stack)
-{
-    frames_write(&memory->frames, &memory->ring->stacks, stack, memory->process->id.pid,
-                 memory->writer);
-}
-
 static void write_now(void *context, const struct event *figures)
 {
     struct stream_memory *memory = context;
-    struct event event = *figures;
-    if (event.kind == EVENT_SITE)
-        define(memory, event.site.id.stack);
-    else if (event.kind != EVENT_POOL && event.kind != EVENT_COUNTER)
-        define(memory, event.allocation.stack);
-    event.thread = memory->current->thread;
-    event.thread_name = memory->current->thread_name;
-    event.time_ns = memory->current->time_ns;
-    event.step = memory->current->step;
-    trace_writer_add(memory->writer, &event);
+    watched_write(memory->watched, figures);
 }
 
 static void write_totals(struct stream_memory *memory, enum fold_span span)
 {
-    struct fold_output output = {write_now, memory, trace_writer_generation(memory->writer)};
+    struct fold_output output = {write_now, memory,
+                                 trace_writer_generation(memory->watched->writer)};
     memory_fold_write(&memory->fold, span, &output);
 }
 
@@ -39,8 +25,8 @@ void stream_memory_sample(struct stream_memory *memory, int64_t now_ns, enum urg
 {
     int64_t tensor_bytes =
         memory_fold_live_bytes(&memory->fold, (struct pool_id){{DEVICE_CPU}, POOL_TENSOR});
-    unsigned changed =
-        memory_sampler_update(&memory->sampler, memory->process, tensor_bytes, now_ns, urgency);
+    unsigned changed = memory_sampler_update(&memory->sampler, &memory->watched->process,
+                                             tensor_bytes, now_ns, urgency);
     for (int i = 0; i < MEMORY_COUNTER_COUNT; i++) {
         struct counter counter = {text_of(memory_counter_name(i)), text_of("bytes"),
                                   memory->sampler.values[i]};
@@ -53,20 +39,18 @@ bool stream_memory_take(struct stream_memory *memory, const struct drained *reco
                         enum phase phase, bool in_detail)
 {
     struct record_block block = {0};
-    if (record->head.small >= POOL_COUNT || record->head.value >= MAX_STACKS ||
+    if (record->head.small >= POOL_COUNT || record->head.value >= RING_STACKS ||
         record->head.size < offsetof(struct record_block, bytes))
         return false;
     memcpy(&block, record->data, MIN(record->head.size, sizeof block));
     struct event event = {.allocation = {{{DEVICE_CPU}, record->head.small},
-                                         record->head.value,
+                                         watched_job_stack(memory->watched, record->head.value),
                                          block.address,
                                          (int64_t)MIN(block.bytes, INT64_MAX - 1)}};
     switch (record->head.type) {
     case RECORD_ALLOCATE:
         event.kind = EVENT_ALLOCATE;
-        /* At once, while native frames can still be named. */
-        if (memory_fold_allocate(&memory->fold, &event.allocation, phase))
-            define(memory, event.allocation.stack);
+        memory_fold_allocate(&memory->fold, &event.allocation, phase);
         break;
     case RECORD_FREE:
         event.kind = EVENT_FREE;
@@ -74,7 +58,7 @@ bool stream_memory_take(struct stream_memory *memory, const struct drained *reco
         break;
     case RECORD_OUT_OF_MEMORY:
         event.kind = EVENT_OUT_OF_MEMORY;
-        stream_memory_sample(memory, memory->current->time_ns + NS_PER_MS, SAMPLE_EVERYTHING);
+        stream_memory_sample(memory, memory->watched->now.time_ns + NS_PER_MS, SAMPLE_EVERYTHING);
         write_totals(memory, FOLD_THIS_STEP);
         in_detail = true;
         break;
@@ -90,5 +74,4 @@ bool stream_memory_take(struct stream_memory *memory, const struct drained *reco
 void stream_memory_free(struct stream_memory *memory)
 {
     memory_fold_free_all(&memory->fold);
-    frames_free(&memory->frames);
 }

@@ -1,20 +1,14 @@
 /* The memory side of a stream: its records, its totals at each step's end, and its samples. */
 #pragma once
 
-#include "collector/frames.h"
 #include "collector/memory_fold.h"
 #include "collector/memory_sampler.h"
+#include "collector/watched.h"
 #include "ring/drain.h"
 
 struct stream_memory {
-    /* The stream's own. */
-    struct process *process;
-    const struct ring *ring;
-    struct trace_writer *writer;
-    const struct event *current; /* its time, thread and step */
-
+    struct watched *watched;
     struct memory_fold fold;
-    struct frames frames;
     struct memory_sampler sampler;
 };
 

@@ -13,10 +13,17 @@ const char *phase_name(enum phase phase)
 const char *span_kind_name(enum span_kind kind)
 {
     static const char *const names[SPAN_KIND_COUNT] = {
-        "operator", "backward_node", "range",      "phase", "function",
-        "gc",       "system_call",   "device_api",
+        "operator", "backward_node", "range", "phase", "function", "gc", "wait", "device_api",
     };
     return names[kind];
+}
+
+const char *activity_name(enum activity activity)
+{
+    static const char *const names[ACTIVITY_COUNT] = {
+        "work", "loader", "gc", "io", "collective_wait", "device_wait",
+    };
+    return names[activity];
 }
 
 static const struct {

@@ -29,9 +29,20 @@ enum span_kind {
     SPAN_PHASE,         /* `name` says whose phase, such as the model's class */
     SPAN_FUNCTION,      /* a Python function */
     SPAN_GC,
-    SPAN_SYSTEM_CALL,
+    SPAN_WAIT,       /* for collectives to finish */
     SPAN_DEVICE_API, /* `link` names the device tasks that it launched */
     SPAN_KIND_COUNT
+};
+
+/* What keeps a thread from the step's own work. Phases say when; this says why. */
+enum activity {
+    ACTIVITY_NONE,
+    ACTIVITY_LOADER,
+    ACTIVITY_GC,
+    ACTIVITY_IO,
+    ACTIVITY_COLLECTIVE_WAIT,
+    ACTIVITY_DEVICE_WAIT,
+    ACTIVITY_COUNT
 };
 
 /* Known only at a span's end. */
@@ -39,6 +50,11 @@ enum span_flag {
     SPAN_LINK_SOURCE = 1, /* of all spans with this `link`, the one that others point to */
     SPAN_STILL_OPEN = 2,  /* the recording ended first */
     SPAN_END_LOST = 4,    /* it ended at this time or later */
+    SPAN_HAS_GC_RESULT = 8,
+};
+
+struct gc_result {
+    uint32_t generation, collected, uncollectable;
 };
 
 /* Every begin gets one end, and both carry the whole span. */
@@ -49,6 +65,8 @@ struct span {
     struct text shapes; /* see model/shapes.h */
     uint64_t link;      /* 0 for none */
     int64_t begin_ns, begin_step;
+    uint32_t activity, stack; /* operators have neither */
+    struct gc_result gc;
 };
 
 enum step_source {
@@ -69,6 +87,7 @@ enum step_flag {
     STEP_LOST_EVENTS = 4,
     STEP_FORWARD_INFERRED = 8, /* no model call was seen; forward is the time before backward */
     STEP_HOLDS_START_UP = 16,
+    STEP_SCHEDULER_KNOWN = 32,
 };
 
 /* Sums up `count` steps that end at the event's time. The last has the event's step number. */
@@ -77,6 +96,11 @@ struct step {
     int64_t next; /* the number of the step that begins here */
     uint32_t source, flags;
     int64_t phase_ns[PHASE_COUNT]; /* disjoint; PHASE_NONE has the rest */
+    /* Of the thread that steps. */
+    uint32_t thread;
+    int64_t activity_ns[ACTIVITY_COUNT]; /* disjoint; ACTIVITY_NONE has the rest */
+    int64_t on_cpu_ns, waiting_ns;       /* with STEP_SCHEDULER_KNOWN; waiting is for a CPU */
+    int64_t throttled_ns;                /* how long its cgroup was out of CPU quota */
 };
 
 struct mark {
@@ -105,7 +129,7 @@ struct pool_id {
 };
 
 #define NO_STACK 0
-#define MAX_STACKS (1U << 17)
+#define MAX_STACKS (1U << 18)
 
 /* Defines `stack` as `caller` plus one call. It comes before any use, and may come again. */
 struct frame {
@@ -159,11 +183,32 @@ enum memory_counter {
 
 /* One call's issue, start and finish are separate events: the later two are optional and late. */
 enum collective_stage { COLLECTIVE_ISSUED, COLLECTIVE_STARTED, COLLECTIVE_FINISHED };
+/* Whom a call may have to wait for. */
+enum collective_pattern {
+    PATTERN_ALL,    /* every member */
+    PATTERN_ROOTED, /* some members, as in a broadcast or reduce; `peer` is the root, if known */
+    PATTERN_SEND,
+    PATTERN_RECEIVE,
+    PATTERN_COUNT
+};
+
+/*
+ * Every stage carries the whole call. Ranks are the job's own, never those within the group.
+ * A call is the same on all members if `group`, `members` and `sequence` are. Sends and receives
+ * do not use up those numbers: they count apart for each sender, receiver and tag.
+ */
 struct collective {
-    struct text group, operation;
-    struct text timed_by; /* the source of this stage's time */
-    uint32_t stage, stack;
-    int64_t sequence, bytes, peer, issuing_step;
+    struct text group;     /* the same on every member */
+    struct text members;   /* see model/members.h */
+    struct text operation; /* in torch.distributed's words, such as all_reduce */
+    struct text timed_by;  /* the source of this stage's time, such as gloo */
+    uint32_t stage, pattern, stack;
+    uint32_t failed;   /* it finished with an error */
+    uint64_t call;     /* joins the stages within one process */
+    int64_t sequence;  /* from 0. Like `peer`, -1 until a receive from anyone has finished */
+    int64_t peer, tag; /* -1 where there is none */
+    int64_t bytes; /* this rank's input, or for a receive or scatter its output; -1 if unknown */
+    int64_t issuing_step;
 };
 
 /* A kernel or copy that ended at the event's time. */
@@ -180,9 +225,45 @@ struct counter {
     int64_t value;
 };
 
+enum sample_kind {
+    SAMPLE_CPU,    /* stands for so much CPU time */
+    SAMPLE_GLANCE, /* stands for so much wall time, running or not */
+    SAMPLE_STALL,  /* where the thread was once its process had stopped making progress */
+    SAMPLE_KIND_COUNT
+};
+
+enum thread_state {
+    THREAD_UNKNOWN,
+    THREAD_RUNNABLE,
+    THREAD_SLEEPING,
+    THREAD_IN_IO,
+    THREAD_STOPPED,
+    THREAD_STATE_COUNT
+};
+
 struct sample {
-    uint32_t stack;
+    uint32_t stack, kind, state;
     int64_t weight_ns;
+};
+
+/* One thread over the step that ends next, or in a process without steps, since the last one. */
+struct thread_time {
+    int64_t elapsed_ns, on_cpu_ns, waiting_ns; /* for the rest of `elapsed_ns` it was blocked */
+    int64_t minor_faults, major_faults;
+};
+
+/* Another process, or other threads of this one, on the CPUs that the stepping thread waited for.
+ */
+struct rival {
+    struct text name;
+    int64_t pid, begin_ns, cpu_ns;
+};
+
+/* A blocking libc call that ended at the event's time. */
+struct system_call {
+    struct text name, file;
+    uint32_t activity, stack;
+    int64_t begin_ns, bytes; /* bytes are -1 where none move */
 };
 
 enum event_kind {
@@ -201,6 +282,9 @@ enum event_kind {
     EVENT_FRAME,
     EVENT_SITE,
     EVENT_POOL,
+    EVENT_THREAD_TIME,
+    EVENT_RIVAL,
+    EVENT_SYSTEM_CALL,
     EVENT_KIND_COUNT
 };
 
@@ -224,6 +308,9 @@ struct event {
         struct frame frame;
         struct site site;
         struct pool_totals pool;
+        struct thread_time thread_time;
+        struct rival rival;
+        struct system_call system_call;
     };
 };
 
@@ -240,6 +327,7 @@ static inline bool step_is_plausible(int64_t step)
 
 const char *phase_name(enum phase phase);
 const char *span_kind_name(enum span_kind kind);
+const char *activity_name(enum activity activity);
 /* For JSON, and as a phrase that follows "Steps are". */
 const char *step_source_name(enum step_source source);
 const char *step_source_phrase(enum step_source source);

@@ -1,5 +1,6 @@
 #include "model/process.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 
 #include "base/number_list.h"
@@ -30,13 +31,32 @@ void process_facts_repair(struct process_facts *facts)
     facts->role = (uint32_t)within(facts->role, ROLE_COUNT - 1, ROLE_HELPER);
     facts->rank_source = (uint32_t)within(facts->rank_source, RANK_SOURCE_COUNT - 1, 0);
     facts->level = (uint32_t)within(facts->level, LEVEL_COUNT - 1, LEVEL_STEP);
+    facts->host.sample_hz = MIN(facts->host.sample_hz, MAX_SAMPLE_HZ);
+    facts->host.counter_hz = MAX(MIN(facts->host.counter_hz, MAX_COUNTER_HZ), 1);
+    facts->host.call_threshold_ns = within(facts->host.call_threshold_ns, NUMBER_MAX, 0);
+    facts->host.hang_after_ns = within(facts->host.hang_after_ns, NUMBER_MAX, 0);
+}
+
+static void add_line(char *lines, size_t capacity, const char *line)
+{
+    size_t used = strlen(lines), room = capacity - used;
+    if (!strstr(lines, line) && strlen(line) + 2 <= room)
+        snprintf(lines + used, room, "%s\n", line);
 }
 
 void process_facts_note(struct process_facts *facts, const char *note)
 {
-    size_t used = strlen(facts->notes), room = sizeof facts->notes - used;
-    if (!strstr(facts->notes, note) && strlen(note) + 2 <= room)
-        snprintf(facts->notes + used, room, "%s\n", note);
+    add_line(facts->notes, sizeof facts->notes, note);
+}
+
+void process_note(struct process *process, const char *format, ...)
+{
+    char note[512];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(note, sizeof note, format, values);
+    va_end(values);
+    add_line(process->notes, sizeof process->notes, note);
 }
 
 void process_init(struct process *process)
@@ -62,8 +82,15 @@ int level_parse(const char *name)
 
 const char *role_name(enum role role)
 {
-    static const char *const names[ROLE_COUNT] = {"rank", "loader_worker", "launcher", "helper"};
+    static const char *const names[ROLE_COUNT] = {"rank", "loader_worker", "launcher", "helper",
+                                                  "machine"};
     return names[role];
+}
+
+const char *host_source_name(enum host_source source)
+{
+    static const char *const names[HOST_SOURCE_COUNT] = {"cpu", "mem", "disk", "network", "osrt"};
+    return names[source];
 }
 
 const char *rank_source_name(enum rank_source source)

@@ -13,6 +13,7 @@ enum role {
     ROLE_LOADER_WORKER,
     ROLE_LAUNCHER, /* steptrace run itself */
     ROLE_HELPER,
+    ROLE_MACHINE, /* no process: it holds a node's counters */
     ROLE_COUNT
 };
 
@@ -24,6 +25,20 @@ enum rank_source {
     RANK_FROM_ASCEND,
     RANK_FROM_PROCESS_GROUP,
     RANK_SOURCE_COUNT
+};
+
+enum host_source { HOST_CPU, HOST_MEMORY, HOST_DISK, HOST_NETWORK, HOST_OSRT, HOST_SOURCE_COUNT };
+
+#define MAX_SAMPLE_HZ 1000000
+#define MAX_COUNTER_HZ 100
+
+/* How closely the host is watched. */
+struct host_options {
+    uint32_t sample_hz; /* 0 for off */
+    uint32_t sources;   /* a bit for each host_source */
+    uint32_t counter_hz;
+    int64_t call_threshold_ns;
+    int64_t hang_after_ns; /* 0 to judge by the steps */
 };
 
 /* What a process says of itself. Plain bytes, as it also lives in shared memory. */
@@ -38,7 +53,8 @@ struct process_facts {
     uint32_t exited; /* through exit(), with `exit_code` */
     int64_t exit_code;
     char environment[768]; /* lines NAME=VALUE */
-    char notes[1536];      /* lines */
+    char notes[3072];      /* lines */
+    struct host_options host;
 };
 
 struct process_id {
@@ -56,6 +72,7 @@ struct process {
     /* If it vanished just as the kernel counted a kill for memory, its last RSS; else 0. */
     int64_t killed_at_bytes;
     char limit_name[24]; /* of the tightest limit on its memory */
+    char notes[1536];    /* the collector's own, as lines */
     uint32_t step_source;
     uint32_t provisional; /* a better source of steps may yet start the count afresh */
     uint32_t numbering;   /* how often that has happened */
@@ -73,10 +90,13 @@ void process_facts_init(struct process_facts *facts);
 void process_facts_repair(struct process_facts *facts);
 /* Adds a line unless it is there already or there is no room. */
 void process_facts_note(struct process_facts *facts, const char *note);
+/* The same for a note of the collector's, which new facts do not replace. */
+void process_note(struct process *process, const char *format, ...) PRINTF_LIKE(2, 3);
 void process_init(struct process *process);
 
 const char *level_name(enum level level);
 /* -1 for an unknown name. */
 int level_parse(const char *name);
 const char *role_name(enum role role);
+const char *host_source_name(enum host_source source);
 const char *rank_source_name(enum rank_source source);

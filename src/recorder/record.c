@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "recorder/recorder.h"
+#include "recorder/stacks.h"
 #include "ring/writer.h"
 
 #define SPAN_IDS_PER_BATCH (1ULL << 16)
@@ -84,12 +85,12 @@ static inline void close_record(struct record head)
 }
 
 static inline bool write_named(struct record head, enum priority priority, uint64_t id,
-                               struct text name, struct text shapes)
+                               struct text name, struct text shapes, bool may_attach)
 {
     name.size = MIN(name.size, RECORD_MAX_NAME);
     head.size = (uint16_t)record_padded(sizeof(struct record_span) + name.size + shapes.size);
     head.value = (uint32_t)(name.size | shapes.size << 16);
-    struct record_span *record = open_record(head.size, priority, true);
+    struct record_span *record = open_record(head.size, priority, may_attach);
     if (!record)
         return false;
     record->id = id;
@@ -103,7 +104,7 @@ static inline bool write_named(struct record head, enum priority priority, uint6
 void record_operator_begin(enum span_kind kind, struct text name, struct text shapes, uint64_t link)
 {
     write_named((struct record){.type = RECORD_OPERATOR_BEGIN, .small = (uint8_t)kind},
-                PRIORITY_DETAIL, link, name, shapes);
+                PRIORITY_DETAIL, link, name, shapes, true);
 }
 
 void record_operator_end(uint32_t span_flags, uint32_t still_open)
@@ -113,14 +114,68 @@ void record_operator_end(uint32_t span_flags, uint32_t still_open)
                                      (uint8_t)span_flags, still_open});
 }
 
-uint64_t record_span_begin(enum span_kind kind, enum phase phase, struct text name)
+static inline uint64_t begin_span(enum span_kind kind, enum phase phase, struct text name,
+                                  struct text origin)
 {
     if (self.next_span_id % SPAN_IDS_PER_BATCH == 0)
         self.next_span_id = ++span_id_batches * SPAN_IDS_PER_BATCH;
     uint64_t id = self.next_span_id++;
     struct record head = {.type = RECORD_SPAN_BEGIN, .small = (uint8_t)(kind | phase << 4)};
     enum priority priority = kind == SPAN_OPERATOR ? PRIORITY_DETAIL : PRIORITY_NORMAL;
-    return write_named(head, priority, id, name, (struct text){0}) ? id : 0;
+    return write_named(head, priority, id, name, origin, true) ? id : 0;
+}
+
+uint64_t record_span_begin(enum span_kind kind, enum phase phase, struct text name)
+{
+    return begin_span(kind, phase, name, (struct text){0});
+}
+
+uint64_t record_call_begin(enum span_kind kind, enum phase phase, enum activity activity,
+                           struct text name)
+{
+    if (self.busy || (!is_current() && !recorder_attach()))
+        return 0;
+    struct span_origin origin = {activity, stack_current()};
+    return begin_span(kind, phase, name, (struct text){(const char *)&origin, sizeof origin});
+}
+
+void record_gc_end(uint64_t id, struct gc_result result)
+{
+    if (id)
+        write_named((struct record){.type = RECORD_SPAN_END}, PRIORITY_VITAL, id, text_of(""),
+                    (struct text){(const char *)&result, sizeof result}, false);
+}
+
+void record_system_call(struct text name, struct text file, enum activity activity,
+                        int64_t duration_ns, int64_t bytes)
+{
+    if (self.busy || !recorder_attachment->ring)
+        return;
+    uint32_t stack = stack_current();
+    name.size = MIN(name.size, RECORD_MAX_NAME);
+    file.size = MIN(file.size, RECORD_MAX_NAME);
+    size_t size = record_padded(sizeof(struct record_system_call) + name.size + file.size);
+    struct record_system_call *record = open_record(size, PRIORITY_NORMAL, false);
+    if (!record)
+        return;
+    record->duration_ns = duration_ns;
+    record->bytes = bytes;
+    record->stack = stack;
+    memcpy(record->text, name.data, name.size);
+    if (file.size)
+        memcpy(record->text + name.size, file.data, file.size);
+    close_record((struct record){(uint16_t)size, RECORD_SYSTEM_CALL, (uint8_t)activity,
+                                 (uint32_t)(name.size | file.size << 16)});
+}
+
+bool record_whole(const struct record *whole, enum priority priority)
+{
+    struct record *record = open_record(whole->size, priority, true);
+    if (record) {
+        memcpy(record, whole, whole->size);
+        close_record(*whole);
+    }
+    return record != NULL;
 }
 
 void record_span_end(uint64_t id)
@@ -141,7 +196,8 @@ void record_detail_end(void)
 
 void record_mark(struct text name)
 {
-    write_named((struct record){.type = RECORD_MARK}, PRIORITY_NORMAL, 0, name, (struct text){0});
+    write_named((struct record){.type = RECORD_MARK}, PRIORITY_NORMAL, 0, name, (struct text){0},
+                true);
 }
 
 void record_step(enum step_source source, int64_t ended, int64_t next, unsigned boundary_flags)

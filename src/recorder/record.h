@@ -11,8 +11,18 @@ void record_operator_end(uint32_t span_flags, uint32_t still_open);
 
 /* Gives the span's id, or 0 if it was not recorded. */
 uint64_t record_span_begin(enum span_kind kind, enum phase phase, struct text name);
-/* From any thread. Accepts 0. */
+/* The same, with the thread's stack. */
+uint64_t record_call_begin(enum span_kind kind, enum phase phase, enum activity activity,
+                           struct text name);
+/* From any thread. Both accept 0. */
 void record_span_end(uint64_t id);
+void record_gc_end(uint64_t id, struct gc_result result);
+
+/* A call that has just returned. It never attaches. */
+void record_system_call(struct text name, struct text file, enum activity activity,
+                        int64_t duration_ns, int64_t bytes);
+/* Copies and stamps a record that the caller has laid out, with a padded size. */
+bool record_whole(const struct record *whole, enum priority priority);
 
 /* Operators were turned off inside the step. */
 void record_detail_end(void);

@@ -8,8 +8,8 @@
 
 #define CACHE_SIZE 16384
 #define TEXT_SLOTS 65536
-#define FRAME_SLOTS (2 * MAX_STACKS)
-#define STACK_BITS ((uint64_t)MAX_STACKS - 1)
+#define FRAME_SLOTS (2 * RING_STACKS)
+#define STACK_BITS ((uint64_t)RING_STACKS - 1)
 
 /* Finds what the ring's table already holds, so that a stack keeps its number. */
 static struct lookup {
@@ -71,7 +71,7 @@ static uint32_t intern_frame(struct stack_table *table, struct shared_frame fram
     for (; lookup->frames[at]; at = (at + 1) % FRAME_SLOTS)
         if (memcmp(&table->frames[lookup->frames[at]], &frame, sizeof frame) == 0)
             return lookup->frames[at];
-    if (lookup->frame_count + 1 == MAX_STACKS)
+    if (lookup->frame_count + 1 == RING_STACKS)
         return NO_STACK;
     table->frames[++lookup->frame_count] = frame;
     return lookup->frames[at] = lookup->frame_count;

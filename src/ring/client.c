@@ -1,6 +1,7 @@
 #include "ring/client.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -16,13 +17,24 @@ static int milliseconds_until(int64_t deadline_ns)
     return (int)MAX(left_ns / NS_PER_MS, 0);
 }
 
+/* Rights are checked when /proc/self/mem is opened, so its reader needs none to ptrace. */
+static int send_request(const struct request *request, int connection)
+{
+    int memory = request->kind == REQUEST_RING ? open("/proc/self/mem", O_RDONLY | O_CLOEXEC) : -1;
+    int result = socket_send(connection, request, sizeof *request, memory), cause = errno;
+    if (memory >= 0)
+        close(memory);
+    errno = cause;
+    return result;
+}
+
 static int exchange(struct collector_call *call, int connection, int64_t deadline_ns)
 {
     if (socket_own_peer(connection) < 0) {
         errno = EACCES;
         return -1;
     }
-    if (socket_send(connection, &call->request, sizeof call->request, -1) < 0)
+    if (send_request(&call->request, connection) < 0)
         return -1;
     struct pollfd answer = {.fd = connection, .events = POLLIN};
     if (TEMP_FAILURE_RETRY(poll(&answer, 1, milliseconds_until(deadline_ns))) == 0) {

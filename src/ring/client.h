@@ -7,7 +7,7 @@ struct collector_call {
     const char *run_directory;
     const char *program; /* started if no collector runs; with NULL the call fails instead */
     int timeout_ms;
-    struct request request;
+    struct request request; /* one for a ring also lets the collector read the caller's memory */
     struct reply reply;
     int ring_fd;
 };

@@ -7,9 +7,10 @@
 #include <stdatomic.h>
 
 #include "model/process.h"
+#include "ring/python_map.h"
 
 /* Part of the collector's address, so that builds which differ here never meet. */
-#define RING_PROTOCOL 2
+#define RING_PROTOCOL 3
 
 #define RING_CHUNKS 1024
 #define RING_CHUNK_SIZE 8192
@@ -32,6 +33,7 @@ struct chunk {
 };
 
 #define NATIVE_LINE UINT32_MAX
+#define RING_STACKS (1U << 17)
 
 /* Only ever appended to, so that no drop can lose a stack. A stack's number is its place. */
 struct stack_table {
@@ -43,7 +45,7 @@ struct stack_table {
             };
             uint64_t address; /* with NATIVE_LINE */
         };
-    } frames[MAX_STACKS];
+    } frames[RING_STACKS];
     char texts[1 << 20];
 };
 
@@ -61,6 +63,7 @@ struct ring {
     uint32_t cycle_counter;
     _Atomic uint32_t facts_version; /* odd while the job changes `facts` */
     struct process_facts facts;
+    struct python_map python;
     _Alignas(64) _Atomic uint64_t taken[RING_CHUNKS / 64];
     _Atomic uint64_t tickets, lost_events;
     _Alignas(4096) struct chunk chunks[RING_CHUNKS];
@@ -80,6 +83,8 @@ enum record_type {
     RECORD_FREE,
     RECORD_OUT_OF_MEMORY,
     RECORD_WEIGHTS,
+    RECORD_SYSTEM_CALL,
+    RECORD_COLLECTIVE, /* see ring/collective_record.h */
 };
 
 /* Records are padded to 8 bytes. */
@@ -94,6 +99,19 @@ struct record {
 struct record_span {
     struct record head;
     uint64_t id;
+    char text[];
+};
+
+/* What a RECORD_SPAN_BEGIN may have in place of shapes. A RECORD_SPAN_END may have a gc_result. */
+struct span_origin {
+    uint32_t activity, stack;
+};
+
+/* `small`: the activity; `value`: the sizes of the name and the file that follow. */
+struct record_system_call {
+    struct record head;
+    int64_t duration_ns, bytes;
+    uint64_t stack;
     char text[];
 };
 

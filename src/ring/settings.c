@@ -117,6 +117,71 @@ static int read_switch(const char *name, bool *on, struct error *err)
     return error_set(err, "bad %s: '%s' is neither 0 nor 1", name, value);
 }
 
+static int read_rate(const char *name, const char *what, uint32_t limit, uint32_t *hz,
+                     struct error *err)
+{
+    const char *value = variable(name);
+    int64_t number = value ? number_parse(value) : *hz;
+    if (number < 0 || number > limit)
+        return error_set(err, "bad %s: '%s' is not a whole number up to %u", what, value, limit);
+    *hz = (uint32_t)number;
+    return 0;
+}
+
+/* Not by strtod, which follows the job's locale. */
+static int read_duration(const char *name, const char *what, int64_t unit_ns, int64_t *ns,
+                         struct error *err)
+{
+    const char *value = variable(name), *at = value;
+    if (!value)
+        return 0;
+    int64_t sum = 0, place = unit_ns;
+    for (; *at >= '0' && *at <= '9' && sum < NUMBER_MAX / 10; at++)
+        sum = sum * 10 + (*at - '0') * unit_ns;
+    for (at += *at == '.';
+         at > value && *at >= '0' && *at <= '9' && memchr(value, '.', (size_t)(at - value)); at++)
+        sum += (*at - '0') * (place /= 10);
+    if (*at || !strpbrk(value, "0123456789"))
+        return error_set(err, "bad %s: '%s' is not a number of %s", what, value,
+                         unit_ns == NS_PER_MS ? "milliseconds" : "seconds");
+    *ns = sum;
+    return 0;
+}
+
+static int read_host_sources(uint32_t *sources, struct error *err)
+{
+    for (const char *at = variable(VARIABLE_HOST_SYS); at && *at; at += *at == ',') {
+        struct text name = {at, strcspn(at, ",")};
+        int source = 0;
+        while (source < HOST_SOURCE_COUNT && !text_equal(name, text_of(host_source_name(source))))
+            source++;
+        if (source == HOST_SOURCE_COUNT)
+            return error_set(err, "unknown host source '%.*s': use cpu, mem, disk, network or osrt",
+                             (int)name.size, name.data);
+        *sources |= 1U << source;
+        at += name.size;
+    }
+    return 0;
+}
+
+static int read_host(struct host_options *host, struct error *err)
+{
+    *host = (struct host_options){.counter_hz = 10, .call_threshold_ns = NS_PER_MS};
+    int result =
+        read_rate(VARIABLE_SAMPLE_HZ, "sampling rate", MAX_SAMPLE_HZ, &host->sample_hz, err);
+    result |=
+        read_rate(VARIABLE_HOST_SYS_HZ, "counter rate", MAX_COUNTER_HZ, &host->counter_hz, err);
+    if (!host->counter_hz) {
+        host->counter_hz = 10;
+        result = error_set(err, "bad counter rate: it must be at least 1");
+    }
+    result |= read_duration(VARIABLE_OSRT_THRESHOLD, "osrt threshold", NS_PER_MS,
+                            &host->call_threshold_ns, err);
+    result |=
+        read_duration(VARIABLE_HANG_AFTER, "hang time", NS_PER_SECOND, &host->hang_after_ns, err);
+    return result | read_host_sources(&host->sources, err);
+}
+
 int settings_read(struct settings *settings, struct error *err)
 {
     memset(settings, 0, sizeof *settings);
@@ -130,6 +195,7 @@ int settings_read(struct settings *settings, struct error *err)
     result |= read_detail(settings, err);
     result |= read_switch(VARIABLE_NATIVE_STACKS, &settings->native_stacks, err);
     result |= read_switch(VARIABLE_HOST_HEAP, &settings->host_heap, err);
+    result |= read_host(&settings->host, err);
     return result | read_output(settings, err);
 }
 
@@ -172,6 +238,7 @@ void settings_describe(const struct settings *settings, struct process_facts *fa
     STRING_COPY(facts->job, settings->job);
     facts->level = settings->level;
     facts->first_step = settings->first_step;
+    facts->host = settings->host;
     facts->restart = restart_count("SLURM_RESTART_COUNT") * 1000000 +
                      restart_count("TORCHELASTIC_RESTART_COUNT");
     if (variable("MASTER_ADDR") && variable("MASTER_PORT"))

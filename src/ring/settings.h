@@ -13,6 +13,13 @@
 #define VARIABLE_RUN_ID "STEPTRACE_RUN_ID"
 #define VARIABLE_NATIVE_STACKS "STEPTRACE_NATIVE_STACKS"
 #define VARIABLE_HOST_HEAP "STEPTRACE_HOST_HEAP"
+#define VARIABLE_PYTHON_FUNCTION "STEPTRACE_PYTHON_FUNCTION"
+#define VARIABLE_PYTHON_FUNCTION_LIST "STEPTRACE_PYTHON_FUNCTION_LIST"
+#define VARIABLE_SAMPLE_HZ "STEPTRACE_SAMPLE_HZ"
+#define VARIABLE_HOST_SYS "STEPTRACE_HOST_SYS"
+#define VARIABLE_HOST_SYS_HZ "STEPTRACE_HOST_SYS_HZ"
+#define VARIABLE_OSRT_THRESHOLD "STEPTRACE_OSRT_THRESHOLD"
+#define VARIABLE_HANG_AFTER "STEPTRACE_HANG_AFTER"
 /* Set by the first traced process, for its descendants. */
 #define VARIABLE_LAUNCH "STEPTRACE_LAUNCH"
 
@@ -24,6 +31,7 @@ struct settings {
     struct number_list steps;
     int64_t first_step;
     bool native_stacks, host_heap;
+    struct host_options host;
     char launch[40], job[96];
 };
 

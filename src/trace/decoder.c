@@ -32,6 +32,10 @@ static void scan_span(struct decoder *decoder, struct event *event)
     span->shapes = scan_listed_text(in, &decoder->texts);
     if (scan_varint(in))
         span->link = decoder->link += unzigzag(scan_varint(in));
+    if (span->kind > SPAN_BACKWARD_NODE) {
+        span->activity = (uint32_t)scan_below(in, ACTIVITY_COUNT);
+        span->stack = (uint32_t)scan_below(in, MAX_STACKS);
+    }
     span->begin_ns = event->time_ns;
     span->begin_step = event->step;
 }
@@ -91,6 +95,11 @@ int decoder_next(struct decoder *decoder, struct event *event)
     } else if (event->kind == EVENT_SPAN_END) {
         event->span.slot = (uint32_t)scan_below(in, MAX_OPEN_SPANS);
         event->span.flags = (uint32_t)scan_varint(in);
+        if (event->span.flags & SPAN_HAS_GC_RESULT) {
+            event->span.gc.generation = (uint32_t)scan_varint(in);
+            event->span.gc.collected = (uint32_t)scan_varint(in);
+            event->span.gc.uncollectable = (uint32_t)scan_varint(in);
+        }
     } else {
         fields_scan_event(event, &decoder->texts, in);
     }

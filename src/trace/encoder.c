@@ -20,6 +20,10 @@ static void put_span(struct encoder *encoder, const struct span *span)
         put(encoder, zigzag(span->link - encoder->link));
         encoder->link = span->link;
     }
+    if (span->kind > SPAN_BACKWARD_NODE) {
+        put(encoder, span->activity);
+        put(encoder, span->stack);
+    }
 }
 
 static void carry_text(struct encoder *encoder, uint32_t *index)
@@ -118,6 +122,11 @@ void encoder_add(struct encoder *encoder, const struct event *event)
         encoder->open.slots[event->span.slot].order = 0;
         put(encoder, event->span.slot);
         put(encoder, event->span.flags);
+        if (event->span.flags & SPAN_HAS_GC_RESULT) {
+            put(encoder, event->span.gc.generation);
+            put(encoder, event->span.gc.collected);
+            put(encoder, event->span.gc.uncollectable);
+        }
     } else {
         fields_put_event(event, &encoder->texts, &encoder->codes);
     }

@@ -20,7 +20,7 @@ struct encoder {
     uint64_t link;
 };
 
-/* Of a span's end, only the slot, flags, time and step are read. */
+/* Of a span's end, only the slot, flags, GC result, time and step are read. */
 void encoder_add(struct encoder *encoder, const struct event *event);
 /* Replaces `payload`, and gives the header so far. The next event starts a new block. */
 struct block_header encoder_finish(struct encoder *encoder, struct buffer *payload);

@@ -35,9 +35,12 @@ struct layout {
 
 #define OWNER struct event
 static const struct field step_fields[] = {
-    I64(summary.count), I64(summary.begin_ns),
-    I64(summary.next),  ENUM(summary.source, STEP_SOURCE_COUNT),
-    U32(summary.flags), ARRAY(summary.phase_ns),
+    I64(summary.count),         I64(summary.begin_ns),
+    I64(summary.next),          ENUM(summary.source, STEP_SOURCE_COUNT),
+    U32(summary.flags),         ARRAY(summary.phase_ns),
+    U32(summary.thread),        ARRAY(summary.activity_ns),
+    SIZE(summary.on_cpu_ns),    SIZE(summary.waiting_ns),
+    SIZE(summary.throttled_ns),
 };
 static const struct field mark_fields[] = {TEXT(mark.name)};
 static const struct field gap_fields[] = {
@@ -73,9 +76,20 @@ static const struct field pool_fields[] = {
     SIZE(pool.live_blocks), SIZE(pool.peak_bytes),      I64(pool.reserved_bytes),
 };
 static const struct field collective_fields[] = {
-    TEXT(collective.group), TEXT(collective.operation), TEXT(collective.timed_by),
-    U32(collective.stage),  U32(collective.stack),      I64(collective.sequence),
-    I64(collective.bytes),  I64(collective.peer),       I64(collective.issuing_step),
+    TEXT(collective.group),
+    TEXT(collective.members),
+    TEXT(collective.operation),
+    TEXT(collective.timed_by),
+    ENUM(collective.stage, COLLECTIVE_FINISHED + 1),
+    ENUM(collective.pattern, PATTERN_COUNT),
+    ENUM(collective.stack, MAX_STACKS),
+    ENUM(collective.failed, 2),
+    I64(collective.call),
+    I64(collective.sequence),
+    I64(collective.peer),
+    I64(collective.tag),
+    I64(collective.bytes),
+    I64(collective.issuing_step),
 };
 static const struct field device_task_fields[] = {
     U32(device_task.device.kind), U32(device_task.device.index), U32(device_task.stream),
@@ -87,7 +101,30 @@ static const struct field counter_fields[] = {
     TEXT(counter.unit),
     I64(counter.value),
 };
-static const struct field sample_fields[] = {U32(sample.stack), I64(sample.weight_ns)};
+static const struct field sample_fields[] = {
+    ENUM(sample.stack, MAX_STACKS),
+    ENUM(sample.kind, SAMPLE_KIND_COUNT),
+    ENUM(sample.state, THREAD_STATE_COUNT),
+    SIZE(sample.weight_ns),
+};
+static const struct field thread_time_fields[] = {
+    SIZE(thread_time.elapsed_ns),   SIZE(thread_time.on_cpu_ns),    SIZE(thread_time.waiting_ns),
+    SIZE(thread_time.minor_faults), SIZE(thread_time.major_faults),
+};
+static const struct field rival_fields[] = {
+    TEXT(rival.name),
+    I64(rival.pid),
+    SIZE(rival.begin_ns),
+    SIZE(rival.cpu_ns),
+};
+static const struct field system_call_fields[] = {
+    TEXT(system_call.name),
+    TEXT(system_call.file),
+    ENUM(system_call.activity, ACTIVITY_COUNT),
+    ENUM(system_call.stack, MAX_STACKS),
+    SIZE(system_call.begin_ns),
+    I64(system_call.bytes),
+};
 #undef OWNER
 
 static const struct layout event_layouts[EVENT_KIND_COUNT] = {
@@ -104,6 +141,9 @@ static const struct layout event_layouts[EVENT_KIND_COUNT] = {
     [EVENT_FRAME] = LAYOUT(frame_fields),
     [EVENT_SITE] = LAYOUT(site_fields),
     [EVENT_POOL] = LAYOUT(pool_fields),
+    [EVENT_THREAD_TIME] = LAYOUT(thread_time_fields),
+    [EVENT_RIVAL] = LAYOUT(rival_fields),
+    [EVENT_SYSTEM_CALL] = LAYOUT(system_call_fields),
 };
 
 #define OWNER struct process
@@ -144,6 +184,12 @@ static const struct field process_fields[] = {
     I64(killed_at_bytes),
     STRING(limit_name),
     STRING(facts.environment),
+    STRING(notes),
+    U32(facts.host.sample_hz),
+    U32(facts.host.sources),
+    U32(facts.host.counter_hz),
+    SIZE(facts.host.call_threshold_ns),
+    SIZE(facts.host.hang_after_ns),
 };
 #undef OWNER
 
@@ -228,7 +274,11 @@ static bool is_plausible_step(const struct event *event)
     for (size_t i = 0; i < PHASE_COUNT; i++)
         if (!time_is_plausible(step->phase_ns[i]))
             return false;
-    return step->count >= 1 && step->count <= INT32_MAX && step->begin_ns >= 0 &&
+    for (size_t i = 0; i < ACTIVITY_COUNT; i++)
+        if (!time_is_plausible(step->activity_ns[i]))
+            return false;
+    return time_is_plausible(step->on_cpu_ns) && time_is_plausible(step->waiting_ns) &&
+           step->count >= 1 && step->count <= INT32_MAX && step->begin_ns >= 0 &&
            step->begin_ns <= event->time_ns;
 }
 
@@ -236,6 +286,7 @@ void fields_scan_event(struct event *event, const struct texts *texts, struct sc
 {
     scan_fields(&event_layouts[event->kind], event, texts, in);
     if ((event->kind == EVENT_STEP && !is_plausible_step(event)) ||
+        (event->kind == EVENT_SYSTEM_CALL && event->system_call.begin_ns > event->time_ns) ||
         (event->kind == EVENT_GAP && !time_is_plausible(event->gap.begin_ns)))
         in->failed = true;
 }

@@ -177,7 +177,9 @@ static bool accept(struct reader *reader, struct event *event)
         struct open_span *span = open_spans_find(&reader->open, event->span.slot);
         if (!span)
             return false;
+        struct gc_result gc = event->span.gc;
         end_span(reader, span, event->span.flags, event);
+        event->span.gc = gc;
     } else if (event->kind == EVENT_STEP) {
         if (reader->withdrawn)
             return false;

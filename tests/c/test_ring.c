@@ -143,7 +143,7 @@ static void a_job_that_scribbles_still_leaves_a_sound_run(void **state)
     process_init(&process);
     process.begin_ns = timebase.now.ns;
     ring_writer_init(&writer, new_ring(), 1, "main");
-    struct stream *stream = stream_open(*state, &process, writer.ring, &err);
+    struct stream *stream = stream_open(*state, &process, writer.ring, -1, &err);
     assert_non_null(stream);
     for (uint64_t seed = 1, round = 0; round < 2000; round++) {
         for (int i = 0; i < 50; i++)

@@ -67,7 +67,12 @@ static struct event generate(struct generator *from)
                                       ++from->step,
                                       STEPS_BY_MARK,
                                       STEP_DETAILED,
-                                      {1, 2, 3, 4, 5, 6}};
+                                      {1, 2, 3, 4, 5, 6},
+                                      7,
+                                      {6, 5, 4, 3, 2, 1},
+                                      8,
+                                      9,
+                                      10};
         from->step_begin_ns = from->time_ns;
     } else if (event.kind == EVENT_MARK) {
         event.mark.name = name;
@@ -76,7 +81,8 @@ static struct event generate(struct generator *from)
     } else if (event.kind >= EVENT_ALLOCATE && event.kind <= EVENT_OUT_OF_MEMORY) {
         event.allocation = (struct allocation){{{DEVICE_NPU, 7}, POOL_HEAP}, 9, from->seed, 2};
     } else if (event.kind == EVENT_COLLECTIVE) {
-        event.collective = (struct collective){name, name, name, 1, 2, any, 4, -1, 6};
+        event.collective =
+            (struct collective){name, name, name, name, 1, 2, 3, 1, 4, any, -1, 5, 6, 7};
     } else if (event.kind == EVENT_DEVICE_TASK) {
         event.device_task = (struct device_task){{DEVICE_CUDA, 1}, 2, name, name, 3, any, 5, 6};
     } else if (event.kind == EVENT_COUNTER) {
@@ -89,7 +95,13 @@ static struct event generate(struct generator *from)
     } else if (event.kind == EVENT_POOL) {
         event.pool = (struct pool_totals){{{DEVICE_CUDA, 1}, POOL_DRIVER}, 1, 2, 3, 4, any};
     } else if (event.kind == EVENT_SAMPLE) {
-        event.sample = (struct sample){1, any};
+        event.sample = (struct sample){1, SAMPLE_GLANCE, THREAD_IN_IO, any & INT32_MAX};
+    } else if (event.kind == EVENT_THREAD_TIME) {
+        event.thread_time = (struct thread_time){1, 2, 3, 4, 5};
+    } else if (event.kind == EVENT_RIVAL) {
+        event.rival = (struct rival){name, any, 2, 3};
+    } else if (event.kind == EVENT_SYSTEM_CALL) {
+        event.system_call = (struct system_call){name, name, ACTIVITY_IO, 2, START_NS, any};
     } else {
         make_span_event(from, &event);
     }
@@ -106,7 +118,8 @@ static void assert_same_event(const struct event *a, const struct event *b)
         SAME(span.slot), SAME(span.kind), SAME(span.phase), SAME(span.flags), SAME(span.link);
         SAME_TEXT(span.name), SAME_TEXT(span.shapes), SAME(span.begin_ns), SAME(span.begin_step);
     } else if (a->kind == EVENT_STEP) {
-        assert_memory_equal(&a->summary, &b->summary, sizeof a->summary);
+        SAME(summary.begin_ns), SAME(summary.next), SAME(summary.source), SAME(summary.flags);
+        SAME(summary.phase_ns[5]), SAME(summary.activity_ns[5]), SAME(summary.throttled_ns);
     } else if (a->kind == EVENT_MARK) {
         SAME_TEXT(mark.name);
     } else if (a->kind == EVENT_GAP) {
@@ -125,8 +138,14 @@ static void assert_same_event(const struct event *a, const struct event *b)
         assert_memory_equal(&a->site, &b->site, sizeof a->site);
     } else if (a->kind == EVENT_POOL) {
         SAME(pool.id.kind), SAME(pool.peak_bytes), SAME(pool.reserved_bytes);
+    } else if (a->kind == EVENT_THREAD_TIME) {
+        assert_memory_equal(&a->thread_time, &b->thread_time, sizeof a->thread_time);
+    } else if (a->kind == EVENT_RIVAL) {
+        SAME_TEXT(rival.name), SAME(rival.pid), SAME(rival.cpu_ns);
+    } else if (a->kind == EVENT_SYSTEM_CALL) {
+        SAME_TEXT(system_call.file), SAME(system_call.begin_ns), SAME(system_call.bytes);
     } else {
-        SAME(sample.stack), SAME(sample.weight_ns);
+        SAME(sample.stack), SAME(sample.state), SAME(sample.weight_ns);
     }
 }
 

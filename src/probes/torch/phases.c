@@ -45,7 +45,7 @@ static bool is_inside_a_phase(void)
 static uint64_t begin_phase(enum phase phase, struct text name)
 {
     current = phase;
-    return record_span_begin(SPAN_PHASE, phase, name);
+    return record_call_begin(SPAN_PHASE, phase, ACTIVITY_NONE, name);
 }
 
 static void end_phase(uint64_t span, enum phase outer)

@@ -1,0 +1,14 @@
+/* Turns a process's collective records into events. Zeroed is ready. */
+#pragma once
+
+#include "collector/watched.h"
+#include "ring/drain.h"
+
+struct stream_collectives {
+    size_t open_count;
+};
+
+/* Writes the event. False for a malformed record. */
+bool stream_collectives_take(struct stream_collectives *collectives, struct watched *watched,
+                             const struct drained *record);
+void stream_collectives_free(struct stream_collectives *collectives);
