@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 
-#define MAX_SLICE_ARGUMENTS 4
+#define MAX_SLICE_ARGUMENTS 12
 
 /* Processes are distinct by `pid` and tracks by `id`, in the whole file. Both are positive. */
 struct track {

@@ -10,6 +10,7 @@
 #include "export/tracks.h"
 #include "model/nesting.h"
 #include "model/shapes.h"
+#include "model/stacks.h"
 
 struct timeline {
     const struct selection *selection;
@@ -18,11 +19,12 @@ struct timeline {
     int64_t origin_ns;
     struct tracks tracks;
     struct flows flows;
-    struct step_windows windows; /* of the latest rank */
-    struct buffer text;
+    struct step_windows windows;      /* of the latest rank */
+    struct buffer text, where, stack; /* of the slice in the making */
 
     bool selects_by_windows; /* this process counts no steps of its own */
     struct nesting nesting;
+    struct stacks stacks;
     int64_t *shown_begin_ns; /* by slot */
     size_t slot_capacity;
 };
@@ -61,12 +63,28 @@ static void add_number(struct slice *slice, const char *name, int64_t number)
         slice->arguments[slice->argument_count++] = (struct slice_argument){name, .number = number};
 }
 
+static void add_where(struct timeline *timeline, struct slice *slice, uint32_t stack)
+{
+    stacks_where(&timeline->stacks, stack, &timeline->where);
+    add_text(slice, "where", buffer_text(&timeline->where));
+}
+
+static void add_stack(struct timeline *timeline, struct slice *slice, uint32_t stack)
+{
+    for (struct frame frame; stacks_frame(&timeline->stacks, stack, &frame); stack = frame.caller) {
+        if (timeline->stack.size)
+            buffer_add_string(&timeline->stack, "\n");
+        frame_describe(&frame, &timeline->stack);
+    }
+    add_text(slice, "stack", buffer_text(&timeline->stack));
+}
+
 static void emit(struct timeline *timeline, struct slice *slice)
 {
     if (!slice->name.size)
         slice->name = text_of("(unnamed)");
     timeline->sink->slice(timeline->sink, slice);
-    timeline->text.size = 0;
+    timeline->text.size = timeline->where.size = timeline->stack.size = 0;
 }
 
 static void begin_span(struct timeline *timeline, const struct event *event)
@@ -91,6 +109,14 @@ static void describe_span(struct timeline *timeline, const struct span *span, st
     add_text(slice, "inputs", buffer_text(&timeline->text));
     if (span->flags & (SPAN_STILL_OPEN | SPAN_END_LOST))
         add_text(slice, "state", text_of(span->flags & SPAN_END_LOST ? "end lost" : "still open"));
+    add_where(timeline, slice, span->stack);
+    if (span->kind != SPAN_PHASE)
+        add_stack(timeline, slice, span->stack);
+    if (span->flags & SPAN_HAS_GC_RESULT) {
+        add_number(slice, "generation", span->gc.generation);
+        add_number(slice, "collected", span->gc.collected);
+        add_number(slice, "uncollectable", span->gc.uncollectable);
+    }
 }
 
 static void link_span(struct timeline *timeline, const struct span *span, struct slice *slice)
@@ -136,6 +162,26 @@ static void name_step(const struct event *event, struct buffer *out)
         buffer_add_string(out, " (unfinished)");
 }
 
+static void add_step_times(const struct step *step, struct slice *slice)
+{
+    static const char *const names[ACTIVITY_COUNT] = {
+        [ACTIVITY_LOADER] = "loader_ns",
+        [ACTIVITY_GC] = "gc_ns",
+        [ACTIVITY_IO] = "io_ns",
+        [ACTIVITY_COLLECTIVE_WAIT] = "collective_wait_ns",
+        [ACTIVITY_DEVICE_WAIT] = "device_wait_ns",
+    };
+    if (step->flags & STEP_SCHEDULER_KNOWN) {
+        add_number(slice, "on_cpu_ns", step->on_cpu_ns);
+        add_number(slice, "waiting_for_cpu_ns", step->waiting_ns);
+    }
+    if (step->throttled_ns)
+        add_number(slice, "throttled_ns", step->throttled_ns);
+    for (size_t i = 0; i < ACTIVITY_COUNT; i++)
+        if (names[i] && step->activity_ns[i])
+            add_number(slice, names[i], step->activity_ns[i]);
+}
+
 static void add_step(struct timeline *timeline, const struct event *event)
 {
     const struct number_list *chosen = &timeline->selection->steps;
@@ -150,6 +196,7 @@ static void add_step(struct timeline *timeline, const struct event *event)
     add_number(&slice, "step", event->step);
     if (event->summary.flags & STEP_LOST_EVENTS)
         add_text(&slice, "state", text_of("events lost"));
+    add_step_times(&event->summary, &slice);
     tracks_place_step(&timeline->tracks, &slice);
     emit(timeline, &slice);
 }
@@ -182,6 +229,57 @@ static void add_gap(struct timeline *timeline, const struct event *event)
     emit(timeline, &slice);
 }
 
+static void add_system_call(struct timeline *timeline, const struct event *event)
+{
+    const struct system_call *call = &event->system_call;
+    if (!is_selected(timeline, event->step, call->begin_ns, event->time_ns))
+        return;
+    struct slice slice = slice_until(timeline, call->begin_ns, event);
+    tracks_place_late(&timeline->tracks, event, &slice);
+    slice.name = call->name;
+    slice.category = "system_call";
+    add_number(&slice, "step", event->step);
+    add_text(&slice, "file", call->file);
+    add_number(&slice, "bytes", call->bytes);
+    add_where(timeline, &slice, call->stack);
+    emit(timeline, &slice);
+}
+
+static void add_sample(struct timeline *timeline, const struct event *event)
+{
+    const struct sample *sample = &event->sample;
+    if (sample->kind != SAMPLE_CPU ||
+        !is_selected(timeline, event->step, event->time_ns, event->time_ns))
+        return;
+    struct slice slice = slice_until(timeline, event->time_ns, event);
+    slice.instant = true;
+    slice.category = "sample";
+    struct frame innermost;
+    if (stacks_frame(&timeline->stacks, sample->stack, &innermost))
+        slice.name = innermost.function;
+    add_number(&slice, "step", event->step);
+    add_number(&slice, "cpu_ns", sample->weight_ns);
+    add_where(timeline, &slice, sample->stack);
+    add_stack(timeline, &slice, sample->stack);
+    tracks_place_sample(&timeline->tracks, event, &slice);
+    emit(timeline, &slice);
+}
+
+static void add_rival(struct timeline *timeline, const struct event *event)
+{
+    const struct rival *rival = &event->rival;
+    if (!is_selected(timeline, event->step, rival->begin_ns, event->time_ns))
+        return;
+    struct slice slice = slice_until(timeline, rival->begin_ns, event);
+    slice.name = rival->name;
+    slice.category = "rival";
+    add_number(&slice, "step", event->step);
+    add_number(&slice, "pid", rival->pid);
+    add_number(&slice, "cpu_ns", rival->cpu_ns);
+    tracks_place_rival(&timeline->tracks, &slice);
+    emit(timeline, &slice);
+}
+
 static void add_event(struct timeline *timeline, const struct process *process,
                       const struct event *event)
 {
@@ -201,6 +299,18 @@ static void add_event(struct timeline *timeline, const struct process *process,
         break;
     case EVENT_GAP:
         add_gap(timeline, event);
+        break;
+    case EVENT_FRAME:
+        stacks_add(&timeline->stacks, &event->frame);
+        break;
+    case EVENT_SYSTEM_CALL:
+        add_system_call(timeline, event);
+        break;
+    case EVENT_SAMPLE:
+        add_sample(timeline, event);
+        break;
+    case EVENT_RIVAL:
+        add_rival(timeline, event);
         break;
     default:
         break;
@@ -244,6 +354,7 @@ static void add_process(struct timeline *timeline, struct source *source,
     tracks_end_process(&timeline->tracks);
     flows_forget(&timeline->flows);
     nesting_free(&timeline->nesting);
+    stacks_free(&timeline->stacks);
 }
 
 void timeline_walk(struct source *source, const struct selection *selection, struct sink *sink,
@@ -263,5 +374,7 @@ void timeline_walk(struct source *source, const struct selection *selection, str
     }
     tracks_free(&timeline.tracks);
     buffer_free(&timeline.text);
+    buffer_free(&timeline.where);
+    buffer_free(&timeline.stack);
     free(timeline.shown_begin_ns);
 }

@@ -1,6 +1,7 @@
 #include "export/tracks.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* Linux gives out no larger pid or tid. */
@@ -80,7 +81,7 @@ void tracks_end_process(struct tracks *tracks)
     for (size_t i = 0; i < tracks->thread_index.count; i++)
         free(tracks->threads[i].extra.items);
     map_free(&tracks->thread_index);
-    tracks->steps.count = 0;
+    tracks->steps.count = tracks->rivals.count = 0;
 }
 
 void tracks_free(struct tracks *tracks)
@@ -88,6 +89,7 @@ void tracks_free(struct tracks *tracks)
     map_free(&tracks->taken);
     buffer_free(&tracks->name);
     free(tracks->steps.items);
+    free(tracks->rivals.items);
     free(tracks->threads);
 }
 
@@ -135,16 +137,16 @@ static void describe_thread(const struct tracks *tracks, const struct event *eve
 }
 
 static void announce_thread_track(struct tracks *tracks, const struct event *event,
-                                  const struct thread_tracks *thread, size_t lane_number)
+                                  const struct thread_tracks *thread, uint32_t id,
+                                  const char *suffix)
 {
     tracks->name.size = 0;
     describe_thread(tracks, event, thread->id, &tracks->name);
-    if (lane_number)
-        buffer_printf(&tracks->name, ", lane %zu", lane_number + 1);
+    buffer_add_string(&tracks->name, suffix);
     struct track track = {
-        .id = lane_number ? thread->extra.items[lane_number - 1].id : thread->id,
+        .id = id,
         .pid = tracks->pid,
-        .beside = lane_number ? thread->id : 0,
+        .beside = id == thread->id ? 0 : thread->id,
         .order = thread->order,
         .name = buffer_text(&tracks->name),
     };
@@ -159,7 +161,7 @@ void tracks_place_on_thread(struct tracks *tracks, const struct event *event, st
         bool is_main = tracks->process == tracks->owner && event->thread == tracks->process->id.pid;
         thread->id = is_main ? tracks->pid : claim_id(tracks, event->thread);
         thread->order = ++tracks->thread_count;
-        announce_thread_track(tracks, event, thread, 0);
+        announce_thread_track(tracks, event, thread, thread->id, "");
     }
     slice->track = thread->id;
 }
@@ -186,8 +188,36 @@ void tracks_place_beside_thread(struct tracks *tracks, const struct event *event
 {
     tracks_place_on_thread(tracks, event, slice);
     struct thread_tracks *thread = find_thread(tracks, event->thread);
-    if (take_lane(tracks, &thread->extra, slice))
-        announce_thread_track(tracks, event, thread, thread->extra.count);
+    if (take_lane(tracks, &thread->extra, slice)) {
+        char suffix[32];
+        snprintf(suffix, sizeof suffix, ", lane %zu", thread->extra.count + 1);
+        announce_thread_track(tracks, event, thread, slice->track, suffix);
+    }
+}
+
+void tracks_place_late(struct tracks *tracks, const struct event *event, struct slice *slice)
+{
+    if (slice->begin_ns < find_thread(tracks, event->thread)->latest_ns) {
+        tracks_place_beside_thread(tracks, event, slice);
+        return;
+    }
+    slice->begin_ns = tracks_begin_time(tracks, event->thread, slice->begin_ns);
+    slice->end_ns = tracks_end_time(tracks, event->thread, slice->end_ns);
+    tracks_place_on_thread(tracks, event, slice);
+}
+
+void tracks_place_sample(struct tracks *tracks, const struct event *event, struct slice *slice)
+{
+    tracks_place_on_thread(tracks, event, slice);
+    struct thread_tracks *thread = find_thread(tracks, event->thread);
+    struct lane *lane = &thread->samples;
+    if (!lane->id) {
+        lane->id = invent_id(tracks);
+        announce_thread_track(tracks, event, thread, lane->id, ", samples");
+    }
+    slice->track = lane->id;
+    slice->begin_ns = slice->end_ns = MAX(slice->begin_ns, lane->free_ns);
+    lane->free_ns = slice->begin_ns + 1;
 }
 
 void tracks_place_step(struct tracks *tracks, struct slice *slice)
@@ -195,6 +225,18 @@ void tracks_place_step(struct tracks *tracks, struct slice *slice)
     slice->pid = use_process(tracks);
     if (take_lane(tracks, &tracks->steps, slice)) {
         struct track track = {.id = slice->track, .pid = slice->pid, .name = text_of("steps")};
+        tracks->sink->track(tracks->sink, &track);
+    }
+}
+
+void tracks_place_rival(struct tracks *tracks, struct slice *slice)
+{
+    slice->pid = use_process(tracks);
+    if (take_lane(tracks, &tracks->rivals, slice)) {
+        struct track track = {.id = slice->track,
+                              .pid = slice->pid,
+                              .order = ++tracks->thread_count,
+                              .name = text_of("others on its CPUs")};
         tracks->sink->track(tracks->sink, &track);
     }
 }

@@ -22,6 +22,7 @@ struct thread_tracks {
     uint32_t id, order; /* 0 until it is used */
     int64_t next_begin_ns, latest_ns;
     struct lanes extra;
+    struct lane samples;
 };
 
 struct tracks {
@@ -33,7 +34,7 @@ struct tracks {
     const struct process *process;
     const struct process *owner; /* whose group shows it: its rank, or itself */
     uint32_t pid;                /* of that group; 0 until it is used */
-    struct lanes steps;
+    struct lanes steps, rivals;
     struct map thread_index;
     struct thread_tracks *threads;
     size_t thread_capacity;
@@ -62,7 +63,11 @@ int64_t tracks_end_time(struct tracks *tracks, uint32_t thread, int64_t time_ns)
 void tracks_place_on_thread(struct tracks *tracks, const struct event *event, struct slice *slice);
 void tracks_place_beside_thread(struct tracks *tracks, const struct event *event,
                                 struct slice *slice);
+/* For a slice that is heard of only at its end: on the thread if it is sure to nest there. */
+void tracks_place_late(struct tracks *tracks, const struct event *event, struct slice *slice);
+void tracks_place_sample(struct tracks *tracks, const struct event *event, struct slice *slice);
 void tracks_place_step(struct tracks *tracks, struct slice *slice);
+void tracks_place_rival(struct tracks *tracks, struct slice *slice);
 /* Sets all but the point's time and value. `*track` is the counter's, and 0 before its first use.
  */
 void tracks_place_point(struct tracks *tracks, const char *name, uint32_t *track,

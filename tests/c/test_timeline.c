@@ -46,6 +46,8 @@ static void log_slice(struct sink *sink, const struct slice *slice)
         if (argument->text.size)
             buffer_printf(log, " %s=%.*s", argument->name, (int)argument->text.size,
                           argument->text.data);
+        else if (strcmp(argument->name, "step") != 0)
+            buffer_printf(log, " %s=%" PRId64, argument->name, argument->number);
     }
     if (slice->flow_out || slice->flow_in)
         buffer_printf(log, " %s%" PRIu64, slice->flow_out ? "out" : "in",
@@ -169,10 +171,72 @@ static void test_what_is_uncertain_shows(void **state)
     memory_source_step(f->memory, 40, 50)->summary.flags = STEP_UNFINISHED;
     expect_slices(f, "1 0-10 start-up\n"
                      "10 10-20 forward of=Net state=end lost\n"
-                     "4194305 20-30 1,200 events lost\n"
+                     "4194305 20-30 1,200 events lost lost=1200\n"
                      "1 10-40 steps 1-4\n"
                      "10 40-50 hung state=still open\n"
                      "1 40-50 step 5 (unfinished)\n");
+}
+
+static void add_two_frames(struct fixture *f)
+{
+    memory_source_add(f->memory, EVENT_FRAME, 0)->frame =
+        (struct frame){1, NO_STACK, 7, .function = text_of("main"), text_of("train.py")};
+    memory_source_add(f->memory, EVENT_FRAME, 0)->frame =
+        (struct frame){2, 1, 9, .function = text_of("save"), text_of("/site-packages/x.py")};
+}
+
+static void test_spans_show_their_stacks_and_phases_only_a_line(void **state)
+{
+    struct fixture *f = *state;
+    add_two_frames(f);
+    struct span phase = {.kind = SPAN_PHASE, .phase = PHASE_FORWARD, .stack = 2};
+    struct span gc = {.kind = SPAN_GC, .name = text_of("gc"), .stack = 2};
+    memory_source_span(f->memory, 1, 2, phase);
+    struct span *ended = &memory_source_span(f->memory, 3, 4, gc)->span;
+    ended->flags = SPAN_HAS_GC_RESULT;
+    ended->gc = (struct gc_result){2, 30, 0};
+    expect_slices(f, "10 1-2 forward where=train.py:7\n"
+                     "10 3-4 gc where=train.py:7 stack=save (/site-packages/x.py:9)\n"
+                     "main (train.py:7) generation=2 collected=30 uncollectable=0\n");
+}
+
+static void add_call(struct fixture *f, int64_t begin_ns, int64_t end_ns, int64_t bytes)
+{
+    memory_source_add(f->memory, EVENT_SYSTEM_CALL, end_ns)->system_call =
+        (struct system_call){text_of("write"), text_of("a.pt"), ACTIVITY_IO, 2, begin_ns, bytes};
+}
+
+static void test_a_system_call_nests_unless_something_happened_in_it(void **state)
+{
+    struct fixture *f = *state;
+    add_two_frames(f);
+    uint32_t outer = memory_source_begin(f->memory, 10, range("outer"));
+    add_call(f, 10, 20, 512);
+    memory_source_end(f->memory, 40, outer);
+    add_call(f, 30, 50, -1);
+    expect_slices(f, "10 11-20 write file=a.pt bytes=512 where=train.py:7\n"
+                     "10 10-40 outer\n"
+                     "4194305 30-50 write file=a.pt where=train.py:7\n");
+}
+
+static void test_samples_rivals_and_a_steps_times(void **state)
+{
+    struct fixture *f = *state;
+    add_two_frames(f);
+    for (uint32_t kind = 0; kind < SAMPLE_KIND_COUNT; kind++)
+        memory_source_add(f->memory, EVENT_SAMPLE, 5)->sample = (struct sample){1, kind, 0, 10};
+    memory_source_add(f->memory, EVENT_RIVAL, 90)->rival = (struct rival){text_of("a"), 7, 10, 30};
+    memory_source_add(f->memory, EVENT_RIVAL, 90)->rival = (struct rival){text_of("b"), 8, 10, 9};
+    struct step *step = &memory_source_step(f->memory, 0, 100)->summary;
+    step->flags = STEP_SCHEDULER_KNOWN;
+    step->on_cpu_ns = 60;
+    step->waiting_ns = 39;
+    step->activity_ns[ACTIVITY_GC] = 20;
+    expect_slices(f, "4194305 5-5 main cpu_ns=10 where=train.py:7 stack=main (train.py:7)\n"
+                     "4194306 10-90 a pid=7 cpu_ns=30\n"
+                     "4194307 10-90 b pid=8 cpu_ns=9\n"
+                     "1 0-100 step 1 on_cpu_ns=60 waiting_for_cpu_ns=39 gc_ns=20\n");
+    assert_non_null(strstr(buffer_string(&f->tracks), "10/4194305 thread, samples\n"));
 }
 
 static void test_arrows_need_a_source_in_the_file(void **state)
@@ -437,6 +501,9 @@ int main(void)
         TEST(test_ties_keep_the_parent_outside),
         TEST(test_overlaps_take_the_first_free_lane),
         TEST(test_what_is_uncertain_shows),
+        TEST(test_spans_show_their_stacks_and_phases_only_a_line),
+        TEST(test_a_system_call_nests_unless_something_happened_in_it),
+        TEST(test_samples_rivals_and_a_steps_times),
         TEST(test_arrows_need_a_source_in_the_file),
         TEST(test_waiting_arrows_are_bounded),
         TEST(test_workers_follow_the_steps_of_their_rank),
