@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "export/step_windows.h"
+#include "analysis/step_windows.h"
 #include "export/tracks.h"
 
 /* `windows` is NULL unless the process goes by the steps of its rank. All must outlive it. */

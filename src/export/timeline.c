@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "analysis/step_windows.h"
 #include "base/units.h"
 #include "export/counters.h"
 #include "export/flows.h"
-#include "export/step_windows.h"
 #include "export/tracks.h"
 #include "model/nesting.h"
 #include "model/shapes.h"

@@ -41,6 +41,28 @@ static bool find_step(struct source *source, const struct selection *wanted,
     return found;
 }
 
+const struct process *source_chosen_rank_of(const struct source *source,
+                                            const struct selection *selection,
+                                            const struct process *process)
+{
+    for (size_t i = 0; i < source->process_count; i++) {
+        const struct process *rank = &source->processes[i];
+        if (rank->role == ROLE_RANK && selection_has_rank(selection, rank->rank) &&
+            (process->role == ROLE_MACHINE ? strcmp(rank->host, process->host) == 0
+                                           : rank->rank == process->rank))
+            return rank;
+    }
+    return NULL;
+}
+
+bool source_is_chosen(const struct source *source, const struct selection *selection,
+                      const struct process *process)
+{
+    if (process->role == ROLE_MACHINE && selection->ranks.count)
+        return source_chosen_rank_of(source, selection, process) != NULL;
+    return selection_has_rank(selection, process->rank);
+}
+
 int source_check_selection(struct source *source, const struct selection *selection,
                            struct error *err)
 {

@@ -22,6 +22,9 @@ struct source {
     /* Those of the chosen attempt. Each rank comes in order, followed by those that serve it. */
     struct process *processes;
     size_t process_count;
+    /* They hold only counters, and are kept apart so that nothing takes them for processes. */
+    struct process *machines;
+    size_t machine_count;
     struct attempt *attempts; /* oldest first */
     size_t attempt_count, attempt;
     struct notes notes;
@@ -40,6 +43,13 @@ static inline const struct attempt *source_attempt(const struct source *source)
     return &source->attempts[source->attempt];
 }
 
+/* The rank that a process is or serves, or a machine's first, among the chosen. NULL for none. */
+const struct process *source_chosen_rank_of(const struct source *source,
+                                            const struct selection *selection,
+                                            const struct process *process);
+/* Whether the chosen ranks take in this process or machine. */
+bool source_is_chosen(const struct source *source, const struct selection *selection,
+                      const struct process *process);
 /* Fails, and lists what was recorded, if the selection names only ranks or steps that were not. */
 int source_check_selection(struct source *source, const struct selection *selection,
                            struct error *err);

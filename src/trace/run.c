@@ -15,6 +15,7 @@ struct run {
     char **paths;
     size_t path_count, path_capacity;
     struct segment_list *streams; /* by a process's `stream` */
+    char **machine_paths;
 };
 
 static bool is_trace_name(const char *name)
@@ -102,7 +103,7 @@ static int read_processes(struct run *run, struct error *err)
     struct source *source = &run->source;
     qsort(run->paths, run->path_count, sizeof *run->paths, by_path);
     run->streams = xcalloc(run->path_count, sizeof *run->streams);
-    size_t capacity = 0;
+    size_t capacity = 0, machine_capacity = 0;
     for (size_t first = 0, end; first < run->path_count; first = end) {
         for (end = first + 1; end < run->path_count; end++)
             if (!text_equal(stem_of(run->paths[first]), stem_of(run->paths[end])))
@@ -115,8 +116,15 @@ static int read_processes(struct run *run, struct error *err)
             continue;
         }
         process->stream = first;
-        source->process_count++;
+        if (process->facts.role != ROLE_MACHINE) {
+            source->process_count++;
+            continue;
+        }
+        ARRAY_RESERVE(source->machines, machine_capacity, source->machine_count + 1);
+        source->machines[source->machine_count++] = *process;
     }
+    if (!source->process_count && source->machine_count)
+        return error_set(err, "only a machine's counters are here, without the rest of their run");
     if (!source->process_count)
         return -1;
     qsort(source->processes, source->process_count, sizeof *source->processes, by_begin);
@@ -146,6 +154,68 @@ static int keep_one_attempt(struct source *source, struct attempt_choice choice,
                      source->attempt_count);
 }
 
+static int by_host(const void *left, const void *right)
+{
+    int order =
+        strverscmp(((const struct process *)left)->host, ((const struct process *)right)->host);
+    return order ? order : by_begin(left, right);
+}
+
+static bool ran_beside_a_process(const struct source *source, const struct process *machine)
+{
+    for (size_t i = 0; i < source->process_count; i++) {
+        const struct process *process = &source->processes[i];
+        if (process->begin_ns <= machine->end_ns && process->end_ns >= machine->begin_ns &&
+            strcmp(process->host, machine->host) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void note_for_machine(struct source *source, const struct process *machine)
+{
+    for (const char *line = machine->notes; *line; line += *line == '\n') {
+        size_t size = strcspn(line, "\n");
+        notes_add(&source->notes, "%.*s", (int)size, line);
+        line += size;
+    }
+    if (machine->lost_events)
+        notes_add(&source->notes, "Some counters of %s could not be written.", machine->host);
+}
+
+/* A machine's record stops whenever no process is left on it. Its pieces are joined here. */
+static void keep_machines(struct run *run)
+{
+    struct source *source = &run->source;
+    if (!source->machine_count)
+        return;
+    qsort(source->machines, source->machine_count, sizeof *source->machines, by_host);
+    char **next_path = run->machine_paths = xcalloc(run->path_count, sizeof *run->machine_paths);
+    struct attempt *attempt = &source->attempts[source->attempt];
+    struct process *last = NULL;
+    size_t kept = 0;
+    for (size_t i = 0; i < source->machine_count; i++) {
+        struct process piece = source->machines[i];
+        struct segment_list segments = run->streams[piece.stream];
+        if (!ran_beside_a_process(source, &piece))
+            continue;
+        if (!last || strcmp(last->host, piece.host) != 0 || last->end_ns > piece.begin_ns) {
+            last = &source->machines[kept++];
+            *last = piece;
+            last->role = ROLE_MACHINE;
+            last->rank = -1;
+            run->streams[last->stream] = (struct segment_list){next_path};
+        }
+        next_path = mempcpy(next_path, segments.paths, segments.count * sizeof *next_path);
+        run->streams[last->stream].count += segments.count;
+        last->end_ns = piece.end_ns;
+        if (!attempt->ended)
+            attempt->end_ns = MAX(attempt->end_ns, piece.end_ns);
+        note_for_machine(source, &piece);
+    }
+    source->machine_count = kept;
+}
+
 static struct cursor *run_read(struct source *source, const struct process *process,
                                const struct selection *wanted)
 {
@@ -160,7 +230,9 @@ static void run_close(struct source *source)
         free(run->paths[i]);
     free(run->paths);
     free(run->streams);
+    free(run->machine_paths);
     free(source->processes);
+    free(source->machines);
     free(source->attempts);
     notes_free(&source->notes);
     free(run);
@@ -177,6 +249,7 @@ struct source *run_open(const char *path, struct attempt_choice choice, struct e
         run_close(source);
         return NULL;
     }
+    keep_machines(run);
     ranks_assign(source->processes, source->process_count, &source->notes);
     qsort(source->processes, source->process_count, sizeof *source->processes, ranks_compare);
     return source;

@@ -1,4 +1,4 @@
-#include "export/step_windows.h"
+#include "analysis/step_windows.h"
 
 static void widen(struct step_window *window, int64_t begin_ns, int64_t end_ns)
 {
