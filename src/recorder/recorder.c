@@ -28,6 +28,7 @@ static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static struct settings settings;
 static struct error settings_failure;
 static struct process_facts facts;
+static struct python_layout python_layout;
 static char collector_program[PATH_MAX];
 static uint64_t attachments;
 static _Atomic bool given_up;
@@ -166,6 +167,14 @@ static void record_exit(int status, void *unused)
     }
 }
 
+static void publish_python(struct ring *ring)
+{
+    if (ring && python_layout.minor_version) {
+        ring->python.layout = python_layout;
+        ring->python.ready = true;
+    }
+}
+
 static void attach(void)
 {
     struct error err = settings_failure;
@@ -181,6 +190,7 @@ static void attach(void)
         on_exit(record_exit, NULL);
     recorder_attachment->serial = ++attachments;
     recorder_attachment->ring = ring;
+    publish_python(ring);
 }
 
 struct ring *recorder_attach(void)
@@ -197,6 +207,14 @@ struct ring *recorder_attach(void)
         errno = saved_errno;
     }
     return recorder_attachment->ring;
+}
+
+void recorder_offer_python(const struct python_layout *layout)
+{
+    pthread_mutex_lock(&lock);
+    python_layout = *layout;
+    publish_python(recorder_attachment->ring);
+    pthread_mutex_unlock(&lock);
 }
 
 struct process_facts *recorder_edit_facts(void)

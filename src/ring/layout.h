@@ -10,7 +10,7 @@
 #include "ring/python_map.h"
 
 /* Part of the collector's address, so that builds which differ here never meet. */
-#define RING_PROTOCOL 3
+#define RING_PROTOCOL 4
 
 #define RING_CHUNKS 1024
 #define RING_CHUNK_SIZE 8192

@@ -3,25 +3,18 @@
 #include <dlfcn.h>
 
 #include "probes/python/api.h"
+#include "probes/python/outside.h"
 #include "probes/python/strings.h"
 #include "recorder/peek.h"
 #include "recorder/recorder.h"
 #include "recorder/stacks.h"
 
-#define MAX_FRAMES 128
 #define OLDEST_MINOR 7
-#define NONE (-1)
-/* Frames with a higher owner belong to the interpreter itself. */
-#define FIRST_INTERNAL_OWNER 3
+#define NONE PYTHON_NO_FIELD
 #define SEEN_WORDS 1024
 
 /* Offsets by minor version. A self-check proves them before they are used. */
-static const struct frame_layout {
-    int thread_frame, indirect_frame; /* in the thread's state */
-    int previous, code, instruction, owner;
-    int bytecode, file, function; /* in the code object; without `bytecode` an index is stored */
-    int index_scale;
-} layouts[] = {
+static const struct python_frame_layout layouts[] = {
     {24, NONE, 24, 32, 104, NONE, NONE, 96, 104, 1},  /* 3.7 */
     {24, NONE, 24, 32, 104, NONE, NONE, 104, 112, 1}, /* 3.8 */
     {24, NONE, 24, 32, 104, NONE, NONE, 104, 112, 1}, /* 3.9 */
@@ -32,7 +25,7 @@ static const struct frame_layout {
     {72, NONE, 8, 0, 56, 74, 208, 112, 120},          /* 3.14 */
 };
 
-static struct frame_layout layout;
+static struct python_frame_layout layout;
 static void *(*this_thread)(void);
 static int (*line_of)(const void *code, int offset);
 static int (*is_finalizing)(void);
@@ -73,7 +66,7 @@ static inline __attribute__((always_inline)) size_t walk(struct raw_frame *frame
     for (size_t steps = 0; frame && count < limit && steps < 4 * limit;
          steps++, frame = pointer_at(frame, layout.previous, carefully)) {
         if (layout.owner != NONE &&
-            word_at(frame, layout.owner, 1, carefully) >= FIRST_INTERNAL_OWNER)
+            word_at(frame, layout.owner, 1, carefully) >= PYTHON_FIRST_INTERNAL_OWNER)
             continue;
         intptr_t code = word_at(frame, layout.code, sizeof code, carefully) & ~(intptr_t)3;
         intptr_t offset =
@@ -97,6 +90,9 @@ static _Atomic uint64_t *seen_word(const void *code, uint64_t *bit)
 
 static void on_free_code(void *code)
 {
+    struct ring *ring = recorder_attachment->ring;
+    if (ring)
+        ring->python.freed_at[python_code_slot((uintptr_t)code)] = ++ring->python.code_frees;
     uint64_t bit;
     if (*seen_word(code, &bit) & bit) {
         /* In this order, a stack that is cached meanwhile either is forgotten or keeps its marks.
@@ -116,13 +112,12 @@ static __attribute__((noinline)) uint32_t intern(const struct raw_frame *frames,
         uint64_t bit;
         _Atomic uint64_t *word = seen_word(code, &bit);
         *word |= bit;
-        char file_room[RECORD_MAX_NAME], function_room[RECORD_MAX_NAME / 4];
+        char file_room[RECORD_MAX_NAME], function_room[PYTHON_MAX_FUNCTION_NAME];
         struct text file =
             python_read_string(pointer_at(code, layout.file, false), file_room, sizeof file_room);
         struct text function = python_read_string(pointer_at(code, layout.function, false),
                                                   function_room, sizeof function_room);
-        /* From 3.13, a warm constructor call has a frame of the interpreter's own. */
-        if (text_equal(file, text_of("__init__")))
+        if (text_equal(file, text_of(PYTHON_SHIM_FILE)))
             continue;
         int line = line_of(code, (int)frames[count].offset);
         stack = stack_push(stack, function, file, (uint32_t)MAX(line, 0));
@@ -140,8 +135,8 @@ static uint32_t read_stack(void)
     /* Shutdown frees the frames of daemon threads that are still running. */
     if (python_is_shutting_down())
         return NO_STACK;
-    struct raw_frame frames[MAX_FRAMES];
-    size_t count = walk(frames, MAX_FRAMES, false);
+    struct raw_frame frames[PYTHON_MAX_FRAMES];
+    size_t count = walk(frames, PYTHON_MAX_FRAMES, false);
     uint64_t hash = stack_cache_seed();
     for (size_t i = 0; i < count; i++)
         hash = stack_hash_add(hash, (uintptr_t)frames[i].code ^ (uint64_t)frames[i].offset << 44);
@@ -224,9 +219,11 @@ void python_frames_start(void)
     size_t index = MIN((size_t)(py.minor_version - OLDEST_MINOR), COUNT_OF(layouts) - 1);
     layout = layouts[index];
     if (this_thread && line_of && is_finalizing && py.header_size == 16 && passes_self_check() &&
-        watch_code_objects())
+        watch_code_objects()) {
         stack_offer_reader(read_stack);
-    else
+        python_outside_publish(&layout, this_thread());
+    } else {
         recorder_note("Python stacks are not recorded: this Python 3.%d has an unknown layout.",
                       py.minor_version);
+    }
 }

@@ -1,0 +1,7 @@
+/* Tells the collector how to read this process's Python stacks from outside. */
+#pragma once
+
+#include "ring/python_map.h"
+
+/* Needs the GIL, and a proven `frame`. Proves the rest and publishes it, or leaves a note. */
+void python_outside_publish(const struct python_frame_layout *frame, const void *thread_state);
