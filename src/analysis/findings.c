@@ -8,7 +8,19 @@
 
 const char *finding_kind_name(enum finding_kind kind)
 {
-    return kind == FINDING_OOM ? "oom" : "leak";
+    static const char *const names[FINDING_KIND_COUNT] = {
+        "oom", "crash", "hang", "leak", "slow_rank", "slow_steps", "imbalance",
+    };
+    return names[kind];
+}
+
+const char *cause_name(enum cause cause)
+{
+    static const char *const names[CAUSE_COUNT] = {
+        "",        "compute",    "dataloader",     "gc",          "cpu_contention", "io",
+        "network", "host_bound", "pipeline_stage", "uneven_work", "unknown",
+    };
+    return names[cause];
 }
 
 static void clear_description(struct finding *finding)
@@ -19,7 +31,11 @@ static void clear_description(struct finding *finding)
     finding->where = NULL;
     finding->advice = finding->oom_cause = finding->pool = "";
     finding->step = finding->requested_bytes = finding->steps_left = -1;
-    finding->bytes_per_step = -1;
+    finding->bytes_per_step = finding->slowdown = -1;
+    finding->phase = finding->node = "";
+    finding->last_step = finding->lost_ns = finding->lost_ns_per_step = finding->rival_pid = -1;
+    finding->cause = CAUSE_NONE;
+    finding->resolved = false;
 }
 
 struct finding *findings_add(struct findings *findings, enum finding_kind kind, const char *key,
@@ -51,7 +67,9 @@ struct finding *findings_add(struct findings *findings, enum finding_kind kind, 
 static int by_severity(const void *left, const void *right)
 {
     const struct finding *a = left, *b = right;
-    if (a->kind != b->kind)
+    if (a->resolved != b->resolved)
+        return a->resolved ? 1 : -1;
+    if (a->kind != b->kind && !(finding_is_about_speed(a) && finding_is_about_speed(b)))
         return a->kind < b->kind ? -1 : 1;
     return a->weight != b->weight ? (a->weight < b->weight) - (a->weight > b->weight)
                                   : strcmp(a->id, b->id);
@@ -72,10 +90,11 @@ void finding_message(const struct finding *finding, struct buffer *out)
     buffer_add_string(out, " (");
     for (uint32_t i = 0; i < MIN(finding->hosts.count, HOSTS_SHOWN); i++) {
         struct text host = table_text(&finding->hosts, i);
-        buffer_printf(out, "%.*s, ", (int)host.size, host.data);
+        buffer_printf(out, "%s%.*s", i ? ", " : "", (int)host.size, host.data);
     }
-    buffer_printf(out, "%s%s): %.*s", finding->hosts.count > HOSTS_SHOWN ? "..., " : "",
-                  finding->device.text, (int)finding->claim.size, finding->claim.data);
+    buffer_printf(out, "%s%s%s): %.*s", finding->hosts.count > HOSTS_SHOWN ? ", ..." : "",
+                  *finding->device.text ? ", " : "", finding->device.text, (int)finding->claim.size,
+                  finding->claim.data);
 }
 
 void findings_free(struct findings *findings)

@@ -6,7 +6,31 @@
 #include "model/process.h"
 
 /* Worst first. */
-enum finding_kind { FINDING_OOM, FINDING_LEAK };
+enum finding_kind {
+    FINDING_OOM,
+    FINDING_CRASH,
+    FINDING_HANG,
+    FINDING_LEAK,
+    FINDING_SLOW_RANK,
+    FINDING_SLOW_STEPS,
+    FINDING_IMBALANCE,
+    FINDING_KIND_COUNT
+};
+
+enum cause {
+    CAUSE_NONE,
+    CAUSE_COMPUTE,
+    CAUSE_DATALOADER,
+    CAUSE_GC,
+    CAUSE_CPU_CONTENTION,
+    CAUSE_IO,
+    CAUSE_NETWORK,
+    CAUSE_HOST_BOUND,
+    CAUSE_PIPELINE_STAGE,
+    CAUSE_UNEVEN_WORK,
+    CAUSE_UNKNOWN,
+    CAUSE_COUNT
+};
 
 struct finding {
     enum finding_kind kind;
@@ -24,6 +48,14 @@ struct finding {
     const char *pool;
     int64_t pid, step, requested_bytes, steps_left;
     double bytes_per_step;
+    enum cause cause;
+    bool resolved;
+
+    /* Of time lost. */
+    double slowdown;
+    const char *phase, *node;
+    int64_t last_step, lost_ns, lost_ns_per_step;
+    int64_t rival_pid; /* the process that took the CPU */
 };
 
 struct findings {
@@ -41,5 +73,11 @@ void findings_sort(struct findings *findings);
 void findings_free(struct findings *findings);
 
 const char *finding_kind_name(enum finding_kind kind);
+const char *cause_name(enum cause cause);
+
+static inline bool finding_is_about_speed(const struct finding *finding)
+{
+    return finding->kind >= FINDING_SLOW_RANK;
+}
 /* "Ranks 0-1 (node3, cpu): ..." */
 void finding_message(const struct finding *finding, struct buffer *out);

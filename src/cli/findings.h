@@ -11,6 +11,8 @@
     }
 
 void findings_as_json(const struct findings *findings, struct json *json);
+/* null unless it is known. */
+void findings_write_slowdown(struct json *json, double slowdown);
 void findings_as_text(const struct findings *findings, struct buffer *out);
 /* Prints `out`, and gives the exit status. */
 int findings_print_result(struct buffer *out, bool fail);

@@ -9,34 +9,7 @@
 #include "base/procfs.h"
 #include "base/text.h"
 
-#define CGROUP_ROOT "/sys/fs/cgroup"
 #define UNLIMITED (1LL << 60)
-
-static int64_t number_in(const char *directory, const char *file, const char *key)
-{
-    char path[640];
-    snprintf(path, sizeof path, "%s/%s", directory, file);
-    return procfs_number(path, key);
-}
-
-void cgroup_find(struct cgroup *cgroup, int64_t pid)
-{
-    char path[64], lines[4096] = "\n";
-    snprintf(path, sizeof path, "/proc/%" PRId64 "/cgroup", pid);
-    files_read_string(path, lines + 1, sizeof lines - 1);
-    const char *version_1 = strstr(lines, ":memory:"),
-               *line = version_1 ? version_1 : strstr(lines, "\n0::");
-    *cgroup = (struct cgroup){.is_version_1 = version_1};
-    const char *name = line ? strchr(line, '/') : NULL;
-    if (!name)
-        return;
-    const char *root = version_1 ? CGROUP_ROOT "/memory" : CGROUP_ROOT;
-    snprintf(cgroup->directory, sizeof cgroup->directory, "%s%.*s", root,
-             (int)MIN(strcspn(name, "\n"), 480), name);
-    /* A container may see its own group as the root, under the host's name for it. */
-    if (access(cgroup->directory, F_OK) < 0)
-        STRING_COPY(cgroup->directory, root);
-}
 
 static void consider(struct headroom *tightest, struct headroom other)
 {
@@ -50,19 +23,16 @@ static void consider_cgroups(struct headroom *tightest, const struct cgroup *cgr
 {
     struct cgroup at = *cgroup;
     bool old = cgroup->is_version_1;
-    for (char *slash;
-         strlen(at.directory) >= strlen(CGROUP_ROOT) && (slash = strrchr(at.directory, '/'));
-         *slash = '\0') {
-        int64_t limit = number_in(at.directory, old ? "memory.limit_in_bytes" : "memory.max", "");
+    for (bool more = true; more; more = cgroup_go_up(&at)) {
+        int64_t limit = cgroup_number(&at, old ? "memory.limit_in_bytes" : "memory.max", "");
         if (limit <= 0 || limit >= UNLIMITED)
             continue;
-        int64_t used =
-            number_in(at.directory, old ? "memory.usage_in_bytes" : "memory.current", "");
+        int64_t used = cgroup_number(&at, old ? "memory.usage_in_bytes" : "memory.current", "");
         /* The kernel takes back cached files before it kills. */
         static const char *const cached[2][2] = {{"inactive_file ", "active_file "},
                                                  {"total_inactive_file ", "total_active_file "}};
         for (size_t i = 0; i < 2; i++) {
-            int64_t bytes = number_in(at.directory, "memory.stat", cached[old][i]);
+            int64_t bytes = cgroup_number(&at, "memory.stat", cached[old][i]);
             used -= MAX(bytes, 0);
         }
         consider(tightest, (struct headroom){"cgroup", limit, limit - MAX(used, 0), true});
@@ -96,6 +66,6 @@ struct headroom headroom_of(int64_t pid, const struct cgroup *cgroup, int64_t ma
 int64_t cgroup_memory_kills(const struct cgroup *cgroup)
 {
     const char *file = cgroup->is_version_1 ? "memory.oom_control" : "memory.events.local";
-    int64_t kills = *cgroup->directory ? number_in(cgroup->directory, file, "oom_kill ") : -1;
+    int64_t kills = *cgroup->directory ? cgroup_number(cgroup, file, "oom_kill ") : -1;
     return kills >= 0 ? kills : procfs_number("/proc/vmstat", "oom_kill ");
 }

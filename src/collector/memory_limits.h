@@ -1,13 +1,7 @@
 /* How much more memory a process can get, and what stops it. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-struct cgroup {
-    char directory[512]; /* empty if there is none */
-    bool is_version_1;
-};
+#include "collector/cgroup.h"
 
 struct headroom {
     const char *name; /* NULL if nothing is known */
@@ -15,7 +9,6 @@ struct headroom {
     bool is_shared; /* with other processes */
 };
 
-void cgroup_find(struct cgroup *cgroup, int64_t pid);
 /* The tightest of RAM, the cgroup and those above it, and the process's own limits. */
 struct headroom headroom_of(int64_t pid, const struct cgroup *cgroup, int64_t mapped_bytes,
                             int64_t writable_bytes);

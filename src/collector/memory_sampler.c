@@ -20,7 +20,7 @@ enum { STATM_MAPPED, STATM_RESIDENT, STATM_SHARED, STATM_WRITABLE = 5, STATM_COU
 void memory_sampler_init(struct memory_sampler *sampler, int64_t pid)
 {
     *sampler = (struct memory_sampler){0};
-    cgroup_find(&sampler->cgroup, pid);
+    cgroup_find(&sampler->cgroup, pid, "memory");
     for (size_t i = 0; i < MEMORY_COUNTER_COUNT; i++)
         sampler->values[i] = -1;
     sampler->kills = cgroup_memory_kills(&sampler->cgroup);

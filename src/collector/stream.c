@@ -4,8 +4,10 @@
 
 #include "base/alloc.h"
 #include "collector/cpu_sampler.h"
+#include "collector/glances.h"
 #include "collector/host_counters.h"
 #include "collector/python_reader.h"
+#include "collector/scheduler.h"
 #include "collector/span_matcher.h"
 #include "collector/step_fold.h"
 #include "collector/stream_collectives.h"
@@ -16,13 +18,15 @@
 
 struct stream {
     struct watched watched;
-    struct observer *observers[4];
+    struct observer *observers[5];
     struct ring_drain drain;
     const struct timebase *timebase; /* during a drain */
     struct span_matcher spans;
     struct step_fold fold;
     struct stream_memory memory;
     struct stream_collectives collectives;
+    struct scheduler scheduler;
+    int64_t settled_ns;
     bool detail_wanted, saw_boundary, lost_in_step;
     uint64_t lost_at_boundary, lost_in_gaps, lost_in_ring, corrupt_chunks;
 };
@@ -41,7 +45,7 @@ struct stream *stream_open(const char *run_directory, const struct process *proc
         stream->watched.process.step_source = STEPS_BY_TIME;
         stream->watched.process.provisional = true;
     }
-    step_fold_init(&stream->fold, process->begin_ns);
+    step_fold_init(&stream->fold, (uint32_t)process->id.pid, process->begin_ns);
     stream->watched.writer = trace_writer_open(run_directory, &stream->watched.process, err);
     if (!stream->watched.writer) {
         watched_free(&stream->watched);
@@ -51,7 +55,9 @@ struct stream *stream_open(const char *run_directory, const struct process *proc
     }
     stream->memory.watched = &stream->watched;
     memory_sampler_init(&stream->memory.sampler, process->id.pid);
+    scheduler_init(&stream->scheduler, &stream->watched);
     struct observer **next = stream->observers;
+    *next++ = glances_open(&stream->watched, &stream->fold);
     next += (*next = cpu_sampler_open(&stream->watched)) != NULL;
     *next = process_counters_open(&stream->watched);
     return stream;
@@ -80,8 +86,16 @@ static bool is_in_detail(const struct stream *stream)
                                 : facts->detailed_from_start;
 }
 
+static void settle_threads(struct stream *stream)
+{
+    stream->fold.step.thread = step_fold_thread(&stream->fold);
+    scheduler_settle(&stream->scheduler, stream->timebase, &stream->fold.step);
+    stream->settled_ns = stream->watched.now.time_ns;
+}
+
 static void end_step(struct stream *stream, int64_t next, uint32_t flags, bool afresh)
 {
+    settle_threads(stream);
     stream_memory_end_step(&stream->memory, afresh ? FOLD_ALL_STEPS : FOLD_THIS_STEP);
     if (is_in_detail(stream))
         flags |= STEP_DETAILED;
@@ -123,6 +137,7 @@ static void take_step(struct stream *stream, const struct drained *record)
         record->head.value <= STEPS_BY_TIME || record->head.value >= STEP_SOURCE_COUNT)
         return count_unusable(stream);
     bool afresh = record->head.small & BOUNDARY_RESTARTS;
+    stream->fold.counting_thread = record->thread;
     stream->watched.process.step_source = record->head.value;
     stream->watched.process.provisional = (record->head.small & BOUNDARY_PROVISIONAL) != 0;
     stream->lost_in_step |= step.lost_events != stream->lost_at_boundary;
@@ -155,8 +170,8 @@ static void end_span_with(struct stream *stream, struct span end)
         return;
     stream->watched.now.span = end;
     emit(stream, EVENT_SPAN_END);
-    if (stream->spans.spans[slot].kind == SPAN_PHASE)
-        step_fold_phase(&stream->fold, &stream->watched.now);
+    if (stream->spans.spans[slot].kind >= SPAN_PHASE)
+        step_fold_span(&stream->fold, &stream->watched.now);
     span_matcher_end(&stream->spans, slot);
 }
 
@@ -185,8 +200,8 @@ static void begin_span(struct stream *stream, struct span span, uint64_t id)
     if (span.stack)
         frames_write(&stream->watched.frames, span.stack, stream->watched.writer);
     emit(stream, EVENT_SPAN_BEGIN);
-    if (span.kind == SPAN_PHASE)
-        step_fold_phase(&stream->fold, &stream->watched.now);
+    if (span.kind >= SPAN_PHASE)
+        step_fold_span(&stream->fold, &stream->watched.now);
 }
 
 /* Only operators have shapes. Other spans may have something else in their place. */
@@ -242,6 +257,8 @@ static void take_system_call(struct stream *stream, const struct drained *record
                                           end_ns - MIN(MAX(call.duration_ns, 0), end_ns),
                                           call.bytes}};
     watched_write(&stream->watched, &event);
+    if (event.system_call.activity == ACTIVITY_IO)
+        step_fold_io(&stream->fold, record->thread, end_ns - event.system_call.begin_ns, end_ns);
 }
 
 static void take_gap(struct stream *stream, const struct drained *record)
@@ -263,13 +280,28 @@ static void take_gap(struct stream *stream, const struct drained *record)
     emit(stream, EVENT_GAP);
 }
 
+/* False for a worker between batches, where there is nothing to learn. */
+static bool place_glance(struct stream *stream, struct event *event)
+{
+    struct sample *sample = &event->sample;
+    bool calls_are_timed = stream->watched.process.facts.host.sources & 1U << HOST_OSRT;
+    sample->phase = step_fold_phase_of(&stream->fold, event->thread);
+    sample->activity = step_fold_activity(&stream->fold);
+    if (sample->state == THREAD_IN_IO && !calls_are_timed)
+        step_fold_io(&stream->fold, event->thread, sample->weight_ns, stream->watched.now.time_ns);
+    return stream->watched.now.step != NO_STEP || sample->activity != ACTIVITY_NONE;
+}
+
 static void write_posted(struct stream *stream, int64_t until_ns)
 {
     struct watched *watched = &stream->watched;
     size_t count = 0;
     for (; count < watched->posted_count && watched->posted[count].time_ns <= until_ns; count++) {
-        advance_time(stream, watched->posted[count].time_ns);
-        watched_write_for_thread(watched, &watched->posted[count]);
+        struct event event = watched->posted[count];
+        advance_time(stream, event.time_ns);
+        if (event.kind != EVENT_SAMPLE || event.sample.kind != SAMPLE_GLANCE ||
+            place_glance(stream, &event))
+            watched_write_for_thread(watched, &event);
     }
     if (count)
         watched_forget_posted(watched, count);
@@ -354,6 +386,7 @@ size_t stream_drain(struct stream *stream, const struct timebase *timebase)
     ring_drain_start(&stream->drain, timebase->now.ticks);
     if (ring_drain_facts(&stream->drain, &stream->watched.process.facts))
         notice_role(stream);
+    scheduler_read(&stream->scheduler, step_fold_thread(&stream->fold), timebase->now.ns);
     size_t size = 0;
     for (struct drained record; ring_drain_next(&stream->drain, &record); size += record.head.size)
         take_record(stream, &record);
@@ -362,6 +395,9 @@ size_t stream_drain(struct stream *stream, const struct timebase *timebase)
     take_counts(stream);
     /* This must not overtake a record that is stamped and not yet committed. */
     advance_time(stream, timebase->now.ns - 100 * NS_PER_MS);
+    if (stream->watched.now.step == NO_STEP &&
+        stream->watched.now.time_ns - stream->settled_ns >= TIME_SLICE_NS)
+        settle_threads(stream);
     stream_memory_sample(&stream->memory, timebase->now.ns, size ? SAMPLE_ACTIVE : SAMPLE_IF_STALE);
     stream->watched.process.end_ns = timebase->now.ns;
     return size;
@@ -384,11 +420,13 @@ static void record_end(struct stream *stream)
         emit(stream, EVENT_GAP);
     }
     stream->lost_in_step |= stream->lost_in_ring != stream->lost_at_boundary;
-    if (stream->watched.now.step != NO_STEP)
+    if (stream->watched.now.step != NO_STEP) {
         end_step(stream, NO_STEP,
                  stream->watched.process.step_source == STEPS_BY_TIME ? 0 : STEP_UNFINISHED, false);
-    else
+    } else {
+        settle_threads(stream);
         stream_memory_end_step(&stream->memory, FOLD_ALL_STEPS);
+    }
     if (!stream->watched.process.facts.exited && memory_sampler_saw_kill(&stream->memory.sampler))
         stream->watched.process.killed_at_bytes = MAX(stream->memory.sampler.values[MEMORY_RSS], 1);
     stream->watched.process.ended = true;
@@ -408,6 +446,7 @@ void stream_close(struct stream *stream, const struct timebase *timebase, bool e
     watched_free(&stream->watched);
     stream_collectives_free(&stream->collectives);
     span_matcher_free(&stream->spans);
+    scheduler_free(&stream->scheduler);
     stream_memory_free(&stream->memory);
     ring_destroy(stream->drain.ring);
     free(stream);

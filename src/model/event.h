@@ -244,6 +244,7 @@ enum thread_state {
 struct sample {
     uint32_t stack, kind, state;
     int64_t weight_ns;
+    uint32_t phase, activity; /* of a glance */
 };
 
 /* One thread over the step that ends next, or in a process without steps, since the last one. */

@@ -102,10 +102,9 @@ static const struct field counter_fields[] = {
     I64(counter.value),
 };
 static const struct field sample_fields[] = {
-    ENUM(sample.stack, MAX_STACKS),
-    ENUM(sample.kind, SAMPLE_KIND_COUNT),
-    ENUM(sample.state, THREAD_STATE_COUNT),
-    SIZE(sample.weight_ns),
+    ENUM(sample.stack, MAX_STACKS),         ENUM(sample.kind, SAMPLE_KIND_COUNT),
+    ENUM(sample.state, THREAD_STATE_COUNT), SIZE(sample.weight_ns),
+    ENUM(sample.phase, PHASE_COUNT),        ENUM(sample.activity, ACTIVITY_COUNT),
 };
 static const struct field thread_time_fields[] = {
     SIZE(thread_time.elapsed_ns),   SIZE(thread_time.on_cpu_ns),    SIZE(thread_time.waiting_ns),

@@ -244,7 +244,7 @@ static void every_event_comes_back_across_blocks_and_files(void **state)
 
 static void the_index_skips_blocks_and_loses_nothing_of_a_step(void **state)
 {
-    write_run(*state, 10000, 20);
+    write_run(*state, 16000, 20);
     struct source *source = open_run(*state);
     struct selection everything = SELECT_EVERYTHING, one = SELECT_EVERYTHING;
     for (int64_t step = 1; step < 200; step += 17) {

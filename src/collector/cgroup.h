@@ -1,0 +1,18 @@
+/* A process's control group for one controller, in either version. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct cgroup {
+    char directory[512]; /* empty if there is none */
+    size_t root_size;
+    bool is_version_1;
+};
+
+void cgroup_find(struct cgroup *cgroup, int64_t pid, const char *controller);
+/* False at the root. */
+bool cgroup_go_up(struct cgroup *cgroup);
+/* As procfs_number(). */
+int64_t cgroup_number(const struct cgroup *cgroup, const char *file, const char *key);
