@@ -34,7 +34,8 @@ def run(steptrace, tmp_path_factory):
         port = probe.getsockname()[1]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", RANKS]
     rendezvous = ["--master-addr", "127.0.0.1", "--master-port", port]
-    steptrace("run", "-o", out, "--level", "op", "--", *torchrun, *rendezvous, JOB)
+    options = ["--level", "op", "--host-sys", "cpu,disk,network"]
+    steptrace("run", "-o", out, *options, "--", *torchrun, *rendezvous, JOB)
     return out
 
 
@@ -72,7 +73,7 @@ def counters_of(events):
     """Each track's (time, bytes) points, by its process's and its own name."""
     processes, tracks = names_of(events, "process_name"), {}
     for event in events:
-        if event["ph"] == "C":
+        if event["ph"] == "C" and "bytes" in event["args"]:
             points = tracks.setdefault((processes[event["pid"]], event["name"]), [])
             points.append((round(event["ts"] * 1000), event["args"]["bytes"]))
     return tracks
@@ -169,15 +170,20 @@ def test_awkward_names_survive(imported):
 
 def test_every_counter_is_imported(imported, export):
     rows = imported.query("""
-        select process.name, track.name, ts, cast(value as int) from counter
+        select process.name, track.name, ts, value from counter
         join process_counter_track track on track.id = counter.track_id
         join process using (upid)""")
-    written = counters_of(events_of(export("chrome")))
-    assert Counter(rows) == Counter(
-        (process, f"{name} bytes", *point)
-        for (process, name), points in written.items()
-        for point in points
+    events = events_of(export("chrome"))
+    processes = names_of(events, "process_name")
+    assert Counter((*row[:3], round(row[3], 3)) for row in rows) == Counter(
+        (processes[event["pid"]], f"{event['name']} {unit}", round(event["ts"] * 1000), value)
+        for event in events
+        if event["ph"] == "C"
+        for unit, value in event["args"].items()
     )
+    tracks = {(process.split()[0], name) for process, name, _, _ in rows}
+    assert {("rank", "cpu CPUs"), ("machine", "network_sent lo bytes/s")} <= tracks
+    written = counters_of(events)
     for rank in range(RANKS):
         names = {name for process, name in written if process.startswith(f"rank {rank} ")}
         assert {"cpu tensor live", "cpu tensor step peak", "RSS", "PSS"} <= names

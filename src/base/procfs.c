@@ -4,11 +4,22 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/files.h"
 
 /* Positions in /proc/PID/stat, as proc(5) counts them. */
-enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_THREADS = 20, STAT_STARTED = 22 };
+enum {
+    STAT_STATE = 3,
+    STAT_PARENT = 4,
+    STAT_MINOR_FAULTS = 10,
+    STAT_MAJOR_FAULTS = 12,
+    STAT_USER = 14,
+    STAT_SYSTEM = 15,
+    STAT_THREADS = 20,
+    STAT_STARTED = 22,
+    STAT_MAPPED = 23
+};
 
 static ssize_t read_entry(int64_t pid, const char *entry, char *string, size_t capacity)
 {
@@ -26,11 +37,17 @@ bool procfs_status(int64_t pid, struct procfs_status *status)
         return false;
     char state = at[2];
     at += 3;
-    int64_t fields[STAT_STARTED + 1];
-    for (int i = STAT_STATE + 1; i <= STAT_STARTED; i++)
+    int64_t fields[STAT_MAPPED + 1];
+    for (int i = STAT_STATE + 1; i <= STAT_MAPPED; i++)
         fields[i] = strtoll(at, &at, 10);
     status->parent = fields[STAT_PARENT];
     status->started = fields[STAT_STARTED];
+    status->user_ticks = fields[STAT_USER];
+    status->system_ticks = fields[STAT_SYSTEM];
+    status->minor_faults = fields[STAT_MINOR_FAULTS];
+    status->major_faults = fields[STAT_MAJOR_FAULTS];
+    status->threads = fields[STAT_THREADS];
+    status->mapped_bytes = fields[STAT_MAPPED];
     /* A process whose first thread has left shows as a zombie while the others run. */
     status->ended = (state == 'Z' || state == 'X') && fields[STAT_THREADS] <= 1;
     return true;
@@ -55,6 +72,11 @@ int64_t procfs_number(const char *path, const char *key)
 {
     char lines[16384];
     files_read_string(path, lines, sizeof lines);
+    return procfs_number_in(lines, key);
+}
+
+int64_t procfs_number_in(const char *lines, const char *key)
+{
     for (const char *line = lines; line; line = strchr(line, '\n'), line += line != NULL) {
         if (strncmp(line, key, strlen(key)) == 0) {
             char *end;
@@ -63,4 +85,9 @@ int64_t procfs_number(const char *path, const char *key)
         }
     }
     return -1;
+}
+
+int64_t procfs_tick_ns(void)
+{
+    return NS_PER_SECOND / sysconf(_SC_CLK_TCK);
 }

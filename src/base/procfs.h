@@ -8,6 +8,8 @@
 struct procfs_status {
     int64_t parent;
     int64_t started; /* clock ticks since boot; tells a reused pid from the first */
+    int64_t user_ticks, system_ticks, minor_faults, major_faults, threads;
+    int64_t mapped_bytes; /* 0 once it is giving up its memory */
     bool ended;
 };
 
@@ -17,3 +19,7 @@ bool procfs_status(int64_t pid, struct procfs_status *status);
 void procfs_title(int64_t pid, char *title, size_t capacity);
 /* The number after `key` at the start of a line, as in /proc/meminfo. -1 if there is none. */
 int64_t procfs_number(const char *path, const char *key);
+/* The same in a file that has been read. */
+int64_t procfs_number_in(const char *lines, const char *key);
+/* The length of the clock ticks that /proc counts in. */
+int64_t procfs_tick_ns(void);

@@ -110,7 +110,14 @@ static int run(const struct command *command, char **words)
     static struct launch launch;
     struct error err;
     struct job job;
-    const char *shown_path = run_options_parse(&launch.settings, command, words);
+    struct counters_only alone;
+    const char *shown_path = run_options_parse(&launch.settings, &alone, command, words);
+    if (!words[0]) {
+        if (counters_only_record(&alone, &launch.settings, &err) < 0)
+            return command_fail(&err);
+        verdict_print(&launch.settings, shown_path);
+        return EXIT_DONE;
+    }
     if (prepare(&launch, words[0], &err) < 0)
         return command_fail(&err);
     if (job_start(&job, launch.program, words, &err) < 0) {

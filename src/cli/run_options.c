@@ -2,7 +2,10 @@
 
 #include <stdlib.h>
 
+#include "model/host_counter.h"
 #include "ring/function_list.h"
+
+#define MAX_SECONDS 1e9
 
 static const struct {
     const char *variable;
@@ -37,8 +40,55 @@ static const struct {
      {"hang-after", 0, "SECONDS", "call a stall this long a hang (default: by the steps)"}},
 };
 
-const char *run_options_parse(struct settings *settings, const struct command *command,
-                              char **words)
+static struct counters_only parse_target(const struct command *command, char **words,
+                                         const char *pid, const char *duration)
+{
+    if (!words[0] && !pid && !duration)
+        command_misused(command, "no command to run");
+    if (words[0] && pid)
+        command_misused(command, "give --pid or a command, not both");
+    if (words[0] && duration)
+        command_misused(command, "--duration works only without a command");
+    struct counters_only alone = {pid ? number_parse(pid) : 0};
+    if (pid && (alone.pid < 1 || alone.pid > INT32_MAX))
+        command_misused(command, "--pid: '%s' is not a process id", pid);
+    if (duration) {
+        char *end;
+        double seconds = strtod(duration, &end);
+        if (*end || !(seconds >= 1e-9 && seconds <= MAX_SECONDS))
+            command_misused(command, "--duration: '%s' is not a number of seconds above 0",
+                            duration);
+        alone.duration_ns = (int64_t)(seconds * (double)NS_PER_SECOND);
+    }
+    return alone;
+}
+
+static bool works_without_a_command(const char *variable)
+{
+    static const char *const variables[] = {VARIABLE_OUTPUT, VARIABLE_RUN_ID, VARIABLE_HOST_SYS,
+                                            VARIABLE_HOST_SYS_HZ};
+    for (size_t i = 0; i < COUNT_OF(variables); i++)
+        if (strcmp(variable, variables[i]) == 0)
+            return true;
+    return false;
+}
+
+static void check_counters_only(const struct command *command, const struct settings *settings,
+                                const char *const *values)
+{
+    static const char why[] = "works from inside a job, so steptrace must start the command";
+    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
+        if (values[i] && !works_without_a_command(passed_on[i].variable))
+            command_misused(command, "--%s %s", passed_on[i].option.name, why);
+    if (settings->host.sources & 1U << HOST_OSRT)
+        command_misused(command, "osrt %s", why);
+    if (!(settings->host.sources & HOST_COUNTER_SOURCES))
+        command_misused(command, "without a command there are only counters to take: "
+                                 "add --host-sys cpu,mem,disk,network");
+}
+
+const char *run_options_parse(struct settings *settings, struct counters_only *alone,
+                              const struct command *command, char **words)
 {
     const char *values[COUNT_OF(passed_on)] = {0};
     struct option options[COUNT_OF(passed_on) + 1] = {0};
@@ -46,9 +96,14 @@ const char *run_options_parse(struct settings *settings, const struct command *c
         options[i] = passed_on[i].option;
         options[i].value = &values[i];
     }
-    command_parse(command, words, options, NULL);
-    if (!words[0])
-        command_misused(command, "no command to run");
+    const char *pid = NULL, *duration = NULL;
+    const struct option without_command[] = {
+        {"pid", 0, "N", "no command: take --host-sys counters from this process", &pid},
+        {"duration", 0, "SECONDS", "no command: take --host-sys counters for this long", &duration},
+        {0},
+    };
+    command_parse(command, words, options, without_command);
+    *alone = parse_target(command, words, pid, duration);
     /* Inside another run, its directory and launch are not ours. */
     if (getenv(VARIABLE_LAUNCH))
         unsetenv(VARIABLE_OUTPUT);
@@ -59,6 +114,8 @@ const char *run_options_parse(struct settings *settings, const struct command *c
     struct error err;
     if (settings_read(settings, &err) < 0 || function_list_check(&err) < 0)
         command_misused(command, "%s", err.message);
+    if (!words[0])
+        check_counters_only(command, settings, values);
     setenv(VARIABLE_OUTPUT, settings->output, 1);
     setenv(VARIABLE_LAUNCH, settings->launch, 1);
     return values[0] ? values[0] : settings->output;

@@ -64,11 +64,17 @@ void verdict_print(const struct settings *settings, const char *shown_path)
         command_warn("%s", buffer_string(&line));
         line.size = 0;
     }
-    report_headline(&overview, &line);
+    bool only_counters = !overview.rank_count && source->machine_count;
+    if (only_counters)
+        buffer_printf(
+            &line, "Host counters were taken for %s.",
+            duration_label(source_attempt(source)->end_ns - source_attempt(source)->begin_ns).text);
+    else
+        report_headline(&overview, &line);
     if (findings > FINDINGS_SHOWN)
         buffer_printf(&line, " There are %zu findings in all.", findings);
-    if (overview.rank_count) {
-        buffer_add_string(&line, " See: steptrace report ");
+    if (overview.rank_count || only_counters) {
+        buffer_printf(&line, " See: steptrace %s ", only_counters ? "host" : "report");
         add_shell_word(&line, shown_path);
     }
     command_warn("%s", buffer_string(&line));

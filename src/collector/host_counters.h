@@ -1,9 +1,13 @@
-/* The counters of --host-sys. Both give NULL unless the process asked for some. */
+/* The counters of --host-sys. Each takes its first reading as it opens. */
 #pragma once
 
 #include "collector/observer.h"
 #include "collector/watched.h"
 
+/* NULL unless the process asked for some. */
 struct observer *process_counters_open(struct watched *watched);
-/* Writes files of its own, in the same attempt as `first`. */
+/* Writes files of its own. NULL if `first` asked for none, or if they cannot be made. */
 struct observer *machine_counters_open(const char *run_directory, const struct process *first);
+/* For a process that is not traced, in files of its own. */
+struct observer *outside_counters_open(const char *run_directory, const struct process *process,
+                                       struct error *err);

@@ -83,7 +83,13 @@ static void write_point(struct sink *sink, const struct point *point)
 {
     struct json json = begin_event(sink, "C", point->name, point->pid, point->pid);
     json_thousandths(&json, "ts", point->time_ns);
-    end_event(&json, &(struct slice_argument){"bytes", .number = point->bytes}, 1);
+    json_begin_object(&json, "args");
+    if (point->in_thousandths)
+        json_thousandths(&json, point->unit, point->value);
+    else
+        json_integer(&json, point->unit, point->value);
+    json_end_object(&json);
+    json_end_object(&json);
 }
 
 int chrome_write(const struct export_request *request, struct output *out, struct error *err)

@@ -64,7 +64,7 @@ static void show(struct counters *counters, struct gauge *gauge, int64_t time_ns
         return;
     gauge->shown_value = gauge->value;
     gauge->shown_ns = MAX(gauge->shown_ns, shown_time(counters->origin_ns, time_ns));
-    struct point point = {.time_ns = gauge->shown_ns, .bytes = gauge->value};
+    struct point point = {.unit = "bytes", .time_ns = gauge->shown_ns, .value = gauge->value};
     tracks_place_point(counters->tracks, gauge->name, &gauge->track, &point);
     counters->tracks->sink->point(counters->tracks->sink, &point);
 }

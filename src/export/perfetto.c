@@ -170,14 +170,17 @@ static void write_counter(struct sink *sink, const struct point *first)
 {
     struct buffer *out = ((struct perfetto *)sink)->out;
     /* The name that the importer gives the same track in JSON. */
-    char *name = xasprintf("%.*s bytes", (int)first->name.size, first->name.data);
+    char *name = xasprintf("%.*s %s", (int)first->name.size, first->name.data, first->unit);
     size_t packet = begin_packet(out);
     size_t descriptor = protobuf_begin(out, PACKET_TRACK_DESCRIPTOR);
     protobuf_integer(out, DESCRIPTOR_UUID, first->track);
     protobuf_integer(out, DESCRIPTOR_PARENT_UUID, process_uuid(first->pid));
     protobuf_string(out, DESCRIPTOR_NAME, text_of(name));
     size_t counter = protobuf_begin(out, DESCRIPTOR_COUNTER);
-    protobuf_integer(out, COUNTER_UNIT, UNIT_SIZE_BYTES);
+    if (strcmp(first->unit, "bytes") == 0)
+        protobuf_integer(out, COUNTER_UNIT, UNIT_SIZE_BYTES);
+    else
+        protobuf_string(out, COUNTER_UNIT_NAME, text_of(first->unit));
     protobuf_end(out, counter);
     protobuf_end(out, descriptor);
     protobuf_end(out, packet);
@@ -192,7 +195,14 @@ static void write_point(struct sink *sink, const struct point *point)
     size_t event = protobuf_begin(out, PACKET_TRACK_EVENT);
     protobuf_integer(out, TRACK_EVENT_TYPE, TYPE_COUNTER);
     protobuf_integer(out, TRACK_EVENT_TRACK_UUID, point->track);
-    protobuf_integer(out, TRACK_EVENT_COUNTER_VALUE, (uint64_t)point->bytes);
+    union {
+        double value;
+        uint64_t bits;
+    } fraction = {(double)point->value / 1000};
+    if (point->in_thousandths)
+        protobuf_fixed64(out, TRACK_EVENT_DOUBLE_COUNTER_VALUE, fraction.bits);
+    else
+        protobuf_integer(out, TRACK_EVENT_COUNTER_VALUE, (uint64_t)point->value);
     protobuf_end(out, event);
     protobuf_end(out, packet);
 }

@@ -35,7 +35,9 @@ struct slice {
 struct point {
     uint32_t pid, track;
     struct text name; /* of its track */
-    int64_t time_ns, bytes;
+    const char *unit;
+    int64_t time_ns, value;
+    bool in_thousandths;
 };
 
 /* A process comes before its tracks, and a track before its slices, which come as they end. */

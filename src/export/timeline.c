@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "export/counters.h"
 #include "export/flows.h"
+#include "export/host_tracks.h"
 #include "export/tracks.h"
 #include "model/nesting.h"
 #include "model/shapes.h"
@@ -25,6 +26,7 @@ struct timeline {
     bool selects_by_windows; /* this process counts no steps of its own */
     struct nesting nesting;
     struct stacks stacks;
+    struct thread_shares shares;
     int64_t *shown_begin_ns; /* by slot */
     size_t slot_capacity;
 };
@@ -309,6 +311,11 @@ static void add_event(struct timeline *timeline, const struct process *process,
     case EVENT_SAMPLE:
         add_sample(timeline, event);
         break;
+    case EVENT_THREAD_TIME:
+        if (is_selected(timeline, event->step, event->time_ns - event->thread_time.elapsed_ns,
+                        event->time_ns))
+            thread_shares_add(&timeline->shares, event);
+        break;
     case EVENT_RIVAL:
         add_rival(timeline, event);
         break;
@@ -351,6 +358,8 @@ static void add_process(struct timeline *timeline, struct source *source,
     }
     cursor->close(cursor);
     counters_end(counters);
+    thread_shares_end(&timeline->shares);
+    host_tracks_add(&timeline->tracks, source, timeline->selection, timeline->out);
     tracks_end_process(&timeline->tracks);
     flows_forget(&timeline->flows);
     nesting_free(&timeline->nesting);
@@ -366,11 +375,19 @@ void timeline_walk(struct source *source, const struct selection *selection, str
         .out = out,
         .origin_ns = source_attempt(source)->begin_ns,
         .tracks.sink = sink,
+        .shares = {&timeline.tracks, source_attempt(source)->begin_ns},
     };
     for (size_t i = 0; i < source->process_count && !out->write_errno; i++) {
         const struct process *process = &source->processes[i];
         if (process->role != ROLE_LAUNCHER && selection_has_rank(selection, process->rank))
             add_process(&timeline, source, process);
+    }
+    for (size_t i = 0; i < source->machine_count && !out->write_errno; i++) {
+        if (!source_is_chosen(source, selection, &source->machines[i]))
+            continue;
+        tracks_begin_process(&timeline.tracks, &source->machines[i]);
+        host_tracks_add(&timeline.tracks, source, selection, out);
+        tracks_end_process(&timeline.tracks);
     }
     tracks_free(&timeline.tracks);
     buffer_free(&timeline.text);

@@ -37,6 +37,10 @@ static bool serves_a_rank(const struct process *process)
 
 static void describe_process(const struct process *process, struct buffer *out)
 {
+    if (process->role == ROLE_MACHINE) {
+        buffer_printf(out, "machine (%s)", process->host);
+        return;
+    }
     if (process->role == ROLE_RANK) {
         buffer_printf(out, "rank %" PRId64, process->rank);
     } else if (process->role == ROLE_LOADER_WORKER) {

@@ -68,7 +68,6 @@ void tracks_place_late(struct tracks *tracks, const struct event *event, struct 
 void tracks_place_sample(struct tracks *tracks, const struct event *event, struct slice *slice);
 void tracks_place_step(struct tracks *tracks, struct slice *slice);
 void tracks_place_rival(struct tracks *tracks, struct slice *slice);
-/* Sets all but the point's time and value. `*track` is the counter's, and 0 before its first use.
- */
+/* Sets the point's `pid`, `track` and `name`. `*track` is the counter's, and 0 at first. */
 void tracks_place_point(struct tracks *tracks, const char *name, uint32_t *track,
                         struct point *point);

@@ -13,6 +13,7 @@
 #include "export/perfetto_fields.h"
 #include "export/protobuf.h"
 #include "export/timeline.h"
+#include "model/host_counter.h"
 #include "support/memory_source.h"
 
 /* A sink that writes one line for each call. */
@@ -58,7 +59,7 @@ static void log_slice(struct sink *sink, const struct slice *slice)
 static void log_point(struct sink *sink, const struct point *point)
 {
     buffer_printf(&((struct fixture *)sink)->points, "%" PRId64 " %.*s=%" PRId64 "\n",
-                  point->time_ns, (int)point->name.size, point->name.data, point->bytes);
+                  point->time_ns, (int)point->name.size, point->name.data, point->value);
 }
 
 static int set_up(void **state)
@@ -379,6 +380,40 @@ static void test_a_workers_counters_last_as_long_as_it_does(void **state)
     expect_points(f, "");
 }
 
+static void test_rates_lie_over_their_interval_and_end_at_zero(void **state)
+{
+    struct fixture *f = *state;
+    f->memory->source.processes[0].facts.host.sources = 1U << HOST_CPU;
+    const int64_t used_ns[] = {500, 500, 550, 750};
+    for (int64_t i = 0; i < 4; i++) {
+        add_counter(f, i * 100, "cpu", used_ns[i]);
+        add_counter(f, i * 100, "major_faults", 3);
+        add_counter(f, i * 100, HOST_READING, 100);
+        memory_source_step(f->memory, i * 100 + 10, i * 100 + 20);
+    }
+    expect_points(f, "100 cpu=500\n"
+                     "200 cpu=2000\n"
+                     "300 cpu=0\n");
+    choose(&f->selection.steps, "2");
+    expect_points(f, "100 cpu=500\n"
+                     "200 cpu=0\n");
+}
+
+static void test_a_threads_shares_drop_while_nothing_is_said_of_it(void **state)
+{
+    struct fixture *f = *state;
+    memory_source_add(f->memory, EVENT_THREAD_TIME, 100)->thread_time =
+        (struct thread_time){100, 75, 0};
+    memory_source_add(f->memory, EVENT_THREAD_TIME, 400)->thread_time =
+        (struct thread_time){100, 50, 25};
+    expect_points(f, "0 thread (tid 10) on CPU=75000\n"
+                     "100 thread (tid 10) on CPU=0\n"
+                     "300 thread (tid 10) on CPU=50000\n"
+                     "300 thread (tid 10) waiting for a CPU=25000\n"
+                     "400 thread (tid 10) on CPU=0\n"
+                     "400 thread (tid 10) waiting for a CPU=0\n");
+}
+
 static void test_processes_are_named_and_told_apart(void **state)
 {
     struct fixture *f = *state;
@@ -510,6 +545,8 @@ int main(void)
         TEST(test_counters_follow_allocations_and_totals),
         TEST(test_a_part_starts_with_the_values_from_before_it),
         TEST(test_a_workers_counters_last_as_long_as_it_does),
+        TEST(test_rates_lie_over_their_interval_and_end_at_zero),
+        TEST(test_a_threads_shares_drop_while_nothing_is_said_of_it),
         TEST(test_processes_are_named_and_told_apart),
         TEST(test_chrome_has_exact_times_and_escaped_names),
         TEST(test_protobuf_sizes_of_every_width),
