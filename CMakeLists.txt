@@ -52,7 +52,8 @@ add_library(shared STATIC ${shared_sources})
 # What the job loads. It links libc alone, and torch's C++ exceptions unwind through it.
 find_sources(job_sources recorder probes)
 find_sources(heap_sources probes/heap/preload)
-list(REMOVE_ITEM job_sources ${heap_sources})
+find_sources(osrt_sources probes/osrt/preload)
+list(REMOVE_ITEM job_sources ${heap_sources} ${osrt_sources})
 add_library(preload SHARED ${job_sources})
 set_target_properties(preload PROPERTIES OUTPUT_NAME steptrace)
 target_compile_options(preload PRIVATE -fasynchronous-unwind-tables -ftls-model=initial-exec)
@@ -66,6 +67,18 @@ set_target_properties(preload_heap PROPERTIES OUTPUT_NAME steptrace-heap)
 target_compile_options(preload_heap PRIVATE -fasynchronous-unwind-tables -fno-builtin)
 target_link_options(preload_heap PRIVATE LINKER:-z,now,-z,nodelete)
 target_link_libraries(preload_heap PRIVATE ${CMAKE_DL_LIBS})
+
+# Stands in front of libc's blocking calls, so it is loaded for --host-sys osrt only. A cancelled
+# thread unwinds through it.
+set(osrt_versions ${PROJECT_SOURCE_DIR}/src/probes/osrt/preload/versions.map)
+add_library(preload_osrt SHARED ${osrt_sources})
+set_target_properties(preload_osrt PROPERTIES OUTPUT_NAME steptrace-osrt
+  LINK_DEPENDS ${osrt_versions})
+target_compile_options(preload_osrt PRIVATE -fasynchronous-unwind-tables -fno-builtin
+  -ftls-model=initial-exec -U_FORTIFY_SOURCE)
+target_link_options(preload_osrt PRIVATE
+  LINKER:-z,now,-z,nodelete,--version-script=${osrt_versions})
+target_link_libraries(preload_osrt PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 find_sources(tool_sources trace collector analysis export)
 add_library(tool STATIC ${tool_sources})
@@ -81,7 +94,8 @@ add_executable(steptrace ${cli_sources})
 target_link_libraries(steptrace PRIVATE tool)
 
 # The two find each other by these relative paths, so lib is never lib64.
-install(TARGETS steptrace preload preload_heap RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+install(TARGETS steptrace preload preload_heap preload_osrt
+  RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(FILES include/steptrace.h DESTINATION include)
 
 if(STEPTRACE_TESTS)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "ring/osrt_library.h"
 #include "ring/settings.h"
 
 int installation_find(struct installation *installation, struct error *err)
@@ -31,14 +32,16 @@ static void add_other_preloads(struct buffer *list)
         const char *start = slash ? slash + 1 : entry.data;
         struct text name = {start, (size_t)(at - start)};
         if (!text_equal(name, text_of(LIBRARY_NAME)) &&
-            !text_equal(name, text_of(HEAP_LIBRARY_NAME)))
+            !text_equal(name, text_of(HEAP_LIBRARY_NAME)) &&
+            !text_equal(name, text_of(OSRT_LIBRARY_NAME)))
             buffer_printf(list, "%.*s:", (int)entry.size, entry.data);
     }
 }
 
-static int check_heap_library(const char *library, int directory_size, struct error *err)
+static int check_beside(const char *library, int directory_size, const char *name,
+                        struct error *err)
 {
-    char *path = xasprintf("%.*s" HEAP_LIBRARY_NAME, directory_size, library);
+    char *path = xasprintf("%.*s%s", directory_size, library, name);
     int result = access(path, R_OK) == 0 ? 0 : error_from_errno(err, "cannot find %s", path);
     free(path);
     return result;
@@ -47,12 +50,13 @@ static int check_heap_library(const char *library, int directory_size, struct er
 int installation_preload(const struct installation *installation, const struct settings *settings,
                          struct error *err)
 {
-    bool host_heap = settings->host_heap;
+    bool host_heap = settings->host_heap, osrt = settings->host.sources & 1U << HOST_OSRT;
     const char *library = installation->library;
     int directory_size = (int)(basename(library) - library);
     if (strchr(library, ':'))
         return error_set(err, "%s cannot be preloaded, as its path holds a colon", library);
-    if (host_heap && check_heap_library(library, directory_size, err) < 0)
+    if ((host_heap && check_beside(library, directory_size, HEAP_LIBRARY_NAME, err) < 0) ||
+        (osrt && check_beside(library, directory_size, OSRT_LIBRARY_NAME, err) < 0))
         return -1;
     /* LD_PRELOAD splits at spaces too, and the search path does not. */
     if (strchr(library, ' ')) {
@@ -69,6 +73,9 @@ int installation_preload(const struct installation *installation, const struct s
     if (host_heap)
         buffer_printf(&list, "%.*s" HEAP_LIBRARY_NAME ":", directory_size, library);
     add_other_preloads(&list);
+    /* After the others, as a sanitizer's library refuses to be second. */
+    if (osrt)
+        buffer_printf(&list, "%.*s" OSRT_LIBRARY_NAME ":", directory_size, library);
     buffer_add_string(&list, library);
     setenv("LD_PRELOAD", buffer_string(&list), 1);
     buffer_free(&list);

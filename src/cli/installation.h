@@ -13,6 +13,7 @@ struct installation {
 };
 
 int installation_find(struct installation *installation, struct error *err);
-/* Adds the library to this process's LD_PRELOAD after what is there, and the heap's before it. */
+/* Adds the libraries to this process's LD_PRELOAD: the heap's before what is there, others after.
+ */
 int installation_preload(const struct installation *installation, const struct settings *settings,
                          struct error *err);
