@@ -20,7 +20,7 @@ from support.runs import (
     trace_files,
 )
 
-READERS = [["report"], ["ops"], ["export", "--format", "chrome", "-o", "-"]]
+READERS = [["report"], ["ops"], ["export", "--format", "chrome", "-o", "-"], ["host"]]
 
 
 @pytest.fixture(scope="module")
@@ -291,7 +291,7 @@ def test_paths_with_spaces_and_cjk(steptrace, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "command", ["run", "report", "ops", "memory", "compare", "export", "doctor"]
+    "command", ["run", "report", "ops", "host", "memory", "compare", "export", "doctor"]
 )
 def test_help(steptrace, command):
     assert command in steptrace("--help").stdout

@@ -55,9 +55,10 @@ def test_traces_a_job_with_its_own_library(installed, prefix):
     assert json.loads(installed("report", "out", "--json"))["ranks"][0]["steps"] == 3
 
 
-def test_brings_the_heap_library(installed, prefix):
-    job = ["grep", "-m1", "-o", "/.*libsteptrace-heap.so", "/proc/self/maps"]
-    library = installed("run", "-o", "out", "--host-heap", "--", *job).strip()
+@pytest.mark.parametrize(("name", "option"), [("heap", "--host-heap"), ("osrt", "--host-sys=osrt")])
+def test_brings_the_optional_libraries(installed, prefix, name, option):
+    job = ["grep", "-m1", "-o", f"/.*libsteptrace-{name}.so", "/proc/self/maps"]
+    library = installed("run", "-o", "out", option, "--", *job).strip()
     assert prefix.resolve() in Path(library).parents
 
 

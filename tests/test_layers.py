@@ -63,7 +63,7 @@ def test_includes_follow_the_table():
     assert forbidden == []
 
 
-@pytest.mark.parametrize("name", ["libsteptrace.so", "libsteptrace-heap.so"])
+@pytest.mark.parametrize("name", ["libsteptrace.so", "libsteptrace-heap.so", "libsteptrace-osrt.so"])
 def test_the_preloaded_libraries_need_libc_alone(steptrace, name):
     library = steptrace.library.with_name(name)
     needed = re.findall(r"\(NEEDED\).*\[(.+)\]", readelf("--dynamic", library))
@@ -76,3 +76,4 @@ def test_an_ordinary_run_has_nothing_in_front_of_malloc(steptrace):
     defined = {fields[7] for fields in symbols if len(fields) == 8 and fields[6] != "UND"}
     assert "steptrace_api_v1" in defined
     assert not defined & {"malloc", "free", "mmap", "_Znwm", "_Unwind_RaiseException"}
+    assert not defined & {"read", "pthread_mutex_lock"}

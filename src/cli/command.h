@@ -24,7 +24,7 @@ struct command {
     bool takes_command; /* options end at the first other word */
 };
 
-extern const struct command run_command, report_command, ops_command, memory_command,
+extern const struct command run_command, report_command, ops_command, host_command, memory_command,
     compare_command, export_command, doctor_command, collector_command;
 
 /*
