@@ -1,11 +1,13 @@
 /* Turns a process's collective records into events. Zeroed is ready. */
 #pragma once
 
+#include "base/map.h"
 #include "collector/watched.h"
 #include "ring/drain.h"
 
 struct stream_collectives {
-    size_t open_count;
+    struct map issuing_steps; /* of the open calls */
+    int64_t numbering;        /* that those steps belong to */
 };
 
 /* Writes the event. False for a malformed record. */

@@ -110,6 +110,8 @@ static void apply_numbering(const struct reader *reader, struct event *event)
     event->step = reader->process->early_step;
     if (event->kind == EVENT_SPAN_BEGIN)
         event->span.begin_step = event->step;
+    else if (event->kind == EVENT_COLLECTIVE)
+        event->collective.issuing_step = event->step;
 }
 
 /* Brings the open spans in line with the list that starts each block. */

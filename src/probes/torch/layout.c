@@ -137,6 +137,7 @@ static void find_tensor_fields(void)
     for (size_t t = 0; t < COUNT_OF(known); t++)
         if (!peek(&copies[t], tensors[t], TENSOR_WORDS * sizeof(uint64_t)))
             return;
+    memcpy(&found->plain_vtable, copies[0].words, sizeof found->plain_vtable);
     for (size_t at = 4; at < COUNT_OF(copies[0].shorts) && !found->dtype; at++) {
         bool sizes = at % 4 == 0, element_count = sizes, dtype = found->element_count;
         for (size_t t = 0; t < COUNT_OF(known); t++) {
@@ -177,15 +178,21 @@ static bool run(const char *source, PyObject *globals)
     return result != NULL;
 }
 
-static const char *examine(PyObject *globals)
+static bool examine_tensors(PyObject *globals)
 {
     if (!run(make_tensors, globals))
-        return "the self-check could not make its tensors";
+        return false;
     for (size_t i = 0; i < COUNT_OF(known); i++)
         tensors[i] = (const char *)python_take_integer(
             python_evaluate(known[i].address, PYTHON_EVAL_INPUT, globals));
     find_tensor_fields();
+    return true;
+}
 
+static const char *examine(PyObject *globals)
+{
+    if (!examine_tensors(globals))
+        return "the self-check could not make its tensors";
     sequence_with_autograd = -1;
     sequence_without = 0;
     uint64_t handle = found->add_callback(torch_callback_for(on_known_operator, NULL));
@@ -209,4 +216,13 @@ const char *torch_find_layout(struct torch_layout *layout)
     failure = examine(globals);
     py.Py_DecRef(globals);
     return failure;
+}
+
+void torch_find_tensor_layout(struct torch_layout *layout)
+{
+    found = layout;
+    *layout = (struct torch_layout){0};
+    PyObject *globals = python_new_globals();
+    examine_tensors(globals);
+    py.Py_DecRef(globals);
 }

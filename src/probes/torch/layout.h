@@ -59,7 +59,7 @@ struct torch_layout {
     size_t rank, element_count, dtype;              /* in a TensorImpl */
     size_t list_items;                              /* in a ListImpl */
     uint32_t tensor_tag, list_tag;
-    const void *undefined_tensor, *nested_vtable;
+    const void *undefined_tensor, *nested_vtable, *plain_vtable;
 };
 
 #define INLINE_SIZES 5
@@ -67,6 +67,8 @@ struct torch_layout {
 
 /* Needs the GIL. Gives NULL if operators can be recorded, else why not. */
 const char *torch_find_layout(struct torch_layout *layout);
+/* Needs the GIL. Finds the fields of a TensorImpl alone, and registers no callback. */
+void torch_find_tensor_layout(struct torch_layout *layout);
 struct torch_callback torch_callback_for(void *start, void (*end)(const void *, void *));
 
 static inline const int64_t *tensor_sizes(const char *tensor, size_t rank_offset)

@@ -3,7 +3,10 @@
 #include <pthread.h>
 
 #include "base/number_list.h"
+#include "probes/gloo/gloo.h"
+#include "probes/python/api.h"
 #include "probes/torch/phases.h"
+#include "recorder/foreign_call.h"
 #include "recorder/record.h"
 #include "recorder/recorder.h"
 #include "recorder/steps.h"
@@ -139,15 +142,14 @@ void on_function_end(void *function)
     torch_range_end(function);
 }
 
-#ifdef __x86_64__
 /* The RecordFunction lies at an offset that differs by version. Its vtable proves the place. */
 static void entered(const void *const *holder, const char *name)
 {
     if (!function_vtable || !holder || recorder_is_paused())
         return;
-    for (size_t word = 1; word < MAX_HOLDER_WORDS; word++) {
-        if (holder[word] == function_vtable) {
-            torch_range_begin(&holder[word], SPAN_RANGE, text_of(name));
+    for (size_t at = 1; at < MAX_HOLDER_WORDS; at++) {
+        if (holder[at] == function_vtable) {
+            torch_range_begin(&holder[at], SPAN_RANGE, text_of(name));
             return;
         }
     }
@@ -155,21 +157,20 @@ static void entered(const void *const *holder, const char *name)
                   "steps are seen only on detailed steps.");
 }
 
-/* The result comes back through a hidden first argument. Either string starts with its text. */
-typedef void *enter_function(const void *const **result, const char *const *name,
-                             const void *extra);
 static void *_Atomic real_enters[4];
 
-#define DEFINE_INTERPOSER(index, symbol)                                                           \
-    EXPORTED enter_function on_enter_##index __asm__(symbol);                                      \
-    void *on_enter_##index(const void *const **result, const char *const *name, const void *extra) \
-    {                                                                                              \
-        enter_function *enter = symbol_cached(&real_enters[index], symbol);                        \
-        *result = NULL;                                                                            \
-        if (enter)                                                                                 \
-            enter(result, name, extra);                                                            \
-        entered(*result, *name);                                                                   \
-        return result;                                                                             \
+/* Either string starts with its text. */
+#define DEFINE_INTERPOSER(index, symbol)                                              \
+    OBJECT_INTERPOSER(on_enter_##index, symbol, const char *const *name, word extra)  \
+    {                                                                                 \
+        struct foreign_call enter = {                                                 \
+            symbol_cached(&real_enters[index], symbol), result, {(word)name, extra}}; \
+        const void *const **holder = result;                                          \
+        *holder = NULL;                                                               \
+        if (enter.function)                                                           \
+            foreign_call(&enter);                                                     \
+        entered(*holder, *name);                                                      \
+        return result;                                                                \
     }
 ENTER_SYMBOLS(DEFINE_INTERPOSER)
 
@@ -178,13 +179,6 @@ static bool can_see_enter(void)
 #define OR_FOUND(index, symbol) || symbol_cached(&real_enters[index], symbol)
     return false ENTER_SYMBOLS(OR_FOUND);
 }
-#else
-/* Elsewhere the hidden result travels in a register that C cannot name. */
-static bool can_see_enter(void)
-{
-    return false;
-}
-#endif
 
 static void forget_parent(void)
 {
@@ -199,6 +193,8 @@ static void forget_parent(void)
 void torch_ranges_start(void)
 {
     pthread_atfork(NULL, NULL, forget_parent);
+    if (python_load())
+        gloo_probe_start();
     /* An object points past its vtable's offset and type words. */
     const void *const *vtable = symbol_find(FUNCTION_VTABLE);
     if (vtable && symbol_cached(&real_end, FUNCTION_END) && can_see_enter())
