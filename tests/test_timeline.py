@@ -219,8 +219,9 @@ def test_json_holds_exact_names(export):
 def test_selection_keeps_exactly_the_chosen_ranks_and_steps(export):
     whole = events_of(export("chrome"))
     part = events_of(export("chrome", "--rank", "1", "--steps", "1,3-4"))
-    ((pid, name),) = names_of(part, "process_name").items()
+    (pid, name), (_, machine) = names_of(part, "process_name").items()
     assert name.startswith("rank 1 (")
+    assert machine == f"machine ({socket.gethostname()})"
 
     def split(events):
         threads = names_of(events, "thread_name")
