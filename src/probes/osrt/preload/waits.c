@@ -8,7 +8,7 @@
     TIMED(type, name, #name, parameters, arguments, NO_SUBJECT)
 
 WAITS(unsigned, sleep, (unsigned seconds), (seconds))
-WAITS(int, usleep, (useconds_t microseconds), (microseconds))
+WAITS(int, usleep, (unsigned microseconds), (microseconds))
 WAITS(int, nanosleep, (const void *time, void *left), (time, left))
 WAITS(int, clock_nanosleep, (clockid_t clock, int flags, const void *time, void *left),
       (clock, flags, time, left))
