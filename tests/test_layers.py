@@ -63,7 +63,9 @@ def test_includes_follow_the_table():
     assert forbidden == []
 
 
-@pytest.mark.parametrize("name", ["libsteptrace.so", "libsteptrace-heap.so", "libsteptrace-osrt.so"])
+@pytest.mark.parametrize(
+    "name", ["libsteptrace.so", "libsteptrace-heap.so", "libsteptrace-osrt.so"]
+)
 def test_the_preloaded_libraries_need_libc_alone(steptrace, name):
     library = steptrace.library.with_name(name)
     needed = re.findall(r"\(NEEDED\).*\[(.+)\]", readelf("--dynamic", library))

@@ -213,6 +213,26 @@ static bool write_section(const struct host_tables *tables, struct page page,
     return page.out->size > before;
 }
 
+static void explain_system_calls(const struct host_tables *tables, bool has_calls,
+                                 struct buffer *out)
+{
+    struct label threshold = duration_label(tables->call_threshold_ns);
+    if (tables->system_calls_asked && has_calls)
+        buffer_printf(out,
+                      "Only libc calls that took %s or more are counted. Their time includes any "
+                      "wait for a CPU.\n\n",
+                      threshold.text);
+    else if (tables->system_calls_asked)
+        buffer_printf(out,
+                      "Blocking calls: none recorded of %s or more. 'steptrace run "
+                      "--osrt-threshold MS' sets that limit.\n\n",
+                      threshold.text);
+    else if (!has_calls)
+        buffer_add_string(
+            out,
+            "Blocking calls: none recorded. 'steptrace run --host-sys osrt' records them.\n\n");
+}
+
 void host_tables_as_text(const struct host_tables *tables, size_t shown, struct buffer *out)
 {
     struct page page = {out, .shown = shown};
@@ -230,14 +250,5 @@ void host_tables_as_text(const struct host_tables *tables, size_t shown, struct 
                           tables->samples_asked
                               ? "CPU samples: none were taken in this part of the run.\n\n"
                               : "CPU samples: none. 'steptrace run --sample-hz' takes them.\n\n");
-    bool has_calls = write_section(tables, page, write_system_calls);
-    if (tables->system_calls_asked)
-        buffer_printf(out, "%s %s or more%s.\n\n",
-                      has_calls ? "Only libc calls that took"
-                                : "Blocking calls: none recorded that took",
-                      duration_label(tables->call_threshold_ns).text,
-                      has_calls ? " are counted" : ". 'steptrace run --osrt-threshold' sets that");
-    else if (!has_calls)
-        buffer_add_string(out, "Blocking calls: none. 'steptrace run --host-sys osrt' records "
-                               "them.\n\n");
+    explain_system_calls(tables, write_section(tables, page, write_system_calls), out);
 }

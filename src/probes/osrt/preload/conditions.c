@@ -18,7 +18,7 @@ static void tell_wait(struct libc_call call, const void *condition, bool has_dea
 
 #define WAIT_AND_RETURN(label, arguments, has_deadline)                                  \
     int64_t begin_ns = call_begin();                                                     \
-    int result = NEXT(label) arguments;                                                  \
+    int result = PASS_ON(label, arguments);                                              \
     if (begin_ns)                                                                        \
         tell_wait(                                                                       \
             (struct libc_call){                                                          \

@@ -42,6 +42,8 @@ static inline void *next_function(struct next *next)
     type timed_##name parameters
 
 #define NEXT(name) ((__typeof__(timed_##name) *)next_function(&next_##name))
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `arguments` is a list in parentheses.
+#define PASS_ON(name, arguments) NEXT(name) arguments
 
 static inline const struct osrt_hooks *current_hooks(void)
 {
@@ -73,11 +75,11 @@ static inline int64_t call_blocked_ns(int64_t begin_ns)
         &(struct libc_call){shown_name, CALLER, subject, begin_ns, blocked_ns, bytes})
 
 /* A whole interposer, for a call whose subject is known once it has returned. */
-#define TIMED(type, name, shown_name, parameters, arguments, subject)   \
-    INTERPOSE(type, name, parameters)                                   \
-    {                                                                   \
-        TIME_CALL(NEXT(name) arguments, shown_name, subject, NO_BYTES); \
-        return result;                                                  \
+#define TIMED(type, name, shown_name, parameters, arguments, subject)       \
+    INTERPOSE(type, name, parameters)                                       \
+    {                                                                       \
+        TIME_CALL(PASS_ON(name, arguments), shown_name, subject, NO_BYTES); \
+        return result;                                                      \
     }
 
 /* The same for a call whose subject must be noted before it. */
@@ -85,7 +87,7 @@ static inline int64_t call_blocked_ns(int64_t begin_ns)
     INTERPOSE(type, name, parameters)                                          \
     {                                                                          \
         struct subject before = target;                                        \
-        TIME_CALL(NEXT(name) arguments, shown_name, before, bytes);            \
+        TIME_CALL(PASS_ON(name, arguments), shown_name, before, bytes);        \
         return result;                                                         \
     }
 

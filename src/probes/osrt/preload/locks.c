@@ -36,13 +36,13 @@ static inline bool semaphore_looks_free(sem_t *semaphore)
     return sem_getvalue(semaphore, &value) == 0 && value > 0;
 }
 
-#define TAKES(name, parameters, arguments, looks_free)          \
-    INTERPOSE(int, name, parameters)                            \
-    {                                                           \
-        if (LIKELY(looks_free))                                 \
-            return NEXT(name) arguments;                        \
-        TIME_CALL(NEXT(name) arguments, #name, HELD, NO_BYTES); \
-        return result;                                          \
+#define TAKES(name, parameters, arguments, looks_free)              \
+    INTERPOSE(int, name, parameters)                                \
+    {                                                               \
+        if (LIKELY(looks_free))                                     \
+            return PASS_ON(name, arguments);                        \
+        TIME_CALL(PASS_ON(name, arguments), #name, HELD, NO_BYTES); \
+        return result;                                              \
     }
 
 /* Before glibc 2.34 dlsym allocates, and the job's allocator may take a mutex for that. */

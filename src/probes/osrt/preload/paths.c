@@ -7,9 +7,9 @@
 /* The bit that O_TMPFILE adds to O_DIRECTORY. Old headers have neither name. */
 #define UNNAMED_FILE 020000000
 
-#define OPEN_AND_RETURN(name, arguments, directory)                                               \
-    TIME_CALL(renew_descriptor(NEXT(name) arguments), "open", on_opened(result, directory, path), \
-              NO_BYTES);                                                                          \
+#define OPEN_AND_RETURN(name, arguments, directory)               \
+    TIME_CALL(renew_descriptor(PASS_ON(name, arguments)), "open", \
+              on_opened(result, directory, path), NO_BYTES);      \
     return result
 
 #define OPENS(name, parameters, arguments, directory) \

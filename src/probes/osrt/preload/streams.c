@@ -28,7 +28,7 @@ static inline FILE *renew_stream(FILE *stream)
 #define OPENS(name, shown_name, parameters, arguments)                         \
     INTERPOSE(FILE *, name, parameters)                                        \
     {                                                                          \
-        TIME_CALL(renew_stream(NEXT(name) arguments), shown_name,              \
+        TIME_CALL(renew_stream(PASS_ON(name, arguments)), shown_name,          \
                   on_opened(descriptor_of(result), AT_FDCWD, path), NO_BYTES); \
         return result;                                                         \
     }

@@ -61,7 +61,7 @@ static inline struct subject on_closing(int fd, const void *caller, struct file_
         struct file_name file;                                        \
         int closed_fd = descriptor;                                   \
         struct subject before = on_closing(closed_fd, CALLER, &file); \
-        TIME_CALL(NEXT(name) arguments, #name, before, NO_BYTES);     \
+        TIME_CALL(PASS_ON(name, arguments), #name, before, NO_BYTES); \
         renew_descriptor(closed_fd);                                  \
         return result;                                                \
     }
