@@ -34,7 +34,7 @@ def run(steptrace, tmp_path_factory):
         port = probe.getsockname()[1]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", RANKS]
     rendezvous = ["--master-addr", "127.0.0.1", "--master-port", port]
-    options = ["--level", "op", "--host-sys", "cpu,disk,network"]
+    options = ["--level", "op", "--host-sys", "cpu,disk,network,osrt", "--sample-hz", 100]
     steptrace("run", "-o", out, *options, "--", *torchrun, *rendezvous, JOB)
     return out
 
@@ -99,7 +99,7 @@ def test_every_slice_is_imported_without_error(imported, export):
     )
     assert imported.problems() == []
     assert Counter(imported.query("select category, ts, dur from slice")) == written
-    assert {"step", "phase", "operator", "backward_node", "range", "mark"} <= {
+    assert {"step", "phase", "operator", "backward_node", "range", "mark", "system_call"} <= {
         category for category, _, _ in written
     }
 
@@ -182,6 +182,7 @@ def test_every_counter_is_imported(imported, export):
         for unit, value in event["args"].items()
     )
     tracks = {(process.split()[0], name) for process, name, _, _ in rows}
+    assert any(name.endswith(" on CPU %") for _, name in tracks)
     assert {("rank", "cpu CPUs"), ("machine", "network_sent lo bytes/s")} <= tracks
     written = counters_of(events)
     for rank in range(RANKS):

@@ -87,6 +87,7 @@ void host_readings_walk(struct source *source, const struct selection *selection
     /* Only changes are stored, so nothing before the selection can be skipped. */
     wanted.to_ns = saturating_add(chosen.to_ns, READ_ON_NS);
     struct readings readings = {.last_ns = -1};
+    ARRAY_RESERVE(readings.series, readings.capacity, HOST_COUNTER_COUNT);
     struct cursor *cursor = source->read(source, process, &wanted);
     for (struct event event; readings.last_ns <= chosen.to_ns && cursor->next(cursor, &event);) {
         if (event.kind != EVENT_COUNTER)

@@ -233,14 +233,26 @@ void tracks_place_step(struct tracks *tracks, struct slice *slice)
     }
 }
 
+/* In its rank's group, a worker's or helper's track must say whose it is. */
+static void name_for_process(struct tracks *tracks, const char *name)
+{
+    tracks->name.size = 0;
+    if (tracks->process != tracks->owner) {
+        describe_process(tracks->process, &tracks->name);
+        buffer_add_string(&tracks->name, " ");
+    }
+    buffer_add_string(&tracks->name, name);
+}
+
 void tracks_place_rival(struct tracks *tracks, struct slice *slice)
 {
     slice->pid = use_process(tracks);
     if (take_lane(tracks, &tracks->rivals, slice)) {
+        name_for_process(tracks, "others on its CPUs");
         struct track track = {.id = slice->track,
                               .pid = slice->pid,
                               .order = ++tracks->thread_count,
-                              .name = text_of("others on its CPUs")};
+                              .name = buffer_text(&tracks->name)};
         tracks->sink->track(tracks->sink, &track);
     }
 }
@@ -249,12 +261,7 @@ void tracks_place_point(struct tracks *tracks, const char *name, uint32_t *track
                         struct point *point)
 {
     point->pid = use_process(tracks);
-    tracks->name.size = 0;
-    if (tracks->process != tracks->owner) {
-        describe_process(tracks->process, &tracks->name);
-        buffer_add_string(&tracks->name, " ");
-    }
-    buffer_add_string(&tracks->name, name);
+    name_for_process(tracks, name);
     point->name = buffer_text(&tracks->name);
     bool is_new = !*track;
     point->track = *track = is_new ? invent_id(tracks) : *track;
