@@ -18,6 +18,7 @@ HERE = Path(__file__).resolve().parent
 PAIRS_FACTOR = {"transformer": 1, "tiny-ops": 3}
 # In its steady state, level auto records operators on one step in this many.
 AUTO_PERIOD = 500
+SAMPLE_HZ = 100
 
 
 class Estimate(NamedTuple):
@@ -43,10 +44,12 @@ def estimate(samples: list[float]) -> Estimate:
 class Run:
     """A finished run of a job under steptrace."""
 
-    def __init__(self, build: Path, scratch: str, level: str, *job: object) -> None:
+    def __init__(
+        self, build: Path, scratch: str, level: str, *job: object, options: tuple[object, ...] = ()
+    ) -> None:
         self.binary = build / "bin" / "steptrace"
         self.directory = Path(tempfile.mkdtemp(dir=scratch))
-        self.output = self._call("run", "-o", self.directory, "--level", level, "--", *job)
+        self.output = self._call("run", "-o", self.directory, "--level", level, *options, "--", *job)
         # Dropping an event is cheaper than recording it, so a loss would flatter every figure.
         lost = self.read("report")["lost_events"]
         if lost:
@@ -111,6 +114,19 @@ def overhead(build: Path, scratch: str, workload: str, count: int) -> None:
     measured(f"control: {result['planted_ns'] / step_ns:.2%} planted", "planted")
 
 
+def sampling_cost(build: Path, scratch: str, workload: str, count: int) -> None:
+    job = (sys.executable, HERE / "paired_sampling.py", workload, count)
+    run = Run(build, scratch, "step", *job, options=("--sample-hz", SAMPLE_HZ))
+    # A lowered rate or a refused perf would flatter the figure.
+    for note in run.read("report")["notes"]:
+        if "sampl" in note.lower():
+            print(f"  note: {note}")
+    for name, times in json.loads(run.output.splitlines()[-1]).items():
+        cost = estimate([changed / plain - 1 for plain, changed in times])
+        interval = f"[{cost.low:+.2%}, {cost.high:+.2%}]"
+        print(f"  {workload + ', ' + name:<32}{cost.median:+8.2%}  {interval:<22}{count} pairs")
+
+
 def describe_machine() -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
@@ -132,7 +148,7 @@ def positive(text: str) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=HERE.parent / "build")
-    parser.add_argument("--only", choices=["event", "disk", "overhead"])
+    parser.add_argument("--only", choices=["event", "disk", "overhead", "sampling"])
     parser.add_argument("--bursts", type=positive, default=30, help="of 50,000 events each")
     parser.add_argument("--steps", type=positive, default=200, help="for bytes on disk")
     parser.add_argument("--pairs", type=positive, default=600, help="of steps, per comparison")
@@ -153,6 +169,10 @@ def main() -> None:
                 "\nBoth steps of a pair have the hooks in place, so what a hook costs when it only"
             )
             print("passes a call through is in both arms and in none of these figures.")
+        if args.only in (None, "sampling"):
+            print(f"\nSampling at {SAMPLE_HZ} Hz, on top of level step (aim: 1%)")
+            for workload in PAIRS_FACTOR:
+                sampling_cost(build, scratch, workload, max(args.pairs // 3, 6))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 /* Says what can be traced here. It finds out by tracing a tiny job, and assumes nothing. */
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +12,8 @@
 #include "cli/job.h"
 #include "cli/reading.h"
 #include "collector/identity.h"
+#include "collector/libdw.h"
+#include "collector/task_clock.h"
 #include "ring/settings.h"
 #include "ring/ticks.h"
 #include "trace/run.h"
@@ -135,6 +138,29 @@ static bool check_python(const char *program, const char *python, struct grid *g
     return works;
 }
 
+static void check_sampling(struct grid *grid)
+{
+    int memory = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
+    char byte;
+    bool readable = pread(memory, &byte, 1, (off_t)(uintptr_t)trial_job) == 1;
+    if (memory >= 0)
+        close(memory);
+    add_row(grid, readable ? "ok" : "no", "stacks",
+            readable ? "a job's memory can be read through its /proc/self/mem"
+                     : "/proc/self/mem cannot be read, so samples have no Python stacks");
+    bool sees_kernel;
+    int cause = task_clock_try(&sees_kernel);
+    char refusal[160];
+    snprintf(refusal, sizeof refusal, "perf_event_open: %s; --sample-hz gives no native frames",
+             cause == ENOMEM ? "no locked memory is left (ulimit -l)" : strerror(cause));
+    add_row(grid, cause ? "no" : "ok", "perf",
+            cause         ? refusal
+            : sees_kernel ? "CPU samples, also within system calls"
+                          : "CPU samples; those within system calls have no native frames");
+    add_row(grid, libdw_load() ? "ok" : "no", "unwinding",
+            libdw_load() ? "libdw" : "native callers need libdw.so.1 (libdw1, elfutils-libs)");
+}
+
 static int doctor(const struct command *command, char **words)
 {
     const char *chosen = NULL;
@@ -157,6 +183,7 @@ static int doctor(const struct command *command, char **words)
     add_row(&grid, "ok", "clock",
             ticks_cycle_counter_is_stable() ? "the CPU's cycle counter"
                                             : "CLOCK_MONOTONIC, which costs a little more");
+    check_sampling(&grid);
     bool works = true;
     if (chosen || job_find_program("python", python, sizeof python, &err) == 0 ||
         job_find_program("python3", python, sizeof python, &err) == 0) {

@@ -15,10 +15,10 @@ static const char *format_names(void)
     return buffer_string(&names);
 }
 
-static enum memory_view parse_view(const struct command *command, const char *name)
+static enum flame_view parse_view(const struct command *command, const char *name)
 {
-    static const char *const names[VIEW_COUNT] = {"peak", "live", "leaked"};
-    for (int view = 0; view < VIEW_COUNT; view++)
+    static const char *const names[] = {"peak", "live", "leaked"};
+    for (size_t view = 0; view < COUNT_OF(names); view++)
         if (strcmp(name, names[view]) == 0)
             return view;
     command_misused(command, "--memory: '%s' is not peak, live or leaked", name);
@@ -90,10 +90,12 @@ static void print_notes(const struct run_part *run)
 static int export(const struct command *command, char **words)
 {
     const char *format = NULL, *path = NULL, *view = NULL, *pool = NULL, *against = NULL;
+    const char *cpu = NULL;
     const char *formats = format_names();
     const struct option options[] = {
         {"format", 'f', "NAME", formats, &format},
         {"output", 'o', "PATH", "the file to write, or - for standard output", &path},
+        {"cpu", 0, NULL, "flame graphs: sampled CPU time in place of memory", &cpu},
         {"memory", 0, "WHICH", "flame graphs: peak (default), live or leaked", &view},
         {"pool", 0, "NAME", "flame graphs: only one of " POOL_NAMES, &pool},
         {"baseline", 0, "RUN[@STEP]", "flame graphs: show the difference from this", &against},
@@ -108,10 +110,15 @@ static int export(const struct command *command, char **words)
         command_misused(command, "unknown format '%s': use %s", format, formats);
     if (!path)
         command_misused(command, "-o is needed, with the file to write");
-    if (!exporter->is_flame_graph && (view || pool || against))
-        command_misused(command, "--memory, --pool and --baseline are for flamegraph and folded");
+    if (!exporter->is_flame_graph && (cpu || view || pool || against))
+        command_misused(command,
+                        "--cpu, --memory, --pool and --baseline are for flamegraph and folded");
+    if (cpu && (view || pool))
+        command_misused(command, "--cpu cannot go with --memory or --pool");
     struct export_request request = {
-        .view = view ? parse_view(command, view) : VIEW_PEAK,
+        .view = cpu    ? VIEW_CPU
+                : view ? parse_view(command, view)
+                       : VIEW_PEAK,
         .pool = pool ? parse_pool(command, pool) : EVERY_POOL,
     };
     char *baseline_word = against ? xstrdup(against) : NULL;
@@ -135,7 +142,7 @@ static int export(const struct command *command, char **words)
 const struct command export_command = {
     "export",
     "RUN --format NAME -o PATH [OPTION...]",
-    "Write a timeline or a memory flame graph",
+    "Write a timeline or a flame graph",
     "steptrace export out --format perfetto -o out.pftrace --steps 3",
     export,
 };

@@ -111,7 +111,7 @@ uint64_t elf_file_address(const struct elf_file *file, uint64_t offset)
     return offset;
 }
 
-bool elf_file_function(const struct elf_file *file, uint64_t address, char *name, size_t capacity)
+static const struct elf_function *function_at(const struct elf_file *file, uint64_t address)
 {
     size_t low = 0, high = file->function_count;
     while (low < high) {
@@ -122,7 +122,19 @@ bool elf_file_function(const struct elf_file *file, uint64_t address, char *name
             high = middle;
     }
     const struct elf_function *function = low ? &file->functions[low - 1] : NULL;
-    if (!function || address - function->address >= function->size)
+    return function && address - function->address < function->size ? function : NULL;
+}
+
+uint64_t elf_file_function_start(const struct elf_file *file, uint64_t address)
+{
+    const struct elf_function *function = function_at(file, address);
+    return function ? function->address : 0;
+}
+
+bool elf_file_function(const struct elf_file *file, uint64_t address, char *name, size_t capacity)
+{
+    const struct elf_function *function = function_at(file, address);
+    if (!function)
         return false;
     ssize_t size =
         files_read_at(file->fd, name, capacity - 1, (off_t)(file->names_at + function->name));

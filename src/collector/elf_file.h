@@ -19,6 +19,8 @@ struct elf_file {
 void elf_file_read(struct elf_file *file, int fd);
 /* The address that symbols and DWARF use for this place in the file. */
 uint64_t elf_file_address(const struct elf_file *file, uint64_t offset);
+/* 0 if no symbol covers the address. */
+uint64_t elf_file_function_start(const struct elf_file *file, uint64_t address);
 /* False if no symbol covers the address. A long name is cut. */
 bool elf_file_function(const struct elf_file *file, uint64_t address, char *name, size_t capacity);
 void elf_file_free(struct elf_file *file);

@@ -1,14 +1,18 @@
 #include "collector/libraries.h"
 
 #include <dlfcn.h>
+#include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/files.h"
 #include "collector/elf_file.h"
 #include "collector/source_lines.h"
 
@@ -23,7 +27,9 @@ struct library {
     char *path;
     struct stat status;
     struct elf_file file;
+    bool lines_opened;
     struct source_lines lines;
+    struct call_frames call_frames;
 };
 
 static struct library *libraries;
@@ -31,6 +37,16 @@ static struct library *libraries;
 static bool is_same_file(const struct stat *a, const struct stat *b)
 {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_mtime == b->st_mtime;
+}
+
+/* It has no file, but every process has the same one. Its section headers come last. */
+static int copy_own_vdso(void)
+{
+    const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    int fd = image ? memfd_create("vdso", MFD_CLOEXEC) : -1;
+    if (fd >= 0)
+        files_write_all(fd, image, image->e_shoff + image->e_shnum * sizeof(Elf64_Shdr));
+    return fd;
 }
 
 struct library *library_acquire(const char *path)
@@ -46,9 +62,8 @@ struct library *library_acquire(const char *path)
         libraries = library;
         if (readable)
             library->status = status;
-        elf_file_read(&library->file, readable ? open(path, O_RDONLY | O_CLOEXEC) : -1);
-        if (library->file.debug_bytes && library->file.debug_bytes <= MAX_DEBUG_BYTES)
-            source_lines_open(&library->lines, library->file.fd);
+        int fd = readable ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+        elf_file_read(&library->file, strcmp(path, VDSO_PATH) == 0 ? copy_own_vdso() : fd);
     }
     library->users++;
     return library;
@@ -70,20 +85,49 @@ static char *demangle(const char *symbol)
     return cxa_demangle ? cxa_demangle(symbol, NULL, NULL, &status) : NULL;
 }
 
-void library_name(struct library *library, uint64_t offset, struct frame *frame)
+static void name_address(const struct library *library, uint64_t address, struct frame *frame)
 {
     static char name[MAX_NAME_SIZE];
     char symbol[MAX_SYMBOL_SIZE];
-    uint64_t address = elf_file_address(&library->file, offset);
     if (!elf_file_function(&library->file, address, symbol, sizeof symbol))
         snprintf(symbol, sizeof symbol, "0x%" PRIx64, address);
     char *demangled = demangle(symbol);
     STRING_COPY(name, demangled ? demangled : symbol);
     free(demangled);
     frame->function = text_of(name);
+    frame->file = text_of(library->path);
     frame->line = 0;
+}
+
+void library_name(struct library *library, uint64_t offset, struct frame *frame)
+{
+    uint64_t address = elf_file_address(&library->file, offset);
+    name_address(library, address, frame);
+    if (!library->lines_opened && library->file.debug_bytes &&
+        library->file.debug_bytes <= MAX_DEBUG_BYTES)
+        source_lines_open(&library->lines, library->file.fd);
+    library->lines_opened = true;
     const char *source = source_lines_find(&library->lines, address, &frame->line);
-    frame->file = text_of(source ? source : library->path);
+    if (source)
+        frame->file = text_of(source);
+}
+
+uint64_t library_function_at(const struct library *library, uint64_t offset)
+{
+    return elf_file_function_start(&library->file, elf_file_address(&library->file, offset));
+}
+
+void library_name_function(const struct library *library, uint64_t function, struct frame *frame)
+{
+    name_address(library, function, frame);
+    if (!function)
+        frame->function = text_of("(no symbol)");
+}
+
+const struct call_rule *library_call_rule(struct library *library, uint64_t offset)
+{
+    return call_frames_rule(&library->call_frames, library->file.fd,
+                            elf_file_address(&library->file, offset));
 }
 
 void library_release(struct library *library)
@@ -95,6 +139,7 @@ void library_release(struct library *library)
         link = &(*link)->next;
     *link = library->next;
     source_lines_close(&library->lines);
+    call_frames_close(&library->call_frames);
     if (library->file.fd >= 0)
         close(library->file.fd);
     elf_file_free(&library->file);

@@ -1,54 +1,10 @@
 #include "collector/source_lines.h"
 
-#include <dlfcn.h>
-#include <elf.h>
-#include <stdbool.h>
-#include <stddef.h>
-
-#define ELF_C_READ 1
-#define DWARF_C_READ 0
-
-/* Dwarf_Die. Declaring the little that is used keeps libdw out of what a build needs. */
-struct die {
-    void *words[4];
-};
-
-static struct {
-    unsigned (*elf_version)(unsigned version);
-    void *(*elf_begin)(int fd, int command, void *parent);
-    int (*elf_end)(void *elf);
-    void *(*dwarf_begin_elf)(void *elf, int command, void *group);
-    int (*dwarf_end)(void *dwarf);
-    struct die *(*dwarf_addrdie)(void *dwarf, uint64_t address, struct die *unit);
-    int (*dwarf_nextcu)(void *dwarf, uint64_t at, uint64_t *next, size_t *header_size,
-                        uint64_t *abbreviations, uint8_t *address_size, uint8_t *offset_size);
-    struct die *(*dwarf_offdie)(void *dwarf, uint64_t at, struct die *unit);
-    int (*dwarf_haspc)(struct die *unit, uint64_t address);
-    void *(*dwarf_getsrc_die)(struct die *unit, uint64_t address);
-    int (*dwarf_lineno)(void *row, int *line);
-    const char *(*dwarf_linesrc)(void *row, uint64_t *modified, uint64_t *size);
-} dw;
-
-#define FIND(name) (dw.name = dlsym(library, #name))
-
-static bool load(void)
-{
-    static bool tried, loaded;
-    if (!tried) {
-        tried = true;
-        void *library = dlopen("libdw.so.1", RTLD_NOW | RTLD_LOCAL);
-        loaded = library && FIND(elf_version) && FIND(elf_begin) && FIND(elf_end) &&
-                 FIND(dwarf_begin_elf) && FIND(dwarf_end) && FIND(dwarf_addrdie) &&
-                 FIND(dwarf_nextcu) && FIND(dwarf_offdie) && FIND(dwarf_haspc) &&
-                 FIND(dwarf_getsrc_die) && FIND(dwarf_lineno) && FIND(dwarf_linesrc) &&
-                 dw.elf_version(EV_CURRENT) != EV_NONE;
-    }
-    return loaded;
-}
+#include "collector/libdw.h"
 
 void source_lines_open(struct source_lines *lines, int fd)
 {
-    lines->elf = load() ? dw.elf_begin(fd, ELF_C_READ, NULL) : NULL;
+    lines->elf = libdw_load() ? dw.elf_begin(fd, ELF_C_READ, NULL) : NULL;
     lines->dwarf = lines->elf ? dw.dwarf_begin_elf(lines->elf, DWARF_C_READ, NULL) : NULL;
 }
 

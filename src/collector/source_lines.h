@@ -1,7 +1,4 @@
-/*
- * Source lines from a library's own DWARF, by libdw if it is installed. Only its lowest layer is
- * used, which never asks a debuginfod server.
- */
+/* Source lines from a library's own DWARF, by libdw if it is installed. */
 #pragma once
 
 #include <stdint.h>

@@ -39,7 +39,7 @@ static void add_region(struct symboliser *symboliser, char *line)
     if (known && known->begin == region.begin && known->end == region.end)
         return;
     line[strcspn(line, "\n")] = '\0';
-    const char *path = strchr(line, '/');
+    const char *path = strchr(line, '/') ?: strstr(line, VDSO_PATH);
     region.path = path ? xstrdup(path) : NULL;
     ARRAY_RESERVE(symboliser->regions, symboliser->capacity, symboliser->count + 1);
     symboliser->regions[symboliser->count++] = region;
@@ -59,7 +59,8 @@ static void read_regions(struct symboliser *symboliser, int64_t pid)
     fclose(maps);
 }
 
-void symboliser_name(struct symboliser **state, int64_t pid, uint64_t address, struct frame *frame)
+bool symboliser_locate(struct symboliser **state, int64_t pid, uint64_t address,
+                       struct code_place *place)
 {
     if (!*state)
         *state = xcalloc(1, sizeof **state);
@@ -68,10 +69,19 @@ void symboliser_name(struct symboliser **state, int64_t pid, uint64_t address, s
         read_regions(*state, pid);
         region = region_at(*state, address);
     }
-    if (region && region->path) {
-        if (!region->library)
-            region->library = library_acquire(region->path);
-        library_name(region->library, address - region->begin + region->offset, frame);
+    if (!region)
+        return false;
+    if (region->path && !region->library)
+        region->library = library_acquire(region->path);
+    *place = (struct code_place){region->library, address - region->begin + region->offset};
+    return true;
+}
+
+void symboliser_name(struct symboliser **state, int64_t pid, uint64_t address, struct frame *frame)
+{
+    struct code_place place;
+    if (symboliser_locate(state, pid, address, &place) && place.library) {
+        library_name(place.library, place.offset, frame);
         return;
     }
     static char name[32];

@@ -8,8 +8,8 @@
 const struct exporter exporters[] = {
     {"perfetto", "timeline for ui.perfetto.dev, as protobuf", perfetto_write},
     {"chrome", "timeline as Chrome's trace event JSON", chrome_write},
-    {"flamegraph", "memory by stack, as one interactive page", flamegraph_write, true},
-    {"folded", "memory by stack, for other flame graph viewers", folded_write, true},
+    {"flamegraph", "memory or CPU time by stack, as one interactive page", flamegraph_write, true},
+    {"folded", "the same, for other flame graph viewers", folded_write, true},
 };
 
 const size_t exporter_count = COUNT_OF(exporters);

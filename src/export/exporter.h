@@ -4,7 +4,7 @@
 #include "base/output.h"
 #include "model/source.h"
 
-enum memory_view { VIEW_PEAK, VIEW_LIVE, VIEW_LEAKED, VIEW_COUNT };
+enum flame_view { VIEW_PEAK, VIEW_LIVE, VIEW_LEAKED, VIEW_CPU, VIEW_COUNT };
 
 #define EVERY_POOL (-1)
 
@@ -18,7 +18,7 @@ struct export_request {
     struct run_part run;
     /* The rest is for flame graphs. */
     struct run_part baseline; /* zeroed for none */
-    enum memory_view view;
+    enum flame_view view;
     int pool; /* enum pool, or EVERY_POOL */
 };
 

@@ -2,7 +2,7 @@
 
 #include "base/json.h"
 #include "export/embedded.h"
-#include "export/memory_flame.h"
+#include "export/flame_graph.h"
 
 EMBED_TEXT(flamegraph_html, "export/flamegraph.html");
 EMBED_TEXT(flamegraph_css, "export/flamegraph.css");
@@ -33,23 +33,25 @@ static void describe_tree(struct json *json, const struct flame *tree)
         json_begin_array(json, NULL);
         json_integer(json, NULL, node->parent == NO_FLAME_NODE ? -1 : (int64_t)node->parent);
         json_integer(json, NULL, node->name);
-        json_integer(json, NULL, node->bytes[FLAME_BASELINE]);
-        json_integer(json, NULL, node->bytes[FLAME_RUN]);
+        json_integer(json, NULL, node->amounts[FLAME_BASELINE]);
+        json_integer(json, NULL, node->amounts[FLAME_RUN]);
         json_end_array(json);
     }
     json_end_array(json);
 }
 
 static void describe(struct json *json, const struct export_request *request,
-                     const struct memory_flame *flame)
+                     const struct flame_graph *flame)
 {
     static const char *const titles[VIEW_COUNT] = {
         [VIEW_PEAK] = "Memory at the peak",
         [VIEW_LIVE] = "Live memory",
         [VIEW_LEAKED] = "Leaked memory",
+        [VIEW_CPU] = "CPU time",
     };
     json_begin_object(json, NULL);
     json_string(json, "title", titles[request->view]);
+    json_string(json, "unit", request->view == VIEW_CPU ? "ns" : "bytes");
     describe_side(json, "run", &request->run, &flame->steps[FLAME_RUN]);
     if (request->baseline.source)
         describe_side(json, "baseline", &request->baseline, &flame->steps[FLAME_BASELINE]);
@@ -86,11 +88,11 @@ static const char *copy_until(struct output *out, const char *template, const ch
 int flamegraph_write(const struct export_request *request, struct output *out, struct error *err)
 {
     (void)err;
-    struct memory_flame flame = {0};
-    memory_flame_read(&flame, request);
+    struct flame_graph flame = {0};
+    flame_graph_read(&flame, request);
     struct buffer data = {0};
     describe(&(struct json){&data}, request, &flame);
-    memory_flame_free(&flame);
+    flame_graph_free(&flame);
 
     const char *rest = copy_until(out, flamegraph_html, "{{style}}");
     buffer_add_string(&out->pending, flamegraph_css);

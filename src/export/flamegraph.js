@@ -4,11 +4,15 @@
 // Narrower frames get no element, which bounds the page's size whatever the run's.
 const MIN_FRAME_PIXELS = 1;
 const MIN_LABEL_PIXELS = 24;
-const LIBRARY = /-packages\/|\/lib(64)?\/python3|\(<frozen |\.so[.\d]*\)$/;
+const LIBRARY = /-packages\/|\/lib(64)?\/python3|\(<frozen |\.so[.\d]*\)$|\[vdso\]/;
+// Such as "(no stack)" and "(kernel)".
+const LABEL = /^\([^()]*\)$/;
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const isDifference = "baseline" in data;
+const isTime = data.unit === "ns";
+const amountLabel = isTime ? timeLabel : bytesLabel;
 const graph = byId("graph");
 const nodes = buildTree();
 const root = nodes[0];
@@ -56,7 +60,16 @@ function bytesLabel(bytes) {
   return `${bytes.toFixed(decimals)} ${units[unit]}`;
 }
 
-const exactLabel = (bytes) => `${bytesLabel(bytes)} (${bytes.toLocaleString("en")} bytes)`;
+function timeLabel(ns) {
+  const [size, unit] = ns >= 999.5e6 ? [ns / 1e9, "s"] : [ns / 1e6, "ms"];
+  return `${size.toFixed(size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2)} ${unit}`;
+}
+
+// A sum of samples has no exact value to show.
+function exactLabel(amount) {
+  if (isTime) return timeLabel(amount);
+  return `${bytesLabel(amount)} (${amount.toLocaleString("en")} bytes)`;
+}
 
 function shareLabel(part, whole) {
   const percent = whole ? (100 * part) / whole : 0;
@@ -96,13 +109,13 @@ function colourOf(node) {
   }
   let hash = 0;
   for (const letter of node.name) hash = (hash * 31 + letter.codePointAt(0)) % 997;
-  const isFrame = node.depth > 1 && node.name !== "(no stack)";
+  const isFrame = node.depth > 1 && !LABEL.test(node.name);
   return [!isFrame ? "group" : LIBRARY.test(node.name) ? "library" : "own", hash / 997];
 }
 
 function labelOf(node) {
   const withoutFolders = node.name.replace(/ \([^()]*\/([^/]*)$/, " ($1");
-  const size = isDifference ? changeLabel(node, bytesLabel) : bytesLabel(node.after);
+  const size = isDifference ? changeLabel(node, amountLabel) : amountLabel(node.after);
   return `${withoutFolders} · ${size}`;
 }
 
@@ -169,7 +182,7 @@ function zoom(node) {
 
 const widest = (list) => list.reduce((a, b) => (b.width > (a?.width ?? 0) ? b : a), undefined);
 
-// Gives the matches that are inside no other, so that their bytes count once.
+// Gives the matches that are inside no other, so that their amounts count once.
 function search() {
   const wanted = byId("search").value.toLowerCase();
   const outermost = [];
@@ -178,11 +191,11 @@ function search() {
     node.insideMatch = node !== root && (node.parent.matches || node.parent.insideMatch);
     if (node.matches && !node.insideMatch) outermost.push(node);
   }
-  const sum = (key) => outermost.reduce((bytes, node) => bytes + node[key], 0);
+  const sum = (key) => outermost.reduce((amount, node) => amount + node[key], 0);
   const found = { before: sum("before"), after: sum("after") };
   const summary = isDifference
-    ? changeLabel(found, bytesLabel)
-    : `${bytesLabel(found.after)}, ${shareLabel(found.after, root.after)}`;
+    ? changeLabel(found, amountLabel)
+    : `${amountLabel(found.after)}, ${shareLabel(found.after, root.after)}`;
   byId("matches").textContent = outermost.length ? `Matched: ${summary}` : wanted && "No match";
   draw();
   return outermost;

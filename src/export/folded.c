@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/escape.h"
-#include "export/memory_flame.h"
+#include "export/flame_graph.h"
 
 /* The format has no quoting, so what would end a frame or a line is spelled as \xNN. */
 static void add_name(struct buffer *out, struct text name)
@@ -33,20 +33,20 @@ static void add_path(struct buffer *out, const struct flame *tree, uint32_t node
 int folded_write(const struct export_request *request, struct output *out, struct error *err)
 {
     (void)err;
-    struct memory_flame flame = {0};
-    memory_flame_read(&flame, request);
+    struct flame_graph flame = {0};
+    flame_graph_read(&flame, request);
     uint32_t *path = xcalloc(flame.tree.count, sizeof *path);
     for (uint32_t node = 0; node < flame.tree.count; node++) {
-        const int64_t *bytes = flame.tree.nodes[node].bytes;
-        if (!bytes[FLAME_BASELINE] && !bytes[FLAME_RUN])
+        const int64_t *amounts = flame.tree.nodes[node].amounts;
+        if (!amounts[FLAME_BASELINE] && !amounts[FLAME_RUN])
             continue;
         add_path(&out->pending, &flame.tree, node, path);
         if (request->baseline.source)
-            buffer_printf(&out->pending, " %" PRId64, bytes[FLAME_BASELINE]);
-        buffer_printf(&out->pending, " %" PRId64 "\n", bytes[FLAME_RUN]);
+            buffer_printf(&out->pending, " %" PRId64, amounts[FLAME_BASELINE]);
+        buffer_printf(&out->pending, " %" PRId64 "\n", amounts[FLAME_RUN]);
         output_drain(out);
     }
     free(path);
-    memory_flame_free(&flame);
+    flame_graph_free(&flame);
     return 0;
 }

@@ -1,51 +1,28 @@
 #include "export/memory_flame.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
-#include "analysis/caveats.h"
 #include "analysis/memory.h"
 
 /* Reads the run or its baseline. */
 struct gatherer {
-    struct memory_flame *flame;
+    struct flame_graph *flame;
     const struct export_request *request;
     enum flame_side side;
     struct buffer name;
-    uint32_t *path; /* of one stack, innermost first */
-    size_t path_capacity;
 
     bool has_pool[POOL_COUNT], has_bytes, has_doubtful_leaks;
 };
-
-static uint32_t named_child(struct gatherer *gatherer, uint32_t parent)
-{
-    uint32_t node = flame_child(&gatherer->flame->tree, parent, buffer_text(&gatherer->name));
-    gatherer->name.size = 0;
-    return node;
-}
 
 static uint32_t node_of_site(struct gatherer *gatherer, const struct memory *memory,
                              const struct site_id *site)
 {
     buffer_printf(&gatherer->name, "rank %" PRId64 " %s %s", memory->process->rank,
                   device_label(site->pool.device).text, pool_name(site->pool.kind));
-    uint32_t node = named_child(gatherer, NO_FLAME_NODE);
-
-    const struct stacks *stacks = &memory->ledger.stacks;
-    struct frame frame;
-    size_t depth = 0;
-    for (uint32_t stack = site->stack; stacks_frame(stacks, stack, &frame); stack = frame.caller) {
-        ARRAY_RESERVE(gatherer->path, gatherer->path_capacity, depth + 1);
-        gatherer->path[depth++] = stack;
-    }
-    if (!depth)
-        return flame_child(&gatherer->flame->tree, node, text_of("(no stack)"));
-    while (depth-- && stacks_frame(stacks, gatherer->path[depth], &frame)) {
-        frame_describe(&frame, &gatherer->name);
-        node = named_child(gatherer, node);
-    }
-    return node;
+    struct flame *tree = &gatherer->flame->tree;
+    uint32_t root = flame_child(tree, NO_FLAME_NODE, buffer_text(&gatherer->name));
+    gatherer->name.size = 0;
+    return flame_stack(tree, root, &memory->ledger.stacks, site->stack);
 }
 
 static void add_holdings(struct gatherer *gatherer, const struct memory *memory,
@@ -56,7 +33,7 @@ static void add_holdings(struct gatherer *gatherer, const struct memory *memory,
         if (holding->bytes <= 0)
             continue;
         uint32_t node = node_of_site(gatherer, memory, &memory->ledger.sites[holding->site].id);
-        int64_t *bytes = &gatherer->flame->tree.nodes[node].bytes[gatherer->side];
+        int64_t *bytes = &gatherer->flame->tree.nodes[node].amounts[gatherer->side];
         *bytes = saturating_add(*bytes, holding->bytes);
         gatherer->has_bytes = true;
     }
@@ -103,8 +80,8 @@ static void explain_emptiness(const struct gatherer *gatherer, struct buffer *ou
     buffer_free(&pools);
 }
 
-static void gather(struct memory_flame *flame, const struct export_request *request,
-                   enum flame_side side, struct buffer *why_empty)
+void memory_flame_gather(struct flame_graph *flame, const struct export_request *request,
+                         enum flame_side side, struct buffer *why_empty)
 {
     const struct run_part *part = side == FLAME_RUN ? &request->run : &request->baseline;
     struct gatherer gatherer = {flame, request, side};
@@ -118,39 +95,7 @@ static void gather(struct memory_flame *flame, const struct export_request *requ
             add_pool(&gatherer, &memory, &memory.pools[pool]);
         memory_free(&memory);
     }
-    if (!gatherer.has_bytes) {
+    if (!gatherer.has_bytes)
         explain_emptiness(&gatherer, why_empty);
-        notes_add(&part->source->notes, "%s", buffer_string(why_empty));
-    }
-    caveats_note(part->source, part->selection);
     buffer_free(&gatherer.name);
-    free(gatherer.path);
-}
-
-static void gather_baseline(struct memory_flame *flame, const struct export_request *request)
-{
-    struct buffer why_empty = {0};
-    gather(flame, request, FLAME_BASELINE, &why_empty);
-    buffer_free(&why_empty);
-    struct notes *notes = &request->run.source->notes, *own = &request->baseline.source->notes;
-    for (size_t i = 0; i < notes_count(own); i++) {
-        struct text line = notes_line(own, i);
-        if (table_find(&notes->lines, line) == TABLE_MISSING)
-            notes_add(notes, "In the baseline: %.*s", (int)line.size, line.data);
-    }
-}
-
-void memory_flame_read(struct memory_flame *flame, const struct export_request *request)
-{
-    gather(flame, request, FLAME_RUN, &flame->why_empty);
-    if (request->baseline.source)
-        gather_baseline(flame, request);
-}
-
-void memory_flame_free(struct memory_flame *flame)
-{
-    flame_free(&flame->tree);
-    for (size_t side = 0; side < FLAME_SIDE_COUNT; side++)
-        number_set_free(&flame->steps[side]);
-    buffer_free(&flame->why_empty);
 }

@@ -94,6 +94,9 @@ bool stacks_where(const struct stacks *stacks, uint32_t stack, struct buffer *ou
 void frame_describe(const struct frame *frame, struct buffer *out)
 {
     buffer_add(out, frame->function.data, frame->function.size);
+    /* A label such as "(kernel)" has no place. */
+    if (frame->native && !frame->file.size)
+        return;
     buffer_add_string(out, " (");
     add_place(frame, out);
     buffer_add_string(out, ")");

@@ -1,4 +1,5 @@
 /* The functions behind steptrace.h and the Python package. */
+#include "base/clock.h"
 #include "recorder/detail.h"
 #include "recorder/record.h"
 #include "recorder/recorder.h"
@@ -30,4 +31,20 @@ void steptrace_bench_set(int mode)
 {
     recorder_paused = mode == 0;
     detail_force(mode == 2);
+}
+
+/* The same for CPU sampling. It spins, as a sleep would cool the core. False if nothing obeys. */
+EXPORTED bool steptrace_bench_sample(int on);
+bool steptrace_bench_sample(int on)
+{
+    struct ring *ring = recorder_attach();
+    if (!ring)
+        return false;
+    uint32_t request = (ring->sampling_request | SAMPLING_PAUSED) + 1 + (on ? 0 : SAMPLING_PAUSED);
+    ring->sampling_request = request;
+    int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + 10 * NS_PER_SECOND;
+    while (ring->sampling_answer != request)
+        if (clock_ns(CLOCK_MONOTONIC) > deadline_ns)
+            return false;
+    return true;
 }

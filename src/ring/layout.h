@@ -59,11 +59,15 @@ static inline struct text stack_table_text(const struct stack_table *table, uint
                          MIN(MIN(size, RECORD_MAX_NAME), sizeof table->texts - offset)};
 }
 
+/* In a request, whose other bits count the requests. */
+#define SAMPLING_PAUSED 1
+
 struct ring {
     uint32_t cycle_counter;
     _Atomic uint32_t facts_version; /* odd while the job changes `facts` */
     struct process_facts facts;
     struct python_map python;
+    _Atomic uint32_t sampling_request, sampling_answer; /* for benchmarks */
     _Alignas(64) _Atomic uint64_t taken[RING_CHUNKS / 64];
     _Atomic uint64_t tickets, lost_events;
     _Alignas(4096) struct chunk chunks[RING_CHUNKS];

@@ -37,7 +37,7 @@ struct python_layout {
     struct python_outside_layout outside;
     int thread_id;         /* the kernel's, in what a pthread_t points to */
     uint64_t first_thread; /* the address of the pointer to the newest thread's state */
-    uint64_t code_type;
+    uint64_t code_type, evaluator;
 };
 
 struct python_map {

@@ -97,6 +97,7 @@ void python_outside_publish(const struct python_frame_layout *frame, const void 
     size_t index = MIN((size_t)(py.minor_version - OLDEST_MINOR), COUNT_OF(layouts) - 1);
     struct python_layout layout = {py.minor_version, *frame, layouts[index],
                                    .code_type = (uintptr_t)dlsym(RTLD_DEFAULT, "PyCode_Type")};
+    layout.evaluator = (uintptr_t)dlsym(RTLD_DEFAULT, "_PyEval_EvalFrameDefault");
     if (prove_code(&layout) && find_threads(&layout, thread_state))
         recorder_offer_python(&layout);
     else

@@ -1,0 +1,116 @@
+#include "collector/call_frames.h"
+
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "collector/libdw.h"
+
+#define MAX_RULES 32768
+
+enum {
+    OP_DEREF = 0x06,
+    OP_PLUS_UCONST = 0x23,
+    OP_BREG0 = 0x70,
+    OP_BREG31 = 0x8f,
+    OP_REGX = 0x90,
+    OP_BREGX = 0x92,
+    OP_CALL_FRAME_CFA = 0x9c,
+    OP_STACK_VALUE = 0x9f,
+};
+
+static const struct register_numbers registers[] = REGISTER_NUMBERS;
+
+static struct location relative_to(uint64_t dwarf_register, uint64_t offset)
+{
+    for (size_t i = 0; i < REGISTER_COUNT; i++)
+        if (registers[i].dwarf == dwarf_register)
+            return (struct location){(uint8_t)i, .offset = (int32_t)offset};
+    return (struct location){BASE_UNKNOWN};
+}
+
+/* Compilers, signal frames and assembly that aligns its stack need no more than one read. */
+static struct location simplify(const struct operation *operations, size_t count, bool is_address)
+{
+    struct location location = {BASE_UNKNOWN};
+    for (const struct operation *op = operations; op < operations + count; op++) {
+        if (location.in_memory && op->code == OP_PLUS_UCONST && op->number <= INT8_MAX)
+            location.addend = (int8_t)(location.addend + (int)op->number);
+        else if (location.in_memory && op->code != OP_STACK_VALUE)
+            return (struct location){BASE_UNKNOWN};
+        else if (op->code == OP_CALL_FRAME_CFA)
+            location = (struct location){BASE_FRAME};
+        else if (op->code >= OP_BREG0 && op->code <= OP_BREG31)
+            location = relative_to(op->code - OP_BREG0, op->number);
+        else if (op->code == OP_BREGX)
+            location = relative_to(op->number, op->second_number);
+        else if (op->code == OP_REGX)
+            return relative_to(op->number, 0);
+        else if (op->code == OP_PLUS_UCONST)
+            location.offset = (int32_t)((uint64_t)location.offset + op->number);
+        else if (op->code == OP_DEREF)
+            location.in_memory = true;
+        else if (op->code == OP_STACK_VALUE)
+            is_address = false;
+        else
+            return (struct location){BASE_UNKNOWN};
+    }
+    if (is_address && location.in_memory)
+        return (struct location){BASE_UNKNOWN};
+    location.in_memory |= is_address;
+    return location;
+}
+
+static struct call_rule read_rule(void *tables, uint64_t address)
+{
+    struct call_rule rule = {{BASE_UNKNOWN}};
+    void *frame;
+    if (!tables || dw.dwarf_cfi_addrframe(tables, address, &frame) != 0)
+        return rule;
+    struct operation room[3], *operations;
+    size_t count;
+    dw.dwarf_frame_info(frame, NULL, NULL, &rule.is_signal);
+    if (dw.dwarf_frame_cfa(frame, &operations, &count) == 0)
+        rule.frame = simplify(operations, count, false);
+    for (size_t i = 0; i < REGISTER_COUNT; i++) {
+        if (dw.dwarf_frame_register(frame, registers[i].dwarf, room, &operations, &count) != 0) {
+            rule.registers[i].base = BASE_UNKNOWN;
+            continue;
+        }
+        /* libdw calls a register undefined if the function merely leaves it alone. */
+        rule.registers[i] =
+            count ? simplify(operations, count, true) : (struct location){BASE_UNCHANGED};
+        rule.is_outermost |= i == REGISTER_RETURN && !count && operations;
+    }
+    free(frame);
+    return rule;
+}
+
+const struct call_rule *call_frames_rule(struct call_frames *frames, int fd, uint64_t address)
+{
+    if (!frames->opened) {
+        frames->opened = true;
+        frames->elf = fd >= 0 && libdw_load() ? dw.elf_begin(fd, ELF_C_READ, NULL) : NULL;
+        frames->tables = frames->elf ? dw.dwarf_getcfi_elf(frames->elf) : NULL;
+    }
+    const uint64_t *known = map_find(&frames->by_address, address);
+    if (known)
+        return &frames->rules[*known];
+    if (frames->by_address.count == MAX_RULES)
+        map_free(&frames->by_address);
+    size_t index = frames->by_address.count;
+    ARRAY_RESERVE(frames->rules, frames->capacity, index + 1);
+    frames->rules[index] = read_rule(frames->tables, address);
+    *map_at(&frames->by_address, address) = index;
+    return &frames->rules[index];
+}
+
+void call_frames_close(struct call_frames *frames)
+{
+    if (frames->tables)
+        dw.dwarf_cfi_end(frames->tables);
+    if (frames->elf)
+        dw.elf_end(frames->elf);
+    map_free(&frames->by_address);
+    free(frames->rules);
+    *frames = (struct call_frames){0};
+}
