@@ -146,7 +146,7 @@ uint32_t sample_stack(struct sample_stacks *stacks, struct watched *watched, uin
     if (!python ? !met_python : !met_python && native.is_whole)
         return push_native(stacks, watched, NO_STACK, &native, native.count, tick->in_kernel);
     if (!python || !is_fair) {
-        uint32_t unread = push_label(watched, NO_STACK, "(Python stack not read)");
+        uint32_t unread = push_label(watched, NO_STACK, python ? "(Python stack read too late)" : "(no Python stack)");
         return push_native(stacks, watched, unread, &native, below, tick->in_kernel);
     }
     bool joins = (below || tick->in_kernel) && late_ns <= JOINABLE_NS &&
