@@ -83,37 +83,56 @@ static uint32_t push_native(struct sample_stacks *stacks, struct watched *watche
 static size_t count_below_python(struct sample_stacks *stacks, struct watched *watched,
                                  const struct native_stack *native)
 {
-    struct code_place place;
-    if (!stacks->interpreter && watched->ring->python.ready &&
+    if (!stacks->interpreter.library && watched->ring->python.ready)
         symboliser_locate(&watched->frames.symboliser, watched->process.id.pid,
-                          watched->ring->python.layout.evaluator, &place))
-        stacks->interpreter = place.library;
+                          watched->ring->python.layout.evaluator, &stacks->interpreter);
+    const struct library *interpreter = stacks->interpreter.library;
     size_t count = 0;
     while (count < native->count &&
-           (!stacks->interpreter || native->frames[count].place.library != stacks->interpreter))
+           (!interpreter || native->frames[count].place.library != interpreter))
         count++;
     return count;
 }
 
 /* Once a call has returned, the next ones write over its return addresses. */
-static bool is_still_in_call(const struct watched *watched, const struct clock_record *tick,
-                             const struct native_stack *native, size_t border, size_t *checked)
+struct call_check {
+    const struct clock_record *tick;
+    struct job_memory *memory;
+    size_t kept;
+    bool changed;
+};
+
+static void check_slot(struct call_check *check, uint64_t slot)
+{
+    uint64_t offset = slot - check->tick->registers[REGISTER_SP], now;
+    if (offset >= check->tick->stack_size || check->changed)
+        return;
+    check->changed = !job_memory_read(check->memory, slot, &now, sizeof now) ||
+                     memcmp(&now, check->tick->stack + offset, sizeof now) != 0;
+    check->kept += !check->changed;
+}
+
+static struct call_check check_call(const struct sample_stacks *stacks,
+                                    const struct watched *watched, const struct clock_record *tick,
+                                    const struct native_stack *native, size_t border)
 {
     static struct job_memory memory;
     memory.fd = watched->memory_fd;
     job_memory_forget(&memory);
+    struct call_check check = {tick, &memory};
     size_t end = MIN(border + CHECKED_OUTSIDE, native->count);
-    for (size_t i = border - MIN(border, CHECKED_INSIDE); i < end; i++) {
-        uint64_t slot = native->frames[i].return_slot, now;
-        uint64_t offset = slot - tick->registers[REGISTER_SP];
-        if (offset >= tick->stack_size)
-            continue;
-        if (!job_memory_read(&memory, slot, &now, sizeof now) ||
-            memcmp(&now, tick->stack + offset, sizeof now) != 0)
-            return false;
-        ++*checked;
+    for (size_t i = border - MIN(border, CHECKED_INSIDE); i < end; i++)
+        check_slot(&check, native->frames[i].return_slot);
+    /* Kernels in assembly often cannot be unwound. Then all that points to the interpreter counts. */
+    uint64_t word;
+    for (size_t at = 0; border == native->count && at + sizeof word <= tick->stack_size;
+         at += sizeof word) {
+        memcpy(&word, tick->stack + at, sizeof word);
+        word &= CODE_ADDRESS_MASK;
+        if (stacks->interpreter.begin <= word && word < stacks->interpreter.end)
+            check_slot(&check, tick->registers[REGISTER_SP] + at);
     }
-    return true;
+    return check;
 }
 
 /* A thread that has not run since the tick is still where it was. */
@@ -141,7 +160,7 @@ uint32_t sample_stack(struct sample_stacks *stacks, struct watched *watched, uin
 
     struct native_stack native;
     unwind(&native, tick, &watched->frames.symboliser, watched->process.id.pid);
-    size_t below = count_below_python(stacks, watched, &native), checked = 0;
+    size_t below = count_below_python(stacks, watched, &native);
     bool met_python = below < native.count;
     if (!python ? !met_python : !met_python && native.is_whole)
         return push_native(stacks, watched, NO_STACK, &native, native.count, tick->in_kernel);
@@ -149,9 +168,11 @@ uint32_t sample_stack(struct sample_stacks *stacks, struct watched *watched, uin
         uint32_t unread = push_label(watched, NO_STACK, python ? "(Python stack read too late)" : "(no Python stack)");
         return push_native(stacks, watched, unread, &native, below, tick->in_kernel);
     }
-    bool joins = (below || tick->in_kernel) && late_ns <= JOINABLE_NS &&
-                 is_still_in_call(watched, tick, &native, below, &checked) &&
-                 (checked || late_ns <= (native.count ? AT_ONCE_NS : PROMPT_NS));
+    if ((!below && !tick->in_kernel) || late_ns > JOINABLE_NS)
+        return python;
+    struct call_check check = check_call(stacks, watched, tick, &native, below);
+    bool joins =
+        !check.changed && (check.kept || late_ns <= (native.count ? AT_ONCE_NS : PROMPT_NS));
     return joins ? push_native(stacks, watched, python, &native, below, tick->in_kernel) : python;
 }
 

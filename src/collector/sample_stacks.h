@@ -10,7 +10,7 @@
 
 struct sample_stacks {
     struct map native; /* from a hash of caller and function to the stack */
-    const struct library *interpreter;
+    struct code_place interpreter;
 };
 
 /* A tick in the kernel may lack registers. */

@@ -8,6 +8,7 @@ struct symboliser;
 struct code_place {
     struct library *library; /* lasts as long as the symboliser; NULL for generated code */
     uint64_t offset;         /* in its file */
+    uint64_t begin, end;     /* the addresses of its mapping */
 };
 
 /* False if the process has no code there. */
