@@ -2,15 +2,14 @@
 
 import json
 import os
-import shutil
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
 
+from support.pythons import find_python
 from support.runs import FIND_COLLECTOR, JOBS, foreign_libtorch, line_of, python_job
 
 BLOCK = 8 << 20
@@ -125,20 +124,6 @@ steptrace.step()
     memory = steptrace.json("memory", run)
     assert (memory["pools"][0]["live_bytes"], memory["findings"]) == (2000, [])
     assert any("lost events could explain it" in note for note in memory["notes"])
-
-
-def find_python(version):
-    """On PATH, in STEPTRACE_PYTHONS (folders, with colons between), or installed by pyenv."""
-    folders = [os.environ["PATH"], os.environ.get("STEPTRACE_PYTHONS", "")]
-    folders += map(str, Path.home().glob(f".pyenv/versions/{version}.*/bin"))
-    for folder in ":".join(folders).split(":"):
-        found = shutil.which(f"python{version}", path=folder)
-        if (
-            found
-            and subprocess.run([found, "-c", "import ctypes"], capture_output=True).returncode == 0
-        ):
-            return found
-    return pytest.skip(f"no python{version}")
 
 
 @pytest.mark.parametrize("version", [f"3.{minor}" for minor in range(7, 15)])

@@ -7,6 +7,8 @@
 
 /* A world size beyond this is a mistake in a variable, and no reason to list its ranks. */
 #define LARGEST_WORLD (1 << 20)
+/* In bytes. A longer list of names goes on in another note. */
+#define LONGEST_LIST 1500
 
 struct caveats {
     struct table lines;
@@ -71,6 +73,58 @@ static void note_missing_ranks(struct source *source, const struct number_set *p
     number_set_free(&missing);
 }
 
+/* Gives the line's name, and moves to the next line. */
+static struct text next_function(const char **line, char *state)
+{
+    size_t size = strcspn(*line, "\n");
+    struct text name = {*line + 1, size ? size - 1 : 0};
+    *state = **line;
+    *line += size + ((*line)[size] != '\0');
+    return name;
+}
+
+/* Names those that are not in `told` yet, and adds them. With no `words`, it only adds them. */
+static void note_functions_in_state(struct source *source, enum function_state wanted,
+                                    const char *words, struct table *told)
+{
+    struct buffer names = {0};
+    for (size_t i = 0; i < source->process_count; i++) {
+        for (const char *line = source->processes[i].facts.functions; *line;) {
+            char state;
+            struct text name = next_function(&line, &state);
+            if (state != (char)wanted || table_find(told, name) != TABLE_MISSING)
+                continue;
+            table_add(told, name);
+            if (!words)
+                continue;
+            buffer_printf(&names, "%s%.*s", names.size ? ", " : "", (int)name.size, name.data);
+            if (names.size > LONGEST_LIST) {
+                notes_add(&source->notes, "%s: %s.", words, buffer_string(&names));
+                names.size = 0;
+            }
+        }
+    }
+    if (names.size)
+        notes_add(&source->notes, "%s: %s.", words, buffer_string(&names));
+    buffer_free(&names);
+}
+
+/* Of all processes, chosen or not: a function may live in loader workers alone, or on one rank. */
+static void note_untimed_functions(struct source *source)
+{
+    struct table told = {0};
+    note_functions_in_state(source, FUNCTION_TIMED, NULL, &told);
+    note_functions_in_state(source, FUNCTION_GENERATOR,
+                            "Generators and coroutines are not timed, as a call only creates them",
+                            &told);
+    note_functions_in_state(source, FUNCTION_UNFIT,
+                            "These names were found, but not as functions that can be timed",
+                            &told);
+    note_functions_in_state(source, FUNCTION_NOT_FOUND,
+                            "These Python functions never matched, in any process", &told);
+    table_free(&told);
+}
+
 void caveats_note(struct source *source, const struct selection *selection)
 {
     struct caveats caveats = {0};
@@ -107,6 +161,7 @@ void caveats_note(struct source *source, const struct selection *selection)
                   "be too low.",
                   count_label(lost).text, lost == 1 ? " was" : "s were");
     note_missing_ranks(source, &present, world_size);
+    note_untimed_functions(source);
     number_set_free(&present);
     free(caveats.ranks);
     table_free(&caveats.lines);

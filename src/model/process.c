@@ -25,6 +25,7 @@ void process_facts_repair(struct process_facts *facts)
     TERMINATE(facts->framework);
     TERMINATE(facts->notes);
     TERMINATE(facts->environment);
+    TERMINATE(facts->functions);
     facts->rank = within(facts->rank, INT32_MAX, -1);
     facts->world_size = within(facts->world_size, INT32_MAX, -1);
     facts->first_step = within(facts->first_step, NUMBER_MAX, 1);

@@ -41,6 +41,16 @@ struct host_options {
     int64_t hang_after_ns; /* 0 to judge by the steps */
 };
 
+#define CHOSEN_FUNCTIONS_SIZE 8192
+
+/* What became of a Python function that the user chose. */
+enum function_state {
+    FUNCTION_NOT_FOUND = '?',
+    FUNCTION_UNFIT = '!', /* found, but of a kind whose calls cannot be seen */
+    FUNCTION_GENERATOR = '~',
+    FUNCTION_TIMED = '+',
+};
+
 /* What a process says of itself. Plain bytes, as it also lives in shared memory. */
 struct process_facts {
     char launch[40];     /* one for each `steptrace run`, or each preloaded process tree */
@@ -55,6 +65,7 @@ struct process_facts {
     char environment[768]; /* lines NAME=VALUE */
     char notes[3072];      /* lines */
     struct host_options host;
+    char functions[CHOSEN_FUNCTIONS_SIZE]; /* lines: a function_state, then the name */
 };
 
 struct process_id {

@@ -2,6 +2,19 @@
 #pragma once
 
 #include "base/error.h"
+#include "model/process.h"
 
+#define MAX_CHOSEN_FUNCTIONS 200
+
+struct function_list {
+    /* As in process_facts, each not found so far, and named module:Class.method. */
+    char lines[CHOSEN_FUNCTIONS_SIZE];
+    size_t count;
+};
+
+/* Whether either variable is set. */
+bool function_list_is_given(void);
+/* On failure the list has every good entry that fits, and the error is the first. */
+int function_list_read(struct function_list *list, struct error *err);
 /* For the launcher: checks every entry, and makes the list file's variable absolute. */
 int function_list_check(struct error *err);

@@ -120,6 +120,27 @@ bool python_has_type(PyObject *object, const char *type_symbol)
     return object && type_of(object) == dlsym(RTLD_DEFAULT, type_symbol);
 }
 
+bool python_is_instance(PyObject *object, const char *type_symbol)
+{
+    PyObject *type = dlsym(RTLD_DEFAULT, type_symbol);
+    return object && type && py.PyType_IsSubtype(type_of(object), type);
+}
+
+struct text python_bytes(PyObject *bytes)
+{
+    char *data;
+    ssize_t size;
+    if (bytes && py.PyBytes_AsStringAndSize(bytes, &data, &size) == 0)
+        return (struct text){data, (size_t)size};
+    py.PyErr_Clear();
+    return text_of("");
+}
+
+PyObject *python_none(void)
+{
+    return py.Py_BuildValue("");
+}
+
 PyObject *python_loaded_module(const char *name)
 {
     PyObject *module = py.PyDict_GetItemString(py.PyImport_GetModuleDict(), name);

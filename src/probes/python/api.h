@@ -18,6 +18,18 @@ struct python_method {
     const char *doc;
 };
 
+struct python_slot {
+    int number;
+    void *function;
+};
+
+struct python_type_spec {
+    const char *name;
+    int size, item_size;
+    unsigned flags;
+    struct python_slot *slots;
+};
+
 enum { PYTHON_VARARGS_AND_KEYWORDS = 3, PYTHON_FILE_INPUT = 257, PYTHON_EVAL_INPUT = 258 };
 
 #define PYTHON_FUNCTIONS(X)                                                          \
@@ -48,6 +60,33 @@ enum { PYTHON_VARARGS_AND_KEYWORDS = 3, PYTHON_FILE_INPUT = 257, PYTHON_EVAL_INP
     X(PyObject *, PyEval_GetLocals, void)                                            \
     X(PyObject *, PyCFunction_NewEx, struct python_method *, PyObject *, PyObject *) \
     X(PyObject *, PyWeakref_NewRef, PyObject *, PyObject *)                          \
+    X(void, PyErr_Fetch, PyObject **, PyObject **, PyObject **)                      \
+    X(void, PyErr_Restore, PyObject *, PyObject *, PyObject *)                       \
+    X(void *, PyThreadState_Get, void)                                               \
+    X(PyObject *, PyEval_GetFrame, void)                                             \
+    X(PyObject *, PyImport_AddModule, const char *)                                  \
+    X(PyObject *, PyImport_ImportModule, const char *)                               \
+    X(PyObject *, PyModule_GetDict, PyObject *)                                      \
+    X(PyObject *, Py_BuildValue, const char *, ...)                                  \
+    X(PyObject *, PyObject_GenericGetAttr, PyObject *, PyObject *)                   \
+    X(PyObject *, PyDict_Copy, PyObject *)                                           \
+    X(int, PyDict_SetItem, PyObject *, PyObject *, PyObject *)                       \
+    X(int, PyDict_DelItem, PyObject *, PyObject *)                                   \
+    X(int, PyDict_DelItemString, PyObject *, const char *)                           \
+    X(PyObject *, PyTuple_New, ssize_t)                                              \
+    X(ssize_t, PyTuple_Size, PyObject *)                                             \
+    X(int, PyTuple_SetItem, PyObject *, ssize_t, PyObject *)                         \
+    X(PyObject *, PyTuple_GetSlice, PyObject *, ssize_t, ssize_t)                    \
+    X(PyObject *, PyBytes_FromStringAndSize, const char *, ssize_t)                  \
+    X(int, PyBytes_AsStringAndSize, PyObject *, char **, ssize_t *)                  \
+    X(int, PyType_IsSubtype, PyObject *, PyObject *)                                 \
+    X(PyObject *, PyType_GenericAlloc, PyObject *, ssize_t)                          \
+    X(PyObject *, PyType_FromSpecWithBases, struct python_type_spec *, PyObject *)   \
+    X(PyObject *, PyFunction_New, PyObject *, PyObject *)                            \
+    X(PyObject *, PyFunction_GetCode, PyObject *)                                    \
+    X(PyObject *, PyFunction_GetClosure, PyObject *)                                 \
+    X(int, PyFunction_SetClosure, PyObject *, PyObject *)                            \
+    X(PyObject *, PyCapsule_New, void *, const char *, void (*)(PyObject *))         \
     X(PyObject *, PyInstanceMethod_New, PyObject *)                                  \
     X(PyObject *, PyRun_StringFlags, const char *, int, PyObject *, PyObject *, void *)
 
@@ -75,8 +114,19 @@ bool python_take_truth(PyObject *object);
 struct text python_text(PyObject *string);
 struct text python_type_name(PyObject *object);
 bool python_has_type(PyObject *object, const char *type_symbol);
+/* The same for a subclass of the type too. */
+bool python_is_instance(PyObject *object, const char *type_symbol);
+/* Valid while the bytes object lives. Empty on failure. */
+struct text python_bytes(PyObject *bytes);
+PyObject *python_none(void);
 /* Borrowed. NULL until the module has finished loading. */
 PyObject *python_loaded_module(const char *name);
+
+/* The type ends every object's header. */
+static inline PyObject **python_type_field(PyObject *object)
+{
+    return (PyObject **)((char *)object + py.header_size) - 1;
+}
 
 static inline size_t python_argument_count(size_t count_and_flag)
 {

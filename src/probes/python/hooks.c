@@ -18,20 +18,29 @@ static bool hook_by_api(PyObject *function, python_vectorcall hook, python_vecto
     return true;
 }
 
-/* Before 3.12 there is no setter. The entry is the one field that holds the usual function. */
-static bool hook_by_field(PyObject *function, python_vectorcall hook, python_vectorcall *original)
+/* Before 3.12 there is no setter. In a new function, the entry holds the usual value. */
+static size_t find_entry_index(PyObject *function)
 {
     python_vectorcall usual = dlsym(RTLD_DEFAULT, "_PyFunction_Vectorcall");
     long long size = python_take_integer(python_attribute(function, "__class__.__basicsize__"));
     python_vectorcall *fields = (python_vectorcall *)function;
-    for (long long i = 0; usual && i < size / (long long)sizeof *fields; i++) {
-        if (fields[i] == usual || fields[i] == hook) {
-            *original = usual;
-            fields[i] = hook;
-            return true;
-        }
+    for (long long i = 0; usual && i < size / (long long)sizeof *fields; i++)
+        if (fields[i] == usual)
+            return (size_t)i;
+    return 0;
+}
+
+static bool hook_by_field(PyObject *function, python_vectorcall hook, python_vectorcall *original)
+{
+    static size_t index;
+    if (!index)
+        index = find_entry_index(function);
+    python_vectorcall *entry = (python_vectorcall *)function + index;
+    if (index && *entry != hook) {
+        *original = *entry;
+        *entry = hook;
     }
-    return false;
+    return index != 0;
 }
 
 bool python_hook_function(PyObject *function, python_vectorcall hook, python_vectorcall *original)
@@ -42,22 +51,49 @@ bool python_hook_function(PyObject *function, python_vectorcall hook, python_vec
                                   : hook_by_field(function, hook, original);
 }
 
-bool python_hook_builtin_method(PyObject *descriptor, const char *name, struct method_hook *hook)
+static struct python_method **method_field(PyObject *builtin)
 {
-    if (!python_has_type(descriptor, "PyMethodDescr_Type") || hook->original)
+    char *body = (char *)builtin + py.header_size;
+    struct python_method **field, method;
+    if (python_is_instance(builtin, "PyCFunction_Type"))
+        field = (struct python_method **)body;
+    else if (python_has_type(builtin, "PyMethodDescr_Type") ||
+             python_has_type(builtin, "PyClassMethodDescr_Type"))
+        field = (struct python_method **)body + 3; /* after the class and two names */
+    else
+        return NULL;
+    PyObject *string = python_attribute(builtin, "__name__");
+    struct text name = python_text(string);
+    char found[128];
+    bool is_proven = name.size && name.size <= sizeof found &&
+                     peek(&method, *field, sizeof method) && peek(found, method.name, name.size) &&
+                     memcmp(found, name.data, name.size) == 0;
+    py.Py_DecRef(string);
+    return is_proven ? field : NULL;
+}
+
+bool python_hook_builtin(PyObject *builtin, struct builtin_hook *hook)
+{
+    struct python_method **field = hook->original ? NULL : method_field(builtin);
+    if (!field)
         return false;
-    /* After the header come the class, the name and the qualified name. */
-    struct python_method **method =
-        (struct python_method **)((char *)descriptor + py.header_size + 3 * sizeof(void *));
-    char found[64];
-    size_t size = strlen(name) + 1;
-    if (size > sizeof found || !peek(&hook->copy, *method, sizeof hook->copy) ||
-        !peek(found, hook->copy.name, size) || memcmp(found, name, size) != 0 ||
-        hook->copy.flags != PYTHON_VARARGS_AND_KEYWORDS)
-        return false;
+    hook->copy = **field;
     hook->original = hook->copy.function;
     hook->copy.function = hook->hook;
-    *method = &hook->copy;
+    *field = &hook->copy;
+    return true;
+}
+
+bool python_hook_builtin_method(PyObject *descriptor, const char *name, struct method_hook *hook)
+{
+    struct python_method **field = hook->original ? NULL : method_field(descriptor);
+    if (!field || (*field)->flags != PYTHON_VARARGS_AND_KEYWORDS ||
+        strcmp((*field)->name, name) != 0)
+        return false;
+    hook->copy = **field;
+    hook->original = hook->copy.function;
+    hook->copy.function = hook->hook;
+    *field = &hook->copy;
     return true;
 }
 

@@ -20,6 +20,17 @@ struct method_hook {
 };
 bool python_hook_builtin_method(PyObject *descriptor, const char *name, struct method_hook *hook);
 
+/* Every calling convention of built-ins passes at most five words, which a hook hands on. */
+typedef PyObject *(*python_builtin)(void *self, void *first, void *second, void *third,
+                                    void *fourth);
+
+/* Replaces the C function of any built-in function or method. A function's hash changes. */
+struct builtin_hook {
+    python_builtin hook, original;
+    struct python_method copy;
+};
+bool python_hook_builtin(PyObject *builtin, struct builtin_hook *hook);
+
 /*
  * Puts a wrapper in the class, which sees every call but can be seen itself. The wrapper gets
  * the original function as `self`.

@@ -1,7 +1,7 @@
 /* Notices PyTorch as it loads, and starts the parts of its probe. */
 #include <stdlib.h>
 
-#include "probes/python/frames.h"
+#include "probes/python/entry.h"
 #include "probes/python/imports.h"
 #include "probes/torch/memory.h"
 #include "probes/torch/operators.h"
@@ -57,10 +57,7 @@ static void attach(void)
 {
     static struct import_watch usable = {"torch", on_torch_usable};
     torch_ranges_start();
-    bool has_python = python_load();
-    if (has_python)
-        python_frames_start();
-    if (has_python && python_watch_import(&usable)) {
+    if (python_start() && python_watch_import(&usable)) {
         torch_phases_start();
     } else {
         recorder_note(
