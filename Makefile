@@ -20,7 +20,8 @@ C_FILES = $(shell find include src tests bench -name '*.[ch]' | sort)
 PYTEST = -m pytest -n $(PYTEST_WORKERS) --dist loadfile $(PYTEST_FLAGS)
 export STEPTRACE_BUILD := $(abspath $(BUILD))
 
-.PHONY: all demo test test-c test-python test-matrix lint format bench clean jobs sanitized-config
+.PHONY: all demo test test-c test-python test-matrix test-mindspore lint format bench clean
+.PHONY: jobs sanitized-config
 .NOTPARALLEL:
 
 all:
@@ -54,6 +55,9 @@ test-matrix: jobs
 	        || failed="$$failed $$version"; \
 	done; \
 	test -z "$$failed" || { echo "Failed on torch$$failed"; exit 1; }
+
+test-mindspore: jobs
+	python=$$(scripts/python-env mindspore) && "$$python" $(PYTEST) tests/test_mindspore.py
 
 lint: sanitized-config
 	@scripts/system-packages lint

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "probes/mindspore/attach.h"
 #include "probes/python/api.h"
 #include "probes/python/frames.h"
 #include "probes/python/functions.h"
@@ -62,6 +63,7 @@ bool python_start(void)
         python_gc_start();
         python_default_functions_start();
         python_chosen_functions_start();
+        mindspore_await();
     }
     const struct host_options *host = &recorder_settings()->host;
     if (host->sample_hz || host->sources)

@@ -30,6 +30,9 @@ static PyObject *on_exec(void *self, void *array, void *count, void *keywords, v
     PyObject *const *arguments = array;
     bool runs_module = (ssize_t)count >= 2 && *python_type_field(arguments[0]) == code_type &&
                        py.PyType_IsSubtype(*python_type_field(arguments[1]), dict_type);
+    /* Code with a dict of locals of its own binds nothing in the module. */
+    if (runs_module && (ssize_t)count > 2 && arguments[2] != arguments[1])
+        runs_module = !py.PyType_IsSubtype(*python_type_field(arguments[2]), dict_type);
     if (runs_module)
         announce(arguments[1], false);
     PyObject *result = exec_hook.original(self, array, count, keywords, unused);
