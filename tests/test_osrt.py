@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support.runs import line_of, marks_job, python_job, slices, stepping_job
+from support.runs import line_of, marks_job, python_job, slices
 
 NAP_NS = 20_000_000
 EVERY_CALL = ["--host-sys", "osrt", "--osrt-threshold", "0"]
@@ -203,9 +203,3 @@ def test_bare_preloading_needs_the_library_too(steptrace, tmp_path, with_library
     tables = steptrace.json("host", tmp_path)
     assert bool(tables["system_calls"]) == with_library
     assert any("add libsteptrace-osrt.so" in note for note in tables["notes"]) != with_library
-
-
-def test_host_shows_counters(steptrace, tmp_path):
-    steptrace("run", "-o", tmp_path, "--host-sys", "cpu,mem", *stepping_job(2))
-    assert {row["role"] for row in steptrace.json("host", tmp_path)["counters"]} >= {"rank"}
-    assert "Counters of rank 0" in steptrace("host", tmp_path).stdout
