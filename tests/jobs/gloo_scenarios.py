@@ -182,10 +182,10 @@ def fsdp(_):
 @scenario(2)
 def compiled(_):
     from torch._dynamo.utils import counters
+    from torch.distributed._functional_collectives import all_reduce
 
     def reduced(x):
-        dist.all_reduce(x)
-        return x + 1
+        return all_reduce(x, "sum", [0, 1]) + 1
 
     value = torch.compile(reduced, backend="eager", fullgraph=True)(torch.ones(3))
     return {"value": value.tolist(), "breaks": len(counters["graph_break"])}
