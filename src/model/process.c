@@ -97,7 +97,7 @@ const char *host_source_name(enum host_source source)
 const char *rank_source_name(enum rank_source source)
 {
     static const char *const names[RANK_SOURCE_COUNT] = {
-        "start_order", "torchrun", "mpi", "slurm", "ascend", "process_group",
+        "start_order", "torchrun", "mpi", "slurm", "ascend", "process_group", "mpi",
     };
     return names[source];
 }

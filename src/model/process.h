@@ -23,7 +23,8 @@ enum rank_source {
     RANK_FROM_MPI,
     RANK_FROM_SLURM,
     RANK_FROM_ASCEND,
-    RANK_FROM_PROCESS_GROUP,
+    RANK_FROM_PROCESS_GROUP, /* from here on, no variable overrides it */
+    RANK_FROM_MPI_WORLD,
     RANK_SOURCE_COUNT
 };
 

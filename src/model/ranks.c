@@ -39,7 +39,7 @@ static const struct process *rank_above(const struct family *family, const struc
 
 static bool in_process_group(const struct process *process)
 {
-    return process->facts.rank_source == RANK_FROM_PROCESS_GROUP;
+    return process->facts.rank_source >= RANK_FROM_PROCESS_GROUP;
 }
 
 /* Variables are inherited, so a rank's child that shows the same number is no second rank. */

@@ -8,6 +8,7 @@
 #include "recorder/record.h"
 #include "recorder/recorder.h"
 #include "recorder/stacks.h"
+#include "recorder/steps.h"
 #include "ring/writer.h"
 
 #define COUNTERS (1U << 16)
@@ -18,6 +19,7 @@ struct collective_group {
     _Atomic int64_t issued;
     uint64_t identity; /* the same on every member */
     int count;
+    bool is_whole_job, in_framework;
     uint16_t text_sizes[TEXT_OPERATION];
     size_t text_size;
     char *text; /* as a record has it */
@@ -65,13 +67,6 @@ static void forget_parent(void)
     open_calls = 0;
 }
 
-static bool is_numbered_as_the_job(int own_rank)
-{
-    int64_t rank = recorder_edit_facts()->rank;
-    recorder_release_facts();
-    return rank < 0 || rank == own_rank;
-}
-
 static uint64_t identity_of(const char *name, const int *ranks, int count)
 {
     struct text members = {(const char *)ranks, (size_t)count * sizeof *ranks};
@@ -84,7 +79,11 @@ struct collective_group *collective_group_open(const char *library, const char *
     static _Atomic bool watches_forks;
     if (!atomic_exchange(&watches_forks, true))
         pthread_atfork(NULL, NULL, forget_parent);
-    if (own_place < 0 || own_place >= count || !is_numbered_as_the_job(ranks[own_place])) {
+    const struct process_facts *facts = recorder_edit_facts();
+    int64_t rank = facts->rank;
+    bool is_whole_job = count >= facts->world_size, in_framework = *facts->framework;
+    recorder_release_facts();
+    if (own_place < 0 || own_place >= count || (rank >= 0 && rank != ranks[own_place])) {
         recorder_note("The calls of a %s group are not recorded: it does not number its members "
                       "as the job does.",
                       library);
@@ -110,7 +109,11 @@ struct collective_group *collective_group_open(const char *library, const char *
                       library);
         return NULL;
     }
-    *group = (struct collective_group){.holders = 1, .identity = identity, .count = count};
+    *group = (struct collective_group){.holders = 1,
+                                       .identity = identity,
+                                       .count = count,
+                                       .is_whole_job = is_whole_job,
+                                       .in_framework = in_framework};
     group->text = (char *)memcpy(group->ranks, ranks, ranks_size) + ranks_size;
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         memcpy(group->text + group->text_size, texts[i].data, texts[i].size);
@@ -146,6 +149,11 @@ void collective_group_release(struct collective_group *group)
 struct text collective_group_name(const struct collective_group *group)
 {
     return (struct text){group->text, group->text_sizes[TEXT_GROUP]};
+}
+
+const int *collective_group_ranks(const struct collective_group *group)
+{
+    return group->ranks;
 }
 
 static void write_stage(const struct collective_call *call, enum collective_stage stage,
@@ -201,8 +209,24 @@ static void take_number(struct collective_call *call)
     call->sequence = counter ? (*counter)++ : -1;
 }
 
+/* Only what all ranks see alike may decide a step. */
+static void offer_as_step(const struct collective_call *call)
+{
+    const struct collective_group *group = call->group;
+    if (!group->is_whole_job || is_message(call) || !steps_may_go_by_collectives())
+        return;
+    bool is_broadcast = strcmp(call->operation, "broadcast") == 0;
+    /* Training jobs hand out their weights in a loop of these. */
+    if (group->in_framework && (is_broadcast || strstr(call->operation, "barrier")))
+        return;
+    uint64_t kind = stack_hash_add(group->identity, text_stable_hash(text_of(call->operation)));
+    bool same_size_everywhere = is_broadcast || strstr(call->operation, "reduce");
+    steps_collective_begin(stack_hash_add(kind, same_size_everywhere ? call->bytes : 0) | 1);
+}
+
 void collective_issue(struct collective_call *call)
 {
+    offer_as_step(call);
     call->group->holders++;
     open_calls++;
     call->id = ++last_call;
@@ -264,5 +288,6 @@ void collective_wait_end(void)
     if (--waiting.depth == 0) {
         record_span_end(waiting.span);
         waiting.span = 0;
+        steps_wait_end();
     }
 }

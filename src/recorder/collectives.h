@@ -21,6 +21,7 @@ struct collective_group *collective_group_open_again(const char *library, const 
 void collective_group_hold(struct collective_group *group);
 void collective_group_release(struct collective_group *group);
 struct text collective_group_name(const struct collective_group *group);
+const int *collective_group_ranks(const struct collective_group *group);
 
 /* A plain value, which may move. The probe fills in all up to `id`. */
 struct collective_call {

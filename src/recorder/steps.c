@@ -4,6 +4,7 @@
 
 #include "recorder/cycle.h"
 #include "recorder/detail.h"
+#include "recorder/period.h"
 #include "recorder/record.h"
 #include "recorder/recorder.h"
 
@@ -16,14 +17,26 @@
 #define PASSES_IN_ENDLESS_STEP 1000
 /* More new optimizers than this, each after a backward pass, are not one iteration's. */
 #define OPTIMIZERS_PER_ITERATION 4
+/* A loop of collectives that gives way to another within so many steps was start-up. */
+#define START_UP_ROUNDS 64
 
 /* Worst first. */
-enum claim { BY_NOTHING, BY_IDLE_LOADER, BY_MODEL, BY_BACKWARD, BY_LOADER, BY_OPTIMIZER, BY_MARK };
+enum claim {
+    BY_NOTHING,
+    BY_COLLECTIVE,
+    BY_IDLE_LOADER,
+    BY_MODEL,
+    BY_BACKWARD,
+    BY_LOADER,
+    BY_OPTIMIZER,
+    BY_MARK
+};
 
 static const enum step_source sources[] = {
-    [BY_IDLE_LOADER] = STEPS_BY_LOADER,  [BY_MODEL] = STEPS_BY_MODEL_CALL,
-    [BY_BACKWARD] = STEPS_BY_BACKWARD,   [BY_LOADER] = STEPS_BY_LOADER,
-    [BY_OPTIMIZER] = STEPS_BY_OPTIMIZER, [BY_MARK] = STEPS_BY_MARK,
+    [BY_IDLE_LOADER] = STEPS_BY_LOADER,    [BY_MODEL] = STEPS_BY_MODEL_CALL,
+    [BY_BACKWARD] = STEPS_BY_BACKWARD,     [BY_LOADER] = STEPS_BY_LOADER,
+    [BY_OPTIMIZER] = STEPS_BY_OPTIMIZER,   [BY_MARK] = STEPS_BY_MARK,
+    [BY_COLLECTIVE] = STEPS_BY_COLLECTIVE,
 };
 
 static struct counter_state {
@@ -40,6 +53,9 @@ static struct counter_state {
     uintptr_t last_model;
     int64_t passes; /* model calls and backward passes in the open step */
     int first_optimizers;
+    struct period collectives;
+    _Atomic int64_t rounds_ending; /* once the last collective has been waited for */
+    int64_t collective_steps;
 } steps;
 
 /* Taken a few times a step. It checks errors, so a signal handler cannot deadlock on it. */
@@ -134,7 +150,9 @@ void steps_mark(void)
 {
     if (!enter())
         return;
-    if (steps.in_numbered_range || (steps.settled && steps.claim != BY_MARK))
+    /* A solver may go round many times before its first mark. */
+    bool is_late = steps.settled && steps.claim != BY_MARK && steps.claim != BY_COLLECTIVE;
+    if (steps.in_numbered_range || is_late)
         record_mark(text_of("step"));
     else
         offer(BY_MARK);
@@ -244,6 +262,48 @@ void steps_model_end(uintptr_t model)
             offer(BY_MODEL);
         }
     }
+    leave();
+}
+
+bool steps_may_go_by_collectives(void)
+{
+    return steps.claim == BY_COLLECTIVE || (steps.claim == BY_NOTHING && !steps.settled);
+}
+
+/* It leaves alone what the other sources go by, and the operators: it runs inside one. */
+static void end_collective_round(void)
+{
+    int64_t rounds = atomic_exchange(&steps.rounds_ending, 0);
+    if (!rounds || !steps_may_go_by_collectives() || steps.in_numbered_range)
+        return;
+    bool afresh = rounds > 1 && steps.collective_steps < START_UP_ROUNDS;
+    /* The rounds that it took to find the loop keep their numbers, and are one step. */
+    int64_t ended = afresh ? recorder_settings()->first_step + rounds - 1 : steps.number;
+    steps.collective_steps = afresh ? 1 : steps.collective_steps + 1;
+    steps.settled = steps.collective_steps >= PROVISIONAL_STEPS;
+    steps.claim = BY_COLLECTIVE;
+    steps.number = ended + 1;
+    record_step(sources[BY_COLLECTIVE], ended, steps.number,
+                (afresh ? BOUNDARY_RESTARTS : 0) | (detail_is_on() ? BOUNDARY_NEXT_DETAILED : 0) |
+                    (steps.settled ? 0 : BOUNDARY_PROVISIONAL));
+}
+
+void steps_collective_begin(uint64_t call)
+{
+    if (!enter())
+        return;
+    end_collective_round();
+    /* The layers of a first forward pass are a loop too. */
+    if (steps.claim == BY_COLLECTIVE || !steps.models.round.count)
+        steps.rounds_ending = period_add(&steps.collectives, call);
+    leave();
+}
+
+void steps_wait_end(void)
+{
+    if (!steps.rounds_ending || !enter())
+        return;
+    end_collective_round();
     leave();
 }
 

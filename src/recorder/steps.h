@@ -20,6 +20,10 @@ void steps_loader_end(bool gave_batch);
 /* `model` is 0 for a top-level call that cannot be a step, such as that of a loss function. */
 void steps_model_begin(uintptr_t model);
 void steps_model_end(uintptr_t model);
+bool steps_may_go_by_collectives(void);
+/* For a collective of the whole job. `call` is not 0, and the same on every rank. */
+void steps_collective_begin(uint64_t call);
+void steps_wait_end(void);
 
 /* Whether a better source than model calls counts, which saves telling models apart. */
 bool steps_outrank_models(void);

@@ -214,7 +214,7 @@ void settings_read_rank(struct process_facts *facts)
         {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", RANK_FROM_SLURM},
         {"PMIX_RANK", "PMIX_SIZE", RANK_FROM_MPI},
     };
-    for (size_t i = 0; facts->rank_source != RANK_FROM_PROCESS_GROUP && i < COUNT_OF(launchers);
+    for (size_t i = 0; facts->rank_source < RANK_FROM_PROCESS_GROUP && i < COUNT_OF(launchers);
          i++) {
         int64_t rank = number_parse(variable(launchers[i].rank));
         if (rank >= 0) {
