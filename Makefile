@@ -66,7 +66,9 @@ lint: sanitized-config
 	    "$$python" -m ruff check && "$$python" -m ruff format --diff && "$$python" -m mypy
 	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | \
 	    xargs -P $(JOBS) -n 1 $(CLANG_TIDY) --quiet -p $(SANITIZED) \
-	        --extra-arg=-fno-caret-diagnostics
+	        --extra-arg=-fno-caret-diagnostics \
+	        $$(PATH=$$PATH:/usr/lib64/openmpi/bin; \
+	           printf -- '--extra-arg=-isystem%s ' $$(mpicc --showme:incdirs))
 
 format:
 	@scripts/system-packages lint

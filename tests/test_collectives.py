@@ -1,6 +1,7 @@
 """gloo's collectives, sends and receives, against what each rank of the job really did."""
 
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -172,3 +173,57 @@ def test_timeouts_and_a_dead_peer_fail_their_calls_and_end_their_waits(scenario)
     assert {"Work.wait", "recv", "monitored_barrier", "DDP gradients"} <= {w["name"] for w in waits}
     assert len(naps) == 5
     assert not any(overlap(nap, wait) for nap in naps for wait in waits)
+
+
+def test_a_loop_of_collectives_gives_steps(steptrace, scenario):
+    job = scenario("no_optimizer")
+    for rank in steptrace.json("report", job.run)["ranks"]:
+        assert (rank["step_source"], rank["last_step"]) == ("collective", 40)
+        steps = job.calls(rank["rank"], "issuing_step", operation="all_gather")
+        assert steps == [(max(round, 4),) for round in range(1, 41)]
+
+
+def test_a_loop_at_start_up_leaves_the_optimizer_its_steps(steptrace, scenario):
+    job = scenario("long_start_up")
+    for rank in steptrace.json("report", job.run)["ranks"]:
+        assert (rank["step_source"], rank["first_step"], rank["steps"]) == ("optimizer", 1, 3)
+    assert set(job.calls(0, "issuing_step", "step")[:-1]) == {(1, 1)}
+
+
+def test_ops_sums_the_calls_without_operators(steptrace, scenario):
+    job = scenario("subgroups")
+    rows = steptrace.json("ops", job.run, "--rank", 1)["collectives"]
+    broadcasts = [row for row in rows if row["name"] == "broadcast"]
+    fields = "rank", "side", "group", "members", "count", "bytes"
+    assert sorted(tuple(row[field] for field in fields) for row in broadcasts) == [
+        (1, "host", "1", "1,3", 1, 4),
+        (1, "host", "2", "1,3", 1, 8),
+    ]
+    spent = sum(call["finished"]["ns"] - call["started"]["ns"] for call in job.calls(1))
+    assert sum(row["total_ns"] for row in rows) == sum(row["self_ns"] for row in rows) == spent
+
+
+def test_ops_takes_the_calls_of_the_chosen_steps(steptrace, scenario):
+    job = scenario("ddp")
+    ops = steptrace.json("ops", job.run, "--steps", "4-5")
+    assert (ops["collectives_first_step"], ops["collectives_last_step"]) == (4, 5)
+    assert [(row["rank"], row["name"], row["bytes"]) for row in ops["collectives"]] == [
+        (rank, "all_reduce", 2 * job.said["bytes"]) for rank in range(2)
+    ]
+    text = steptrace("ops", job.run, "--steps", "4-5").stdout
+    assert len(re.findall(r"36\.6 KiB +all_reduce +0 +0-1\n", text)) == 2
+
+
+def test_ops_says_what_failed_and_what_has_no_size(steptrace, scenario):
+    rows = steptrace.json("ops", scenario("failures").run, "--rank", 0)["collectives"]
+    assert [(row["failed"], row["bytes"]) for row in rows if row["name"] == "recv"] == [(1, 0)]
+    rows = steptrace.json("ops", scenario("every_kind").run, "--rank", 0)["collectives"]
+    assert [(row["count"], row["bytes"]) for row in rows if row["name"] == "all_reduce"] == [(4, None)]
+
+
+def test_a_group_of_unknown_members_is_left_out_with_a_note(steptrace, scenario):
+    job = scenario("bare_group")
+    assert job.said == {"sum": 2}
+    assert job.calls(0, "operation") == [("barrier",)]
+    notes = steptrace.json("report", job.run)["notes"]
+    assert any("its members are unknown" in note for note in notes)

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "analysis/collective_totals.h"
 #include "analysis/operators.h"
 #include "base/grid.h"
 #include "base/units.h"
@@ -7,7 +8,32 @@
 
 #define DEFAULT_ROWS 20
 
-static void write_json(const struct operator_table *table, const struct source *source,
+static void write_collectives_json(const struct collective_totals *totals, struct json *json)
+{
+    json_begin_array(json, "collectives");
+    for (size_t i = 0; i < totals->row_count; i++) {
+        const struct collective_row *row = &totals->rows[i];
+        json_begin_object(json, NULL);
+        json_integer(json, "rank", row->rank);
+        json_string(json, "side", "host");
+        json_text(json, "name", table_text(&totals->texts, row->operation));
+        json_text(json, "group", table_text(&totals->texts, row->group));
+        json_text(json, "members", table_text(&totals->texts, row->members));
+        json_integer(json, "count", row->count);
+        json_integer(json, "failed", row->failed);
+        json_integer(json, "unfinished", MAX(row->count - row->finished, 0));
+        json_optional(json, "bytes", row->bytes);
+        json_integer(json, "total_ns", row->total_ns);
+        json_integer(json, "self_ns", row->total_ns);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_optional(json, "collectives_first_step", totals->first_step);
+    json_optional(json, "collectives_last_step", totals->last_step);
+}
+
+static void write_json(const struct operator_table *table,
+                       const struct collective_totals *collectives, const struct source *source,
                        struct buffer *out)
 {
     struct json json = reading_begin_json(out);
@@ -26,8 +52,7 @@ static void write_json(const struct operator_table *table, const struct source *
         json_end_object(&json);
     }
     json_end_array(&json);
-    json_begin_array(&json, "collectives");
-    json_end_array(&json);
+    write_collectives_json(collectives, &json);
     reading_end_json(source, &json);
 }
 
@@ -56,7 +81,56 @@ static void write_rank(const struct operator_table *table, const struct operator
         buffer_printf(out, "... and %zu more: see --top or --json.\n", count - shown);
 }
 
-static void write_text(const struct operator_table *table, const struct source *source,
+static void add_collective(const struct collective_totals *totals, const struct collective_row *row,
+                           struct grid *grid)
+{
+    grid_add(grid, "%" PRId64, row->rank);
+    grid_add(grid, "%s", duration_label(row->total_ns).text);
+    grid_add(grid, "%s", count_label(row->count).text);
+    grid_add(grid, "%s", duration_label(row->finished ? row->total_ns / row->finished : -1).text);
+    grid_add(grid, "%s", row->bytes < 0 ? "-" : bytes_label(row->bytes).text);
+    grid_add_text(grid, table_text(&totals->texts, row->operation));
+    grid_add_text(grid, table_text(&totals->texts, row->group));
+    grid_add_text(grid, table_text(&totals->texts, row->members));
+}
+
+static void write_collectives(const struct collective_totals *totals, size_t shown,
+                              struct buffer *out)
+{
+    static const char *const headings[] = {"rank",  "total", "calls", "mean",
+                                           "bytes", "name",  "group", "members"};
+    struct grid grid = {"rrrrrlll"};
+    for (size_t i = 0; i < COUNT_OF(headings); i++)
+        grid_add(&grid, "%s", headings[i]);
+    size_t left_out = 0;
+    int64_t failed = 0, unfinished = 0;
+    for (size_t i = 0, place = 0; i < totals->row_count; i++, place++) {
+        const struct collective_row *row = &totals->rows[i];
+        if (i && row->rank != row[-1].rank)
+            place = 0;
+        if (place < shown)
+            add_collective(totals, row, &grid);
+        left_out += place >= shown;
+        failed += row->failed;
+        unfinished += MAX(row->count - row->finished, 0);
+    }
+    buffer_add_string(out, "\nCollectives, sends and receives");
+    if (totals->first_step != totals->last_step)
+        buffer_printf(out, " of steps %" PRId64 " to %" PRId64, totals->first_step,
+                      totals->last_step);
+    else if (totals->first_step != NO_STEP)
+        buffer_printf(out, " of step %" PRId64, totals->first_step);
+    buffer_add_string(out, ". Times include waiting for other ranks.\n");
+    grid_finish(&grid, out);
+    if (left_out)
+        buffer_printf(out, "... and %zu more: see --top or --json.\n", left_out);
+    if (failed || unfinished)
+        buffer_printf(out, "Of these calls %s failed, and %s had no recorded end.\n",
+                      count_label(failed).text, count_label(unfinished).text);
+}
+
+static void write_text(const struct operator_table *table,
+                       const struct collective_totals *collectives, const struct source *source,
                        size_t shown, struct buffer *out)
 {
     if (table->steps.count) {
@@ -72,6 +146,8 @@ static void write_text(const struct operator_table *table, const struct source *
             end++;
         write_rank(table, table->rows + first, end - first, shown, out);
     }
+    if (collectives->row_count)
+        write_collectives(collectives, shown, out);
     reading_notes_as_text(source, out);
 }
 
@@ -91,17 +167,20 @@ static int ops(const struct command *command, char **words)
         return command_fail(&err);
 
     struct operator_table table;
+    struct collective_totals collectives;
     struct buffer out = {0};
+    collective_totals_make(&collectives, reading.source, &reading.selection);
     operator_table_make(&table, reading.source, &reading.selection);
     if (!table.steps.count)
         notes_add(&reading.source->notes,
                   "None of these steps was recorded with operators. 'steptrace run --level op' "
                   "records them on every step, and --steps on chosen ones.");
     if (as_json)
-        write_json(&table, reading.source, &out);
+        write_json(&table, &collectives, reading.source, &out);
     else
-        write_text(&table, reading.source, shown, &out);
+        write_text(&table, &collectives, reading.source, shown, &out);
     operator_table_free(&table);
+    collective_totals_free(&collectives);
     source_close(reading.source);
     return command_print(&out);
 }
@@ -109,7 +188,7 @@ static int ops(const struct command *command, char **words)
 const struct command ops_command = {
     "ops",
     "RUN [OPTION...]",
-    "Show how often each operator ran, and for how long",
+    "Show how often each operator and collective ran, and for how long",
     "steptrace ops out --rank 0 --steps 3",
     ops,
 };

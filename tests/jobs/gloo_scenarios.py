@@ -228,6 +228,23 @@ def no_optimizer(_):
         dist.all_gather([torch.ones(2), torch.ones(2)], torch.ones(2))
 
 
+@scenario(2)
+def long_start_up(_):
+    for _ in range(1100):
+        dist.broadcast(torch.ones(1), 0)
+    for _ in range(30):
+        dist.all_reduce(torch.ones(1))
+    train(network(), 3)
+
+
+@scenario(2)
+def bare_group(rank):
+    group = dist.ProcessGroupGloo(dist.FileStore(f"{sys.argv[1]}/bare.store", 2), rank, 2)
+    total = torch.ones(1)
+    group.allreduce([total]).wait()
+    return {"sum": total.item()}
+
+
 def join(name, rank, size):
     store = f"file://{sys.argv[1]}/{name}.store"
     timeout = datetime.timedelta(seconds=120)

@@ -1,4 +1,8 @@
 /* A library that brings its own stub of MPI, as serial builds of solvers do. */
+#ifndef ANSWER
+#define ANSWER 0
+#endif
+
 int MPI_Barrier(int communicator);
 int call_own_barrier(void);
 
