@@ -15,9 +15,9 @@
 /* The calls that are open on this thread, outermost first. */
 static __thread struct open_call {
     enum phase phase; /* none for a training cell or a compiled function */
+    bool saw_phases;
     uint64_t span;
     uintptr_t identity;
-    bool saw_phases;
     uintptr_t stepped; /* an optimizer inside it, whose step ends when this call does */
 } open_calls[MAX_NESTING];
 static __thread size_t depth;
@@ -39,7 +39,7 @@ static uint64_t begin_call(enum phase phase, struct text name, uintptr_t identit
         steps_model_begin(phase == PHASE_OPTIMIZER ? 0 : identity);
     uint64_t span = record_call_begin(phase == PHASE_NONE ? SPAN_RANGE : SPAN_PHASE, phase,
                                       ACTIVITY_NONE, name);
-    open_calls[depth] = (struct open_call){phase, span, identity};
+    open_calls[depth] = (struct open_call){phase, false, span, identity};
     return ++depth;
 }
 
