@@ -49,7 +49,9 @@ class Run:
     ) -> None:
         self.binary = build / "bin" / "steptrace"
         self.directory = Path(tempfile.mkdtemp(dir=scratch))
-        self.output = self._call("run", "-o", self.directory, "--level", level, *options, "--", *job)
+        self.output = self._call(
+            "run", "-o", self.directory, "--level", level, *options, "--", *job
+        )
         # Dropping an event is cheaper than recording it, so a loss would flatter every figure.
         lost = self.read("report")["lost_events"]
         if lost:

@@ -33,10 +33,12 @@ static struct location simplify(const struct operation *operations, size_t count
 {
     struct location location = {BASE_UNKNOWN};
     for (const struct operation *op = operations; op < operations + count; op++) {
-        if (location.in_memory && op->code == OP_PLUS_UCONST && op->number <= INT8_MAX)
-            location.addend = (int8_t)(location.addend + (int)op->number);
-        else if (location.in_memory && op->code != OP_STACK_VALUE)
+        bool adds_to_read =
+            location.in_memory && op->code == OP_PLUS_UCONST && op->number <= INT8_MAX;
+        if (location.in_memory && !adds_to_read && op->code != OP_STACK_VALUE)
             return (struct location){BASE_UNKNOWN};
+        if (adds_to_read)
+            location.addend = (int8_t)(location.addend + (int)op->number);
         else if (op->code == OP_CALL_FRAME_CFA)
             location = (struct location){BASE_FRAME};
         else if (op->code >= OP_BREG0 && op->code <= OP_BREG31)

@@ -30,7 +30,8 @@ static bool lower(struct sample_rate *rate, struct process *process, int64_t hz,
         return false;
     rate->hz = (uint32_t)hz;
     withdraw_note(process, rate->note);
-    snprintf(rate->note, sizeof rate->note, "CPU sampling was lowered from %s Hz to %s Hz: %s.",
+    snprintf(rate->note, sizeof rate->note, "CPU sampling%s was lowered from %s Hz to %s Hz: %s.",
+             process->facts.role == ROLE_LOADER_WORKER ? " of a loader worker" : "",
              count_label(process->facts.host.sample_hz).text, count_label(hz).text, cause);
     process_note(process, "%s", rate->note);
     return true;
@@ -50,6 +51,15 @@ void sample_rate_count_work(int64_t cpu_ns)
     all_work_ns += MIN(cpu_ns, LONGEST_WORK_NS);
 }
 
+/* Down to 1, 2 or 5 and zeros, so that the ranks of a job mostly share one note. */
+static int64_t round_rate(int64_t hz)
+{
+    int64_t unit = 1;
+    while (hz / unit >= 10)
+        unit *= 10;
+    return unit * (hz >= 5 * unit ? 5 : hz >= 2 * unit ? 2 : 1);
+}
+
 bool sample_rate_review(struct sample_rate *rate, struct process *process, int64_t now_ns)
 {
     int64_t elapsed_ns = now_ns - rate->window_begin_ns;
@@ -67,5 +77,6 @@ bool sample_rate_review(struct sample_rate *rate, struct process *process, int64
     rate->window_begin_ns = now_ns;
     rate->all_work_before_ns = all_work_ns;
     rate->taken = rate->lost = 0;
-    return lower(rate, process, MAX(hz, LOWEST_HZ), "the collector could not keep up");
+    return hz < rate->hz &&
+           lower(rate, process, MAX(round_rate(hz), LOWEST_HZ), "the collector could not keep up");
 }

@@ -123,7 +123,8 @@ static struct call_check check_call(const struct sample_stacks *stacks,
     size_t end = MIN(border + CHECKED_OUTSIDE, native->count);
     for (size_t i = border - MIN(border, CHECKED_INSIDE); i < end; i++)
         check_slot(&check, native->frames[i].return_slot);
-    /* Kernels in assembly often cannot be unwound. Then all that points to the interpreter counts. */
+    /* Kernels in assembly often cannot be unwound. Then all that points to the interpreter counts.
+     */
     uint64_t word;
     for (size_t at = 0; border == native->count && at + sizeof word <= tick->stack_size;
          at += sizeof word) {
@@ -165,7 +166,8 @@ uint32_t sample_stack(struct sample_stacks *stacks, struct watched *watched, uin
     if (!python ? !met_python : !met_python && native.is_whole)
         return push_native(stacks, watched, NO_STACK, &native, native.count, tick->in_kernel);
     if (!python || !is_fair) {
-        uint32_t unread = push_label(watched, NO_STACK, python ? "(Python stack read too late)" : "(no Python stack)");
+        uint32_t unread = push_label(watched, NO_STACK,
+                                     python ? "(Python stack read too late)" : "(no Python stack)");
         return push_native(stacks, watched, unread, &native, below, tick->in_kernel);
     }
     if ((!below && !tick->in_kernel) || late_ns > JOINABLE_NS)

@@ -73,7 +73,8 @@ bool symboliser_locate(struct symboliser **state, int64_t pid, uint64_t address,
         return false;
     if (region->path && !region->library)
         region->library = library_acquire(region->path);
-    *place = (struct code_place){region->library, address - region->begin + region->offset, region->begin, region->end};
+    *place = (struct code_place){region->library, address - region->begin + region->offset,
+                                 region->begin, region->end};
     return true;
 }
 
