@@ -110,6 +110,7 @@ if(STEPTRACE_TESTS)
     target_link_libraries(${name} PRIVATE tool ${cmocka_LIBRARY} Threads::Threads)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
+  target_sources(test_collectives PRIVATE src/recorder/handles.c src/recorder/period.c)
 
   # Jobs written in C, which the Python tests and the benchmarks trace.
   file(GLOB program_sources CONFIGURE_DEPENDS tests/jobs/*.c bench/*.c)

@@ -218,7 +218,9 @@ def test_ops_says_what_failed_and_what_has_no_size(steptrace, scenario):
     rows = steptrace.json("ops", scenario("failures").run, "--rank", 0)["collectives"]
     assert [(row["failed"], row["bytes"]) for row in rows if row["name"] == "recv"] == [(1, 0)]
     rows = steptrace.json("ops", scenario("every_kind").run, "--rank", 0)["collectives"]
-    assert [(row["count"], row["bytes"]) for row in rows if row["name"] == "all_reduce"] == [(4, None)]
+    assert [(row["count"], row["bytes"]) for row in rows if row["name"] == "all_reduce"] == [
+        (4, None)
+    ]
 
 
 def test_a_group_of_unknown_members_is_left_out_with_a_note(steptrace, scenario):

@@ -184,11 +184,13 @@ assert process.MPI_Barrier(0) != 0
     assert steptrace("run", "-o", tmp_path, "--", sys.executable, "-c", code).returncode == 0
 
 
-def test_libraries_with_stubs_of_mpi_each_reach_their_own(steptrace, tmp_path):
+def test_libraries_with_a_private_mpi_or_gloo_each_reach_their_own(steptrace, tmp_path):
     stubs = [tmp_path / f"stub{answer}.so" for answer in (10, 20)]
     for stub, answer in zip(stubs, (10, 20)):
         source = JOBS / "mpi" / "stub.c"
-        subprocess.run(["cc", "-shared", "-fPIC", f"-DANSWER={answer}", source, "-o", stub], check=True)
+        subprocess.run(
+            ["cc", "-shared", "-fPIC", f"-DANSWER={answer}", source, "-o", stub], check=True
+        )
     code = "import ctypes, sys; print([ctypes.CDLL(s).call_own_barrier() for s in sys.argv[1:]])"
     result = steptrace("run", "-o", tmp_path / "run", "--", sys.executable, "-c", code, *stubs * 2)
-    assert result.stdout == "[12, 22, 12, 22]\n"
+    assert result.stdout == "[1012, 2022, 1012, 2022]\n"

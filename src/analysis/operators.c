@@ -149,6 +149,13 @@ static void end_step(struct rank_pass *pass, const struct event *event)
     settle_pending(pass, counts);
 }
 
+/* Phases, waits, GC and Python functions are no calls of the framework's. */
+static bool is_call(const struct span *span)
+{
+    return span->kind != SPAN_PHASE && span->kind != SPAN_WAIT && span->kind != SPAN_GC &&
+           span->kind != SPAN_FUNCTION;
+}
+
 static void read_rank(struct rank_pass *pass, struct cursor *cursor)
 {
     int64_t open_step = NO_STEP;
@@ -161,9 +168,9 @@ static void read_rank(struct rank_pass *pass, struct cursor *cursor)
         }
         if (event.kind == EVENT_STEP)
             end_step(pass, &event);
-        else if (event.kind == EVENT_SPAN_BEGIN && event.span.kind != SPAN_PHASE)
+        else if (event.kind == EVENT_SPAN_BEGIN && is_call(&event.span))
             begin_call(pass, &event);
-        else if (event.kind == EVENT_SPAN_END && event.span.kind != SPAN_PHASE)
+        else if (event.kind == EVENT_SPAN_END && is_call(&event.span))
             end_call(pass, &event);
     }
 }

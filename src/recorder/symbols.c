@@ -6,6 +6,7 @@
 #include <link.h>
 
 #include "base/text.h"
+#include "recorder/handles.h"
 
 struct library_search {
     int skip;
@@ -22,15 +23,27 @@ static int copy_path(struct dl_phdr_info *library, size_t size, void *context)
     return 1;
 }
 
+struct binding {
+    const char *name;
+    void *function;
+};
+
+HANDLE_TABLE(bindings_by_caller, struct binding);
+
+static bool is_foreign(const void *address)
+{
+    Dl_info theirs, ours;
+    return address && dladdr(address, &theirs) && dladdr((void *)is_foreign, &ours) &&
+           theirs.dli_fbase != ours.dli_fbase;
+}
+
 static void *find_in(const char *path, const char *name)
 {
     void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
     if (!library)
         return NULL;
     void *found = dlsym(library, name);
-    Dl_info theirs, ours;
-    if (found && dladdr(found, &theirs) && dladdr((void *)find_in, &ours) &&
-        theirs.dli_fbase != ours.dli_fbase)
+    if (is_foreign(found))
         return found; /* the handle is kept, so that the address stays good */
     dlclose(library);
     return NULL;
@@ -50,4 +63,37 @@ void *symbol_find(const char *name)
     dlerror();
     errno = saved_errno;
     return found;
+}
+
+void *symbol_scope_of(const void *address)
+{
+    Dl_info library;
+    return dladdr(address, &library) ? dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+}
+
+void *symbol_find_from(const void *caller, const char *name, bool *is_global)
+{
+    int saved_errno = errno;
+    void *found = dlsym(RTLD_NEXT, name);
+    *is_global = found != NULL;
+    void *scope = found ? NULL : symbol_scope_of(caller);
+    if (scope)
+        found = dlsym(scope, name);
+    dlerror();
+    errno = saved_errno;
+    return is_foreign(found) ? found : NULL;
+}
+
+void *symbol_cached_from(const void *caller, const char *name)
+{
+    struct binding binding;
+    if (handles_get(&bindings_by_caller, (uintptr_t)caller, &binding) && binding.name == name)
+        return binding.function;
+    binding = (struct binding){name, symbol_find_from(caller, name, &(bool){false})};
+    /* After a tail call, the caller may be in another library. */
+    if (!binding.function)
+        binding.function = symbol_find(name);
+    if (binding.function)
+        handles_put(&bindings_by_caller, (uintptr_t)caller, &binding);
+    return binding.function;
 }

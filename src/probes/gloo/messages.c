@@ -18,6 +18,8 @@
 #define NEW_BUFFER "_ZN4gloo7Context19createUnboundBufferEPvm"
 #define SENT "_ZN4gloo9transport3tcp13UnboundBuffer20handleSendCompletionEi"
 #define RECEIVED "_ZN4gloo9transport3tcp13UnboundBuffer20handleRecvCompletionEi"
+/* Other frameworks bring their own gloo. */
+#define CALLERS_OWN(symbol) symbol_cached_from(__builtin_return_address(0), symbol)
 
 struct posting {
     struct collective_call call;
@@ -88,7 +90,7 @@ OBJECT_INTERPOSER(on_gloo_receive_any, RECEIVE_ANY, word backend, word tensors, 
 
 OBJECT_INTERPOSER(on_gloo_new_buffer, NEW_BUFFER, word context, word data, word size)
 {
-    foreign_call(&(struct foreign_call){REAL(NEW_BUFFER), result, {context, data, size}});
+    foreign_call(&(struct foreign_call){CALLERS_OWN(NEW_BUFFER), result, {context, data, size}});
     struct posting *posting = being_posted;
     if (!posting)
         return result;
@@ -116,14 +118,14 @@ static void complete(word buffer, int peer)
 
 INTERPOSER(void, on_sent, SENT, word buffer, int peer)
 {
-    void (*wake)(word, int) = REAL(SENT);
+    void (*wake)(word, int) = CALLERS_OWN(SENT);
     complete(buffer, peer);
     wake(buffer, peer);
 }
 
 INTERPOSER(void, on_received, RECEIVED, word buffer, int peer)
 {
-    void (*wake)(word, int) = REAL(RECEIVED);
+    void (*wake)(word, int) = CALLERS_OWN(RECEIVED);
     complete(buffer, peer);
     wake(buffer, peer);
 }

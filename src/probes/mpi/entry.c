@@ -20,30 +20,6 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *_Atomic examined_library, *_Atomic recorded_library;
 static __thread bool inside, blocked;
 
-/* The handle is kept, so that what was found stays loaded. */
-static void *scope_of(const void *address)
-{
-    Dl_info library;
-    return dladdr(address, &library) ? dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-}
-
-static bool is_ours(const void *address)
-{
-    Dl_info theirs, ours;
-    return dladdr(address, &theirs) && dladdr(&lock, &ours) && theirs.dli_fbase == ours.dli_fbase;
-}
-
-/* In the loader's order: what is visible to all, then what came with the caller. */
-static void *find_for(const void *caller, const char *name, bool *is_global)
-{
-    void *found = dlsym(RTLD_NEXT, name);
-    *is_global = found != NULL;
-    void *scope = found ? NULL : scope_of(caller);
-    if (scope)
-        found = dlsym(scope, name);
-    return found && !is_ours(found) ? found : NULL;
-}
-
 static struct mpi_target resolve(const struct mpi_function *function, const void *caller,
                                  bool *is_global)
 {
@@ -54,15 +30,16 @@ static struct mpi_target resolve(const struct mpi_function *function, const void
     struct mpi_target target = {function};
     for (int anywhere = 0; anywhere < 2; anywhere++) {
         for (int i = 0; i < 2 && names[i] && !target.real; i++) {
-            target.real = anywhere ? symbol_find(names[i]) : find_for(caller, names[i], is_global);
+            target.real =
+                anywhere ? symbol_find(names[i]) : symbol_find_from(caller, names[i], is_global);
             target.is_narrow = i == 1;
         }
     }
     /* `real` may be another tool's, which need not be linked to the library. */
-    void *scope = target.real ? scope_of(target.real) : NULL;
+    void *scope = target.real ? symbol_scope_of(target.real) : NULL;
     target.library = scope ? dlsym(scope, "PMPI_Initialized") : NULL;
     if (target.real && !target.library)
-        target.library = find_for(caller, "PMPI_Initialized", &(bool){false});
+        target.library = symbol_find_from(caller, "PMPI_Initialized", &(bool){false});
     if (target.real && !target.library)
         recorder_note("Some MPI calls are not recorded: their library has no PMPI functions.");
     dlerror();
@@ -100,7 +77,7 @@ static void examine(void *library)
     if (!initialized)
         return;
     int saved_errno = errno;
-    void *scope = scope_of(library);
+    void *scope = symbol_scope_of(library);
     pthread_mutex_lock(&lock);
     if (!examined_library && scope && mpi_library_load(scope)) {
         mpi_communicators_start();
