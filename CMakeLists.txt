@@ -87,7 +87,7 @@ file(GLOB page_parts CONFIGURE_DEPENDS src/export/*.js src/export/*.css src/expo
 find_sources(export_sources export)
 set_source_files_properties(${export_sources} PROPERTIES OBJECT_DEPENDS "${page_parts}")
 target_compile_options(tool PRIVATE -Wa,-I${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(tool PUBLIC shared ${zstd_LIBRARY})
+target_link_libraries(tool PUBLIC shared ${zstd_LIBRARY} m)
 
 find_sources(cli_sources cli)
 add_executable(steptrace ${cli_sources})

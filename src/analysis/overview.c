@@ -4,6 +4,7 @@
 
 #include "analysis/caveats.h"
 #include "analysis/memory_survey.h"
+#include "analysis/ranks/aligned.h"
 #include "base/median.h"
 
 /* The best class that has any step is the typical one. */
@@ -12,6 +13,7 @@ enum step_class { PLAIN, DETAILED, WARM_UP, CLASS_COUNT };
 struct step_totals {
     struct median median;
     int64_t count, ns, phase_ns[PHASE_COUNT], forward_inferred;
+    int64_t part_ns[PART_COUNT], scheduled_ns, on_cpu_ns, waiting_ns, throttled_ns;
 };
 
 static void add_step(struct step_totals *totals, const struct event *event)
@@ -23,6 +25,16 @@ static void add_step(struct step_totals *totals, const struct event *event)
     totals->ns = saturating_add(totals->ns, ns);
     for (size_t i = 0; i < PHASE_COUNT; i++)
         totals->phase_ns[i] = saturating_add(totals->phase_ns[i], step->phase_ns[i]);
+    int64_t parts[PART_COUNT];
+    parts_of_step(step, parts);
+    for (size_t i = 0; i < PART_COUNT; i++)
+        totals->part_ns[i] = saturating_add(totals->part_ns[i], parts[i]);
+    if (step->flags & STEP_SCHEDULER_KNOWN) {
+        totals->scheduled_ns = saturating_add(totals->scheduled_ns, ns);
+        totals->on_cpu_ns = saturating_add(totals->on_cpu_ns, step->on_cpu_ns);
+        totals->waiting_ns = saturating_add(totals->waiting_ns, step->waiting_ns);
+        totals->throttled_ns = saturating_add(totals->throttled_ns, step->throttled_ns);
+    }
     totals->forward_inferred += step->flags & STEP_FORWARD_INFERRED ? step->count : 0;
 }
 
@@ -57,6 +69,11 @@ static void read_rank(struct overview *overview, struct rank_overview *rank, str
     rank->typical_ns = typical->ns;
     rank->forward_inferred = typical->forward_inferred * 2 > typical->count;
     memcpy(rank->phase_ns, typical->phase_ns, sizeof rank->phase_ns);
+    memcpy(rank->part_ns, typical->part_ns, sizeof rank->part_ns);
+    rank->scheduled_ns = typical->scheduled_ns;
+    rank->on_cpu_ns = typical->on_cpu_ns;
+    rank->waiting_ns = typical->waiting_ns;
+    rank->throttled_ns = typical->throttled_ns;
     for (size_t i = 0; i < CLASS_COUNT; i++)
         median_free(&classes[i].median);
 }
@@ -65,6 +82,7 @@ void overview_make(struct overview *overview, struct source *source,
                    const struct selection *selection)
 {
     *overview = (struct overview){source, xcalloc(source->process_count, sizeof *overview->ranks)};
+    source_align(source);
     struct rank_overview *rank = NULL;
     for (size_t i = 0; i < source->process_count; i++) {
         const struct process *process = &source->processes[i];
@@ -82,12 +100,14 @@ void overview_make(struct overview *overview, struct source *source,
         }
     }
     caveats_note(source, selection);
+    speed_judge(&overview->speed, source, selection, &overview->findings);
     memory_survey(source, selection, &overview->findings, NULL, NULL);
 }
 
 void overview_free(struct overview *overview)
 {
     free(overview->ranks);
+    speed_free(&overview->speed);
     findings_free(&overview->findings);
     number_set_free(&overview->detailed_steps);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/findings.h"
-#include "model/source.h"
+#include "analysis/speed/speed.h"
 
 struct rank_overview {
     const struct process *process;
@@ -11,7 +11,9 @@ struct rank_overview {
     /* Over typical steps: where there are others, not the first, nor those that compile or are
      * detailed. */
     int64_t median_step_ns, typical_steps, typical_ns;
-    int64_t phase_ns[PHASE_COUNT];
+    int64_t phase_ns[PHASE_COUNT], part_ns[PART_COUNT];
+    int64_t scheduled_ns, on_cpu_ns, waiting_ns,
+        throttled_ns; /* of those that the kernel told of */
     bool forward_inferred;
     bool sources[STEP_SOURCE_COUNT];
 };
@@ -23,9 +25,10 @@ struct overview {
     int64_t lost_events;
     struct number_set detailed_steps;
     struct findings findings;
+    struct speed speed;
 };
 
-/* Adds to the source's notes. */
+/* Aligns the source's clocks, and adds to its notes. */
 void overview_make(struct overview *overview, struct source *source,
                    const struct selection *selection);
 void overview_free(struct overview *overview);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/ranks/aligned.h"
 #include "base/escape.h"
 #include "ring/client.h"
 #include "ring/settings.h"
@@ -83,6 +84,8 @@ int reading_open(struct reading *reading, struct error *err)
     reading->source = run_open(reading->path, (struct attempt_choice){reading->attempt}, err);
     if (!reading->source)
         return -1;
+    if (reading->from_ns >= 0 || reading->to_ns >= 0)
+        source_align(reading->source);
     int64_t begin_ns = source_attempt(reading->source)->begin_ns;
     if (reading->from_ns >= 0)
         reading->selection.from_ns = begin_ns + reading->from_ns;

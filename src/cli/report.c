@@ -1,5 +1,6 @@
 #include "cli/findings.h"
 #include "cli/reading.h"
+#include "cli/report_ranks.h"
 #include "cli/report_text.h"
 
 static void write_process(struct json *json, const struct process *process)
@@ -18,7 +19,60 @@ static void write_servant(struct json *json, const struct process *process)
     json_end_object(json);
 }
 
-static void write_rank(struct json *json, const struct rank_overview *rank)
+/* The first takes what rounding leaves, so that they add up. */
+static void write_means(struct json *json, const char *key, const int64_t *sums, int count,
+                        int64_t steps, const char *(*name_of)(int))
+{
+    json_begin_object(json, key);
+    int64_t rest_ns = 0;
+    for (int i = 0; i < count; i++)
+        rest_ns = saturating_add(rest_ns, sums[i]);
+    rest_ns /= MAX(steps, 1);
+    for (int i = 1; steps && i < count; i++)
+        rest_ns -= sums[i] / steps;
+    for (int i = 0; steps && i < count; i++)
+        json_integer(json, name_of(i), i ? sums[i] / steps : rest_ns);
+    json_end_object(json);
+}
+
+static const char *name_of_phase(int phase)
+{
+    return phase_name(phase);
+}
+
+static const char *name_of_use(int use)
+{
+    return step_use_name(use);
+}
+
+static const char *name_of_state(int state)
+{
+    return state == 0 ? "blocked" : state == 1 ? "on_cpu" : "waiting";
+}
+
+static void write_splits(struct json *json, const struct overview *overview,
+                         const struct rank_overview *rank)
+{
+    int64_t steps = rank->typical_steps;
+    json_optional(json, "mean_step_ns", steps ? rank->typical_ns / steps : -1);
+    write_means(json, "mean_phase_ns", rank->phase_ns, PHASE_COUNT, steps, name_of_phase);
+    write_means(json, "mean_part_ns", rank->part_ns, PART_COUNT, steps, part_name);
+    double scale = rank->scheduled_ns ? (double)rank->typical_ns / (double)rank->scheduled_ns : 0;
+    int64_t states[] = {0, (int64_t)MIN((double)rank->on_cpu_ns * scale, (double)rank->typical_ns),
+                        (int64_t)MIN((double)rank->waiting_ns * scale, (double)rank->typical_ns)};
+    states[0] = MAX(rank->typical_ns - states[1] - states[2], 0);
+    write_means(json, "mean_thread_ns", states, COUNT_OF(states), rank->scheduled_ns ? steps : 0,
+                name_of_state);
+    json_optional(json, "mean_throttled_ns", rank->scheduled_ns ? rank->throttled_ns / steps : -1);
+    const struct member_pace *pace = report_pace_of(overview, rank->process);
+    if (pace)
+        write_means(json, "mean_use_ns", pace->use_ns, STEP_USE_COUNT, pace->steps, name_of_use);
+    else
+        write_means(json, "mean_use_ns", NULL, 0, 0, name_of_use);
+}
+
+static void write_rank(struct json *json, const struct overview *overview,
+                       const struct rank_overview *rank)
 {
     const struct process *process = rank->process;
     json_begin_object(json, NULL);
@@ -34,10 +88,7 @@ static void write_rank(struct json *json, const struct rank_overview *rank)
     json_optional(json, "last_step", rank->last_step);
     json_string(json, "step_source", step_source_name(process->step_source));
     json_optional(json, "median_step_ns", rank->median_step_ns);
-    json_begin_object(json, "mean_phase_ns");
-    for (int phase = 0; rank->typical_steps && phase < PHASE_COUNT; phase++)
-        json_integer(json, phase_name(phase), rank->phase_ns[phase] / rank->typical_steps);
-    json_end_object(json);
+    write_splits(json, overview, rank);
     json_integer(json, "compile_ns", rank->compile_ns);
     json_bool(json, "forward_inferred", rank->forward_inferred);
     json_begin_array(json, "workers");
@@ -71,7 +122,7 @@ static void write_json(const struct overview *overview, struct buffer *out)
     struct json json = reading_begin_json(out);
     json_begin_array(&json, "ranks");
     for (size_t i = 0; i < overview->rank_count; i++)
-        write_rank(&json, &overview->ranks[i]);
+        write_rank(&json, overview, &overview->ranks[i]);
     json_end_array(&json);
     json_begin_array(&json, "other_processes");
     for (size_t i = 0; i < source->process_count; i++)
@@ -79,7 +130,8 @@ static void write_json(const struct overview *overview, struct buffer *out)
             write_servant(&json, &source->processes[i]);
     json_end_array(&json);
     write_attempts(&json, source);
-    json_null(&json, "slowdown");
+    report_ranks_as_json(overview, &json);
+    findings_write_slowdown(&json, overview->speed.slowdown);
     json_integer(&json, "lost_events", overview->lost_events);
     findings_as_json(&overview->findings, &json);
     reading_end_json(source, &json);

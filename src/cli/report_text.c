@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "cli/findings.h"
 #include "cli/reading.h"
+#include "cli/report_ranks.h"
 
 #define RANKS_SHOWN 32
 
@@ -126,6 +127,40 @@ static void describe_ranks(const struct overview *overview, struct buffer *out)
                       overview->rank_count - RANKS_SHOWN);
 }
 
+static void describe_parts(const struct overview *overview, struct buffer *out)
+{
+    static const char *const headings[PART_COUNT] = {"work",        "loader", "GC",       "I/O",
+                                                     "other ranks", "device", "CPU queue"};
+    bool shown[PART_COUNT] = {0};
+    char alignments[PART_COUNT + 3] = "rr";
+    for (int part = 0; part < PART_COUNT; part++) {
+        shown[part] = part != ACTIVITY_COLLECTIVE_WAIT && part != ACTIVITY_DEVICE_WAIT;
+        for (size_t i = 0; i < overview->rank_count; i++)
+            shown[part] |= overview->ranks[i].part_ns[part] > 0;
+        if (shown[part])
+            alignments[strlen(alignments)] = 'r';
+    }
+    struct grid grid = {alignments};
+    grid_add(&grid, "rank");
+    for (int part = 0; part < PART_COUNT; part++)
+        if (shown[part])
+            grid_add(&grid, "%s", headings[part]);
+    grid_add(&grid, "(on a CPU)");
+    for (size_t r = 0; r < MIN(overview->rank_count, RANKS_SHOWN); r++) {
+        const struct rank_overview *rank = &overview->ranks[r];
+        grid_add(&grid, "%" PRId64, rank->process->rank);
+        for (int part = 0; part < PART_COUNT; part++)
+            if (shown[part])
+                grid_add(&grid, "%s",
+                         part == PART_CPU_WAIT && !rank->scheduled_ns
+                             ? "-"
+                             : share_label(rank->part_ns[part], rank->typical_ns).text);
+        grid_add(&grid, "%s", share_label(rank->on_cpu_ns, rank->scheduled_ns).text);
+    }
+    buffer_add_string(out, "\nThe same time, by what a rank worked on or waited for:\n");
+    grid_finish(&grid, out);
+}
+
 static void describe_method(const struct overview *overview, struct buffer *out)
 {
     bool sources[STEP_SOURCE_COUNT] = {0}, inferred = false, first = true;
@@ -176,6 +211,15 @@ static void describe_others(const struct source *source, struct buffer *out)
 
 void report_as_text(const struct overview *overview, struct buffer *out)
 {
+    const struct source *source = overview->source;
+    if (!overview->rank_count && source->machine_count) {
+        const struct attempt *attempt = source_attempt(source);
+        buffer_printf(
+            out, "No rank was traced. Host counters were taken for %s: see 'steptrace host'.\n",
+            duration_label(attempt->end_ns - attempt->begin_ns).text);
+        reading_notes_as_text(source, out);
+        return;
+    }
     findings_as_text(&overview->findings, out);
     report_headline(overview, out);
     buffer_add_string(out, "\n");
@@ -183,6 +227,8 @@ void report_as_text(const struct overview *overview, struct buffer *out)
     if (overview->rank_count) {
         buffer_add_string(out, "\n");
         describe_ranks(overview, out);
+        describe_parts(overview, out);
+        report_ranks_as_text(overview, out);
         buffer_add_string(out, "\n");
         describe_method(overview, out);
     }

@@ -68,7 +68,9 @@ static void take_census(int64_t now_ns)
     for (uint32_t pid; (pid = task_list_next(list));) {
         if (!task_read_status(pid, 0, &status))
             continue;
+        bool is_new = !map_find(&census.process_ticks, pid);
         int64_t ticks = growth(&census.process_ticks, &process_ticks, pid, status.cpu_ticks);
+        ticks = is_new ? status.cpu_ticks : ticks;
         if (status.threads == 1)
             add_busy((struct busy_task){pid, ticks, status.processor, pid});
         else if (ticks > 0 || status.state == 'R')

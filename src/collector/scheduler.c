@@ -98,8 +98,8 @@ static void read_others(struct scheduler *scheduler, int64_t now_ns)
         list_threads(scheduler, now_ns);
     for (size_t i = 0; i < scheduler->count; i++) {
         struct watched_thread *thread = &scheduler->threads[i];
-        if (all ? !thread->name[0] || thread->tally.latest.time_ns < now_ns
-                : thread->tally.latest.time_ns < now_ns && now_ns - thread->active_ns < IDLE_NS)
+        bool is_due = all || now_ns - thread->active_ns < IDLE_NS;
+        if (is_due && (thread->tally.latest.time_ns < now_ns || !thread->active_ns))
             read_thread(scheduler, thread, now_ns);
     }
     int64_t pause_ns = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * DUTY;

@@ -28,6 +28,7 @@ struct source {
     struct attempt *attempts; /* oldest first */
     size_t attempt_count, attempt;
     struct notes notes;
+    struct alignment *alignment; /* once the nodes' clocks have been aligned */
 
     /*
      * `wanted` lets the cursor skip, and must outlive it. Events outside it may still come.

@@ -1,0 +1,157 @@
+#include "analysis/ranks/aligned.h"
+
+#include <stdlib.h>
+
+struct alignment {
+    struct clocks clocks;
+    struct cursor *(*read)(struct source *, const struct process *, const struct selection *);
+    void (*close)(struct source *);
+};
+
+struct aligned_cursor {
+    struct cursor cursor, *inner;
+    const struct clock_curve *ahead;
+    struct process process; /* with its own clock's times, as is `wanted` */
+    struct selection wanted;
+};
+
+static const struct clock_curve *curve_of(const struct alignment *alignment, const char *host)
+{
+    for (size_t i = 1; i < alignment->clocks.count; i++)
+        if (strcmp(alignment->clocks.nodes[i].host, host) == 0)
+            return &alignment->clocks.nodes[i].ahead;
+    return NULL;
+}
+
+static void to_reference(const struct clock_curve *ahead, int64_t *ns)
+{
+    int64_t roughly_ns = *ns - ahead->offsets_ns[CLOCK_KNOTS / 2];
+    int64_t exactly_ns = *ns - clock_curve_at(ahead, *ns - clock_curve_at(ahead, roughly_ns));
+    *ns = time_is_plausible(exactly_ns) ? exactly_ns : *ns;
+}
+
+static int64_t from_reference(const struct clock_curve *ahead, int64_t ns, int64_t margin_ns)
+{
+    return time_is_plausible(ns) ? ns + clock_curve_at(ahead, ns) + margin_ns : ns;
+}
+
+/* Its parts must still add up, though drift has changed its length. */
+static void stretch_step(struct step *step, int64_t change_ns)
+{
+    size_t phase = 0, activity = 0;
+    for (size_t i = 0; i < PHASE_COUNT; i++)
+        phase = step->phase_ns[i] > step->phase_ns[phase] ? i : phase;
+    for (size_t i = 0; i < ACTIVITY_COUNT; i++)
+        activity = step->activity_ns[i] > step->activity_ns[activity] ? i : activity;
+    step->phase_ns[phase] = MAX(step->phase_ns[phase] + change_ns, 0);
+    step->activity_ns[activity] = MAX(step->activity_ns[activity] + change_ns, 0);
+}
+
+static int64_t *begin_of(struct event *event)
+{
+    switch (event->kind) {
+    case EVENT_SPAN_BEGIN:
+    case EVENT_SPAN_END:
+        return &event->span.begin_ns;
+    case EVENT_STEP:
+        return &event->summary.begin_ns;
+    case EVENT_GAP:
+        return &event->gap.begin_ns;
+    case EVENT_DEVICE_TASK:
+        return &event->device_task.begin_ns;
+    case EVENT_RIVAL:
+        return &event->rival.begin_ns;
+    case EVENT_SYSTEM_CALL:
+        return &event->system_call.begin_ns;
+    default:
+        return NULL;
+    }
+}
+
+static bool next_aligned(struct cursor *cursor, struct event *event)
+{
+    struct aligned_cursor *aligned = (struct aligned_cursor *)cursor;
+    if (!aligned->inner->next(aligned->inner, event))
+        return false;
+    int64_t *begin_ns = begin_of(event);
+    if (begin_ns && !time_is_plausible(*begin_ns))
+        begin_ns = NULL;
+    int64_t length_ns = begin_ns ? event->time_ns - *begin_ns : 0;
+    to_reference(aligned->ahead, &event->time_ns);
+    if (begin_ns) {
+        to_reference(aligned->ahead, begin_ns);
+        *begin_ns = MIN(*begin_ns, event->time_ns);
+        if (event->kind == EVENT_STEP)
+            stretch_step(&event->summary, event->time_ns - *begin_ns - length_ns);
+    }
+    return true;
+}
+
+static void close_aligned(struct cursor *cursor)
+{
+    struct aligned_cursor *aligned = (struct aligned_cursor *)cursor;
+    aligned->inner->close(aligned->inner);
+    free(aligned);
+}
+
+static struct cursor *read_aligned(struct source *source, const struct process *process,
+                                   const struct selection *wanted)
+{
+    const struct alignment *alignment = source->alignment;
+    const struct clock_curve *ahead = curve_of(alignment, process->host);
+    if (!ahead)
+        return alignment->read(source, process, wanted);
+    struct aligned_cursor *aligned = xcalloc(1, sizeof *aligned);
+    *aligned =
+        (struct aligned_cursor){{next_aligned, close_aligned}, NULL, ahead, *process, *wanted};
+    aligned->process.begin_ns = from_reference(ahead, process->begin_ns, 0);
+    aligned->process.end_ns = from_reference(ahead, process->end_ns, 0);
+    aligned->wanted.from_ns = from_reference(ahead, wanted->from_ns, -NS_PER_US);
+    aligned->wanted.to_ns = from_reference(ahead, wanted->to_ns, NS_PER_US);
+    aligned->inner = alignment->read(source, &aligned->process, &aligned->wanted);
+    return &aligned->cursor;
+}
+
+static void close_source(struct source *source)
+{
+    struct alignment *alignment = source->alignment;
+    alignment->close(source);
+    clocks_free(&alignment->clocks);
+    free(alignment);
+}
+
+void source_align(struct source *source)
+{
+    if (source->alignment)
+        return;
+    struct clocks clocks;
+    clocks_estimate(&clocks, source);
+    struct alignment *alignment = source->alignment = xcalloc(1, sizeof *alignment);
+    *alignment = (struct alignment){clocks, source->read, source->close};
+    source->read = read_aligned;
+    source->close = close_source;
+    if (!clocks.count)
+        return;
+    struct attempt *attempt = &source->attempts[source->attempt];
+    attempt->begin_ns = INT64_MAX;
+    attempt->end_ns = 0;
+    for (size_t i = 0; i < source->process_count + source->machine_count; i++) {
+        bool is_machine = i >= source->process_count;
+        struct process *process =
+            is_machine ? &source->machines[i - source->process_count] : &source->processes[i];
+        const struct clock_curve *ahead = curve_of(alignment, process->host);
+        if (ahead) {
+            to_reference(ahead, &process->begin_ns);
+            to_reference(ahead, &process->end_ns);
+        }
+        if (is_machine)
+            continue;
+        attempt->begin_ns = MIN(attempt->begin_ns, process->begin_ns);
+        attempt->end_ns = MAX(attempt->end_ns, process->end_ns);
+    }
+}
+
+struct clocks source_clocks(const struct source *source)
+{
+    return source->alignment ? source->alignment->clocks : (struct clocks){0};
+}

@@ -1,0 +1,171 @@
+#include "analysis/ranks/laps.h"
+
+#include <stdlib.h>
+
+/* A longer step is passed on in stretches, and not judged. */
+#define MAX_BEATS (1 << 17)
+#define MAX_NAMELESS 4096
+
+void laps_open(struct laps *laps, struct team *team, uint32_t member)
+{
+    *laps = (struct laps){team, member};
+    laps->cursor = team->source->read(team->source, team->ranks[member], &team->selection);
+}
+
+static uint32_t current_phase(const struct laps *laps)
+{
+    return laps->phase_count ? laps->phases[laps->phase_count - 1].phase : PHASE_NONE;
+}
+
+static struct beat *add_beat(struct laps *laps, enum beat_kind kind, const struct event *event)
+{
+    struct lap *lap = &laps->lap;
+    ARRAY_RESERVE(lap->beats, lap->capacity, lap->count + 1);
+    int64_t time_ns =
+        lap->count ? MAX(event->time_ns, lap->beats[lap->count - 1].time_ns) : event->time_ns;
+    lap->beats[lap->count] =
+        (struct beat){time_ns, kind, (uint8_t)current_phase(laps), .thread = event->thread};
+    return &lap->beats[lap->count++];
+}
+
+static void take_phase(struct laps *laps, const struct event *event)
+{
+    const struct span *span = &event->span;
+    bool in_background = span->phase == PHASE_LOADER && laps->stepping_thread &&
+                         event->thread != laps->stepping_thread;
+    if (event->kind == EVENT_SPAN_END) {
+        size_t kept = 0;
+        for (size_t i = 0; i < laps->phase_count; i++)
+            if (laps->phases[i].slot != span->slot)
+                laps->phases[kept++] = laps->phases[i];
+        laps->phase_count = kept;
+    } else if (!in_background && laps->phase_count < COUNT_OF(laps->phases)) {
+        laps->phases[laps->phase_count++] = (struct open_phase){span->slot, span->phase};
+        laps->lap.forwards += span->phase == PHASE_FORWARD;
+        laps->lap.backwards += span->phase == PHASE_BACKWARD;
+    }
+    add_beat(laps, BEAT_PHASE, event);
+}
+
+static uint64_t key_of(const struct collective *call, uint32_t group, int64_t own_rank)
+{
+    int64_t words[] = {group, call->sequence, -1, -1, -1};
+    if (call->pattern == PATTERN_SEND || call->pattern == PATTERN_RECEIVE) {
+        words[2] = call->pattern == PATTERN_SEND ? own_rank : call->peer;
+        words[3] = call->pattern == PATTERN_SEND ? call->peer : own_rank;
+        words[4] = call->tag;
+    }
+    return text_hash((struct text){(const char *)words, sizeof words});
+}
+
+static void take_call(struct laps *laps, const struct event *event)
+{
+    const struct collective *call = &event->collective;
+    struct team *team = laps->team;
+    if (call->sequence < 0) {
+        if (laps->nameless.count == MAX_NAMELESS)
+            map_free(&laps->nameless);
+        if (call->stage == COLLECTIVE_ISSUED)
+            *map_at(&laps->nameless, call->call) = (uint64_t)event->time_ns;
+        return;
+    }
+    struct beat *beat = add_beat(laps, BEAT_ISSUE + call->stage, event);
+    const uint64_t *issued_ns = map_find(&laps->nameless, call->call);
+    beat->issued_ns = issued_ns                          ? (int64_t)*issued_ns
+                      : call->stage == COLLECTIVE_ISSUED ? beat->time_ns
+                                                         : -1;
+    map_remove(&laps->nameless, call->call);
+    beat->pattern = (uint8_t)call->pattern;
+    beat->failed = call->failed;
+    beat->group = team_group(team, call);
+    beat->operation = table_add(&team->operations, call->operation);
+    beat->peer = team_member(team, call->peer);
+    beat->key = key_of(call, beat->group, team->ranks[laps->member]->rank);
+    beat->bytes = call->bytes;
+}
+
+/* Keeps the outermost waits that hold up the step, and adds up the time outside them. */
+static void sort_out_waits(struct laps *laps)
+{
+    struct lap *lap = &laps->lap;
+    size_t kept = 0;
+    int64_t last_ns = lap->step.begin_ns;
+    uint32_t phase = laps->first_phase;
+    for (size_t i = 0; i < lap->count; i++) {
+        struct beat beat = lap->beats[i];
+        if (!laps->waits && lap->is_step)
+            lap->work_ns[phase] += MAX(beat.time_ns - last_ns, 0);
+        last_ns = MAX(last_ns, beat.time_ns);
+        phase = beat.phase;
+        if (beat.kind == BEAT_WAIT_BEGIN || beat.kind == BEAT_WAIT_END) {
+            bool holds_up = !laps->stepping_thread || beat.thread == laps->stepping_thread ||
+                            beat.phase == PHASE_BACKWARD;
+            if (!holds_up ||
+                (beat.kind == BEAT_WAIT_BEGIN ? laps->waits++ : !laps->waits || --laps->waits))
+                continue;
+        }
+        lap->beats[kept++] = beat;
+    }
+    lap->count = kept;
+    laps->first_phase = phase;
+}
+
+static void take_step(struct laps *laps, const struct event *event)
+{
+    struct lap *lap = &laps->lap;
+    lap->step = event->summary;
+    lap->number = event->step;
+    lap->end_ns = event->time_ns;
+    lap->is_step = event->step != NO_STEP && lap->step.count == 1 &&
+                   !(lap->step.flags & STEP_UNFINISHED) && lap->count < MAX_BEATS &&
+                   selection_holds_step(&laps->team->selection, event);
+    laps->stepping_thread = lap->step.thread;
+    parts_of_step(&lap->step, lap->parts);
+    int64_t stopped_ns = MIN(lap->stopped_in_wait_ns, lap->parts[ACTIVITY_COLLECTIVE_WAIT]);
+    lap->parts[ACTIVITY_COLLECTIVE_WAIT] -= stopped_ns;
+    lap->parts[ACTIVITY_NONE] += stopped_ns;
+}
+
+bool laps_next(struct laps *laps)
+{
+    struct lap *lap = &laps->lap;
+    bool continues_a_stretch = lap->count && !lap->end_ns;
+    struct event event = {.time_ns = lap->count ? lap->beats[lap->count - 1].time_ns : 0};
+    *lap = (struct lap){.beats = lap->beats, .capacity = lap->capacity};
+    add_beat(laps, BEAT_LAP_BEGIN, &event);
+    while (!lap->end_ns && lap->count < MAX_BEATS && laps->cursor->next(laps->cursor, &event)) {
+        bool is_span = event.kind == EVENT_SPAN_BEGIN || event.kind == EVENT_SPAN_END;
+        if (is_span && event.span.kind == SPAN_PHASE)
+            take_phase(laps, &event);
+        else if (is_span && event.span.activity == ACTIVITY_COLLECTIVE_WAIT)
+            add_beat(laps, event.kind == EVENT_SPAN_BEGIN ? BEAT_WAIT_BEGIN : BEAT_WAIT_END,
+                     &event);
+        else if (event.kind == EVENT_COLLECTIVE)
+            take_call(laps, &event);
+        else if (event.kind == EVENT_SAMPLE && event.sample.kind == SAMPLE_GLANCE &&
+                 event.sample.state == THREAD_STOPPED &&
+                 event.sample.activity == ACTIVITY_COLLECTIVE_WAIT)
+            lap->stopped_in_wait_ns =
+                saturating_add(lap->stopped_in_wait_ns, event.sample.weight_ns);
+        else if (event.kind == EVENT_STEP)
+            take_step(laps, &event);
+    }
+    if (lap->count == 1 && !lap->end_ns)
+        return false;
+    lap->is_step &= !continues_a_stretch;
+    event.time_ns = lap->end_ns;
+    add_beat(laps, BEAT_LAP_END, &event);
+    /* The first lap, or one after steps that were passed over. */
+    int64_t begin_ns =
+        lap->end_ns ? MIN(lap->step.begin_ns, lap->beats[1].time_ns) : lap->beats[1].time_ns;
+    lap->beats[0].time_ns = MAX(lap->beats[0].time_ns, begin_ns);
+    sort_out_waits(laps);
+    return true;
+}
+
+void laps_close(struct laps *laps)
+{
+    laps->cursor->close(laps->cursor);
+    free(laps->lap.beats);
+    map_free(&laps->nameless);
+}

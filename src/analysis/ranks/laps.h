@@ -1,0 +1,69 @@
+/* One rank's events, a step at a time, cut down to what ties it to other ranks. */
+#pragma once
+
+#include "analysis/ranks/team.h"
+#include "model/parts.h"
+
+enum beat_kind {
+    BEAT_LAP_BEGIN,
+    BEAT_LAP_END,
+    BEAT_PHASE,
+    BEAT_WAIT_BEGIN,
+    BEAT_WAIT_END,
+    BEAT_ISSUE, /* these three in the order of collective_stage */
+    BEAT_START,
+    BEAT_FINISH,
+};
+
+struct beat {
+    int64_t time_ns;
+    uint8_t kind, phase, pattern; /* `phase` holds from here on */
+    bool failed;
+    uint32_t thread;
+    /* Of a call. */
+    uint32_t group, operation, peer; /* `peer` is a member */
+    uint64_t key;                    /* the same on every member */
+    int64_t bytes, issued_ns;
+};
+
+struct lap {
+    bool is_step; /* a finished step that was asked for, and not just a stretch of beats */
+    int64_t number, end_ns;
+    struct step step;
+    int64_t parts[PART_COUNT];
+    int64_t work_ns[PHASE_COUNT]; /* outside waits for collectives */
+    int64_t forwards, backwards;
+    int64_t stopped_in_wait_ns; /* by a signal, which makes it the rank's own time */
+    struct beat *beats;         /* in time order */
+    size_t count, capacity;
+};
+
+struct laps {
+    struct team *team;
+    uint32_t member, stepping_thread;
+    struct cursor *cursor;
+    struct lap lap;
+    struct open_phase {
+        uint32_t slot, phase;
+    } phases[16];
+    size_t phase_count;
+    uint32_t first_phase;
+    int waits;
+    struct map nameless; /* receives from anyone: call to the time of issue */
+};
+
+void laps_open(struct laps *laps, struct team *team, uint32_t member);
+/* Replaces `lap`. False at the end. */
+bool laps_next(struct laps *laps);
+void laps_close(struct laps *laps);
+
+static inline int64_t lap_ns(const struct lap *lap)
+{
+    return lap->end_ns - lap->step.begin_ns;
+}
+
+/* What is left of the step without waits for other ranks. */
+static inline int64_t lap_own_ns(const struct lap *lap)
+{
+    return lap_ns(lap) - lap->parts[ACTIVITY_COLLECTIVE_WAIT];
+}

@@ -1,0 +1,262 @@
+#include "analysis/ranks/pace.h"
+
+#include <stdlib.h>
+
+#include "analysis/ranks/merge.h"
+#include "base/quantile.h"
+
+/* Ranks of one job are never so many steps apart. */
+#define OPEN_ROWS 64
+#define RECENT_STEPS 8
+#define STALL_FACTOR 5
+#define STALL_NS (3 * NS_PER_SECOND)
+#define MATTERS 0.05
+
+struct walker {
+    int64_t charged_ns;
+    int moving; /* its calls that all members have entered */
+    bool waiting, used_pairs;
+    struct cell cell;
+    int64_t spare_forwards[RECENT_STEPS], training_steps;
+};
+
+struct open_row {
+    int64_t step;
+    size_t filled;
+    bool unfit, any_detailed, any_plain;
+    struct cell *cells;
+};
+
+struct pass {
+    struct pace *pace;
+    struct walker *walkers;
+    struct open_row rows[OPEN_ROWS];
+    bool saw_plain_step;
+};
+
+const char *step_use_name(enum step_use use)
+{
+    static const char *const names[STEP_USE_COUNT] = {"compute", "communication", "overlap",
+                                                      "idle"};
+    return names[use];
+}
+
+bool pace_counts(const struct lap *lap)
+{
+    return lap->is_step && !(lap->step.flags & STEP_HOLDS_START_UP) &&
+           !lap->step.phase_ns[PHASE_COMPILE];
+}
+
+bool pace_is_serving(const struct pace *pace)
+{
+    bool calls_models = false, trains = false;
+    for (size_t i = 0; i < pace->team.count; i++) {
+        calls_models |= pace->members[i].forwards > 0;
+        trains |= pace->members[i].backwards > 0 ||
+                  pace->team.ranks[i]->step_source == STEPS_BY_OPTIMIZER;
+    }
+    return calls_models && !trains;
+}
+
+bool pace_is_stall(const struct pace *pace, double step_ns, double usual_ns)
+{
+    int64_t hang_ns = pace->team.ranks[0]->facts.host.hang_after_ns;
+    if (hang_ns && step_ns - usual_ns >= (double)hang_ns && step_ns >= 2 * usual_ns)
+        return true;
+    return step_ns >= STALL_FACTOR * usual_ns && step_ns - usual_ns >= (double)STALL_NS;
+}
+
+static void charge(struct walker *walker, int64_t time_ns)
+{
+    if (walker->moving > 0 && time_ns > walker->charged_ns)
+        walker->cell.of[walker->waiting ? MEASURE_TRANSFER : MEASURE_OVERLAP] +=
+            (float)(time_ns - walker->charged_ns);
+    walker->charged_ns = MAX(walker->charged_ns, time_ns);
+}
+
+static void start_transfer(struct pass *pass, struct call *call, int64_t time_ns)
+{
+    call->extra[0] = 1;
+    pass->pace->matched_calls++;
+    for (const struct arrival *at = call->arrivals; at < call->arrivals + call->count; at++) {
+        struct walker *walker = &pass->walkers[at->member];
+        charge(walker, time_ns);
+        walker->moving += !at->finished_ns;
+        if (call->pattern == PATTERN_ALL) {
+            walker->cell.of[MEASURE_CALLS]++;
+            walker->cell.of[MEASURE_LAST_ARRIVALS] += at->issued_ns == call->last_issue_ns ? 1 : 0;
+        }
+    }
+}
+
+static void note_pair(struct member_pace *own, struct walker *walker, const struct beat *beat)
+{
+    size_t known = 0;
+    while (known < own->partner_count && own->partners[known] != beat->peer)
+        known++;
+    if (known == own->partner_count && known < COUNT_OF(own->partners))
+        own->partners[own->partner_count++] = beat->peer;
+    bool sends = beat->pattern == PATTERN_SEND;
+    if (!walker->used_pairs && beat->kind == (sends ? BEAT_ISSUE : BEAT_FINISH)) {
+        walker->used_pairs = true;
+        ++*(sends ? &own->steps_sending_first : &own->steps_receiving_first);
+    }
+}
+
+static void take_call(struct pass *pass, struct calls *calls, uint32_t member,
+                      const struct beat *beat, const struct lap *lap)
+{
+    struct walker *walker = &pass->walkers[member];
+    struct arrival *own;
+    struct call *call = calls_take(calls, member, beat, &own);
+    if (!call)
+        return;
+    if (call->is_pair && pace_counts(lap))
+        note_pair(&pass->pace->members[member], walker, beat);
+    if (beat->kind == BEAT_FINISH && call->extra[0] && walker->moving > 0)
+        walker->moving--;
+    if (!call->extra[0] && call->issued == call->count)
+        start_transfer(pass, call, beat->time_ns);
+    if (call_is_complete(call) && call->is_whole && pace_counts(lap))
+        routes_add(&pass->pace->routes, call, lap->number);
+}
+
+/* An evaluation shows as more model calls without a backward pass than recent steps had. */
+static bool evaluates(struct walker *walker, const struct lap *lap)
+{
+    int64_t spare = lap->forwards - lap->backwards, usual = INT64_MAX;
+    if (lap->backwards)
+        walker->spare_forwards[walker->training_steps++ % RECENT_STEPS] = spare;
+    for (int64_t i = 0; i < MIN(walker->training_steps, RECENT_STEPS); i++)
+        usual = MIN(usual, walker->spare_forwards[i]);
+    return spare > usual;
+}
+
+static void add_to_totals(struct member_pace *own, const struct lap *lap, const struct cell *cell,
+                          bool is_evaluation)
+{
+    own->steps++;
+    own->ns = saturating_add(own->ns, lap_ns(lap));
+    own->forwards += lap->forwards;
+    own->backwards += lap->backwards;
+    own->calls += (int64_t)cell->of[MEASURE_CALLS];
+    own->last_arrivals += (int64_t)cell->of[MEASURE_LAST_ARRIVALS];
+    for (int part = 0; part < PART_COUNT; part++) {
+        struct part_total *total = &own->parts[part];
+        int64_t ns = is_evaluation && part == ACTIVITY_LOADER ? 0 : lap->parts[part];
+        total->ns = saturating_add(total->ns, ns);
+        total->worst_ns = MAX(total->worst_ns, ns);
+        if ((double)ns > MATTERS * (double)lap_ns(lap)) {
+            total->first_step = total->steps++ ? total->first_step : lap->number;
+            total->last_step = lap->number;
+        }
+    }
+    int64_t busy_ns = MIN(
+        saturating_add(lap->parts[ACTIVITY_NONE], lap->parts[ACTIVITY_DEVICE_WAIT]), lap_ns(lap));
+    int64_t uses[STEP_USE_COUNT] = {[STEP_USE_OVERLAP] =
+                                        MIN((int64_t)cell->of[MEASURE_OVERLAP], busy_ns)};
+    uses[STEP_USE_COMPUTE] = busy_ns - uses[STEP_USE_OVERLAP];
+    uses[STEP_USE_COMMUNICATION] = MIN((int64_t)cell->of[MEASURE_TRANSFER], lap_ns(lap) - busy_ns);
+    uses[STEP_USE_IDLE] = lap_ns(lap) - busy_ns - uses[STEP_USE_COMMUNICATION];
+    for (int use = 0; use < STEP_USE_COUNT; use++)
+        own->use_ns[use] = saturating_add(own->use_ns[use], uses[use]);
+}
+
+static bool is_stalled(const struct pace *pace, const struct open_row *row)
+{
+    double recent[RECENT_STEPS];
+    size_t count = MIN(pace->sheet.count, RECENT_STEPS);
+    for (size_t i = 0; i < count; i++)
+        recent[i] = pace->sheet.rows[pace->sheet.count - 1 - i].cells[0].of[MEASURE_STEP];
+    double longest_ns = 0;
+    for (size_t member = 0; member < pace->team.count; member++)
+        longest_ns = MAX(longest_ns, row->cells[member].of[MEASURE_STEP]);
+    return count && pace_is_stall(pace, longest_ns, quantile(recent, count, 0.5));
+}
+
+/* Steps with operators are slower, and are compared only where there are no others. */
+static void close_row(struct pass *pass, struct open_row *row)
+{
+    struct sheet *sheet = &pass->pace->sheet;
+    if (!row->any_detailed && !pass->saw_plain_step) {
+        sheet_clear(sheet);
+        pass->saw_plain_step = true;
+    }
+    bool stalled = is_stalled(pass->pace, row);
+    bool is_like_the_rest = !row->any_detailed || (!row->any_plain && !pass->saw_plain_step);
+    bool rises = !sheet->count || row->step > sheet->rows[sheet->count - 1].step;
+    if (!row->unfit && rises && (is_like_the_rest || stalled))
+        sheet_add(sheet, row->step, row->cells, stalled);
+    else
+        free(row->cells);
+    *row = (struct open_row){0};
+}
+
+static void end_lap(struct pass *pass, uint32_t member, const struct lap *lap)
+{
+    struct pace *pace = pass->pace;
+    struct walker *walker = &pass->walkers[member];
+    struct cell cell = walker->cell;
+    walker->cell = (struct cell){0};
+    walker->used_pairs = false;
+    if (lap->step.flags & STEP_LOST_EVENTS)
+        walker->moving = 0;
+    if (!pace_counts(lap))
+        return;
+    cell.of[MEASURE_STEP] = (float)lap_ns(lap);
+    cell.of[MEASURE_OWN] = (float)lap_own_ns(lap);
+    cell.of[MEASURE_ON_CPU] = (float)lap->step.on_cpu_ns;
+    cell.of[MEASURE_THROTTLED] = (float)lap->step.throttled_ns;
+    for (int part = 0; part < PART_COUNT; part++)
+        cell.of[MEASURE_PARTS + part] = (float)lap->parts[part];
+    for (int phase = 0; phase < PHASE_COUNT; phase++)
+        cell.of[MEASURE_PHASES + phase] = (float)lap->work_ns[phase];
+    bool is_evaluation = evaluates(walker, lap);
+    add_to_totals(&pace->members[member], lap, &cell, is_evaluation);
+
+    struct open_row *row = &pass->rows[lap->number % OPEN_ROWS];
+    if (!row->cells || row->step != lap->number) {
+        free(row->cells);
+        *row = (struct open_row){lap->number, .cells = xcalloc(pace->team.count, sizeof cell)};
+    }
+    row->cells[member] = cell;
+    row->unfit |= is_evaluation || lap->step.flags & STEP_LOST_EVENTS;
+    *(lap->step.flags & STEP_DETAILED ? &row->any_detailed : &row->any_plain) = true;
+    if (++row->filled == pace->team.count)
+        close_row(pass, row);
+}
+
+void pace_read(struct pace *pace)
+{
+    struct team *team = &pace->team;
+    pace->members = xcalloc(team->count, sizeof *pace->members);
+    pace->sheet.width = team->count;
+    struct pass pass = {pace, xcalloc(team->count, sizeof *pass.walkers)};
+    struct calls calls = {team, 1};
+    struct merge merge;
+    merge_open(&merge, team, NULL);
+    uint32_t member;
+    for (const struct beat *beat; (beat = merge_next(&merge, &member));) {
+        struct walker *walker = &pass.walkers[member];
+        charge(walker, beat->time_ns);
+        if (beat->kind == BEAT_WAIT_BEGIN || beat->kind == BEAT_WAIT_END)
+            walker->waiting = beat->kind == BEAT_WAIT_BEGIN;
+        else if (beat->kind == BEAT_LAP_END)
+            end_lap(&pass, member, merge_lap(&merge, member));
+        else if (beat->kind >= BEAT_ISSUE)
+            take_call(&pass, &calls, member, beat, merge_lap(&merge, member));
+    }
+    merge_close(&merge);
+    calls_free(&calls);
+    for (size_t i = 0; i < OPEN_ROWS; i++)
+        free(pass.rows[i].cells);
+    free(pass.walkers);
+}
+
+void pace_free(struct pace *pace)
+{
+    team_free(&pace->team);
+    sheet_clear(&pace->sheet);
+    routes_free(&pace->routes);
+    free(pace->members);
+}

@@ -1,0 +1,164 @@
+#include "analysis/speed/fault.h"
+
+#include <stdlib.h>
+
+struct fault *faults_add(struct faults *faults, const struct pace *pace, enum fault_shape shape)
+{
+    ARRAY_RESERVE(faults->items, faults->capacity, faults->count + 1);
+    struct fault *fault = &faults->items[faults->count++];
+    *fault = (struct fault){shape, .witness = NO_MEMBER};
+    fault->members = xcalloc(pace->team.count, sizeof *fault->members);
+    fault->rows = xcalloc(pace->sheet.count, sizeof *fault->rows);
+    fault->excess = xcalloc(pace->team.count, sizeof *fault->excess);
+    return fault;
+}
+
+static float *excess_of(struct fault *fault, const struct pace *pace, uint32_t member)
+{
+    if (!fault->excess[member])
+        fault->excess[member] = xcalloc(pace->sheet.count, sizeof **fault->excess);
+    return fault->excess[member];
+}
+
+void fault_weigh(struct fault *fault, const struct pace *pace, uint32_t member, size_t row,
+                 const struct cell *usual)
+{
+    const struct row *at = &pace->sheet.rows[row];
+    cell_add(&fault->seen, &at->cells[member], at->weight);
+    cell_add(&fault->usual, usual, at->weight);
+    fault->steps += at->weight;
+    fault->members[member] = fault->rows[row] = true;
+}
+
+void fault_peel(struct fault *fault, struct pace *pace, uint32_t member, size_t row,
+                const struct cell *usual)
+{
+    struct cell *cell = &pace->sheet.rows[row].cells[member];
+    excess_of(fault, pace, member)[row] = cell->of[MEASURE_OWN] - usual->of[MEASURE_OWN];
+    for (int i = 0; i < MEASURE_COUNT; i++)
+        if (i >= MEASURE_PARTS || (i >= MEASURE_OWN && i <= MEASURE_THROTTLED))
+            cell->of[i] = usual->of[i];
+}
+
+void faults_merge(struct faults *faults, const struct pace *pace, size_t into, size_t from)
+{
+    struct fault *kept = &faults->items[into], *other = &faults->items[from];
+    if (fault_excess(other, MEASURE_OWN) > fault_excess(kept, MEASURE_OWN)) {
+        kept->worst = other->worst;
+        kept->witness = other->witness;
+    }
+    cell_add(&kept->seen, &other->seen, 1);
+    cell_add(&kept->usual, &other->usual, 1);
+    kept->steps += other->steps;
+    kept->scattered &= other->scattered;
+    for (size_t row = 0; row < pace->sheet.count; row++)
+        kept->rows[row] |= other->rows[row];
+    for (uint32_t member = 0; member < pace->team.count; member++) {
+        kept->members[member] |= other->members[member];
+        for (size_t row = 0; other->excess[member] && row < pace->sheet.count; row++)
+            excess_of(kept, pace, member)[row] += other->excess[member][row];
+    }
+    faults_remove(faults, pace, from);
+}
+
+void faults_remove(struct faults *faults, const struct pace *pace, size_t index)
+{
+    struct fault *fault = &faults->items[index];
+    for (size_t member = 0; member < pace->team.count; member++)
+        free(fault->excess[member]);
+    free(fault->excess);
+    free(fault->members);
+    free(fault->rows);
+    free(fault->transfer_share);
+    free(fault->routes);
+    free(fault->part_share);
+    memmove(fault, fault + 1, (--faults->count - index) * sizeof *fault);
+}
+
+double fault_excess(const struct fault *fault, int measure)
+{
+    return fault->steps > 0 ? (fault->seen.of[measure] - fault->usual.of[measure]) / fault->steps
+                            : 0;
+}
+
+enum phase fault_phase(const struct fault *fault)
+{
+    int most = 0;
+    for (int phase = 0; phase < PHASE_COUNT; phase++)
+        if (fault_excess(fault, MEASURE_PHASES + phase) >
+            fault_excess(fault, MEASURE_PHASES + most))
+            most = phase;
+    return most;
+}
+
+int part_of_cause(enum cause cause)
+{
+    switch (cause) {
+    case CAUSE_DATALOADER:
+        return ACTIVITY_LOADER;
+    case CAUSE_GC:
+        return ACTIVITY_GC;
+    case CAUSE_IO:
+        return ACTIVITY_IO;
+    case CAUSE_CPU_CONTENTION:
+        return PART_CPU_WAIT;
+    default:
+        return -1;
+    }
+}
+
+/* A host that mostly waits for its device, and now keeps a CPU busy between the phases. */
+static bool is_host_bound(const struct fault *fault, double extra_ns)
+{
+    const float *usual = fault->usual.of;
+    return fault_phase(fault) == PHASE_NONE &&
+           usual[MEASURE_PHASES + PHASE_NONE] < usual[MEASURE_OWN] / 2 &&
+           usual[MEASURE_ON_CPU] < usual[MEASURE_OWN] / 2 &&
+           fault_excess(fault, MEASURE_ON_CPU) > extra_ns / 2;
+}
+
+/* On a busy machine more work means more waiting too, which is then no cause of its own. */
+static double excess_of_part(const struct fault *fault, int part)
+{
+    const float *usual = fault->usual.of;
+    double ns = fault_excess(fault, MEASURE_PARTS + part);
+    if (part != PART_CPU_WAIT || usual[MEASURE_ON_CPU] <= 0)
+        return ns;
+    double more_work_ns = MAX(fault_excess(fault, MEASURE_ON_CPU), 0);
+    return ns - more_work_ns * usual[MEASURE_PARTS + PART_CPU_WAIT] / usual[MEASURE_ON_CPU];
+}
+
+enum cause fault_find_cause(const struct fault *fault)
+{
+    enum cause most = CAUSE_COMPUTE;
+    double most_ns = fault_excess(fault, MEASURE_PARTS + ACTIVITY_NONE) +
+                     fault_excess(fault, MEASURE_PARTS + ACTIVITY_DEVICE_WAIT);
+    for (int cause = 0; cause < CAUSE_COUNT; cause++) {
+        int part = part_of_cause(cause);
+        if (part >= 0 && excess_of_part(fault, part) > most_ns) {
+            most = cause;
+            most_ns = excess_of_part(fault, part);
+        }
+    }
+    return most == CAUSE_COMPUTE && is_host_bound(fault, most_ns) ? CAUSE_HOST_BOUND : most;
+}
+
+size_t fault_first_row(const struct fault *fault, const struct pace *pace)
+{
+    const bool *first = memchr(fault->rows, true, pace->sheet.count);
+    return first ? (size_t)(first - fault->rows) : SIZE_MAX;
+}
+
+size_t fault_last_row(const struct fault *fault, const struct pace *pace)
+{
+    const bool *last = memrchr(fault->rows, true, pace->sheet.count);
+    return last ? (size_t)(last - fault->rows) : SIZE_MAX;
+}
+
+double fault_step_count(const struct fault *fault, const struct pace *pace)
+{
+    double steps = 0;
+    for (size_t row = 0; row < pace->sheet.count; row++)
+        steps += fault->rows[row] ? pace->sheet.rows[row].weight : 0;
+    return steps;
+}
