@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 import pytest
+
 from support.collectives import Communication, holds, overlap, part_of_run
 from support.runs import line_of, python_job
 

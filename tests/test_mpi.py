@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from support.collectives import Communication, holds
 from support.runs import JOBS, line_of, python_job, steps_by_rank
 
@@ -128,6 +129,10 @@ def test_errors_reach_the_job_and_fail_their_calls(mpi):
     ]
     assert any("it joins two groups" in note for note in job.report["notes"])
     assert job.spans(1, "wait")[-1]["name"] == "MPI_Barrier"
+
+
+def test_large_counts_work_whether_or_not_the_library_has_them(mpi):
+    assert mpi.trace("large_counts").calls(1, "operation", "bytes") == [("all_reduce", 12)]
 
 
 def test_a_round_of_a_solver_is_one_step_on_all_ranks(mpi):

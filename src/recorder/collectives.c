@@ -170,7 +170,7 @@ static void write_stage(const struct collective_call *call, enum collective_stag
     size_t operation_size = strnlen(call->operation, COLLECTIVE_MAX_NAME);
     size_t size = record_padded(sizeof whole.record + group->text_size + operation_size);
     whole.record = (struct record_collective){
-        .head = {(uint16_t)size, RECORD_COLLECTIVE, (uint8_t)stage, call->stack},
+        .head = {(uint16_t)size, RECORD_COLLECTIVE, (uint8_t)stage, (uint32_t)call->stack},
         .call = call->id,
         .sequence = call->sequence,
         .bytes = MAX(call->bytes, -1),
@@ -264,7 +264,7 @@ void collective_finish(const struct collective_call *call, bool failed)
 
 void collective_cancel(struct collective_call *call)
 {
-    _Atomic int64_t *counter = call->sequence >= 0 ? counter_of(call) : NULL;
+    _Atomic int64_t *counter = call->sequence >= 0 && is_message(call) ? counter_of(call) : NULL;
     if (counter)
         --*counter;
     call->sequence = -1;

@@ -34,7 +34,7 @@ struct collective_call {
 
     uint64_t id;
     int64_t sequence;
-    uint32_t stack;
+    uint64_t stack;
 };
 
 /* On the calling thread, before the call can block. It must then be finished or forgotten. */

@@ -5,6 +5,7 @@
 #include "probes/gloo/arguments.h"
 #include "probes/gloo/groups.h"
 #include "probes/gloo/names.h"
+#include "probes/gloo/waits.h"
 #include "recorder/handles.h"
 #include "recorder/recorder.h"
 
@@ -183,6 +184,7 @@ INTERPOSER(void, on_success, SUCCEED, word work)
                const word *pointer)                                                             \
     {                                                                                           \
         void (*execute)(const word *) = REAL(GLOO_ASYNC_WORK "7executeE" passing WORK_POINTER); \
+        gloo_owns_this_thread = true;                                                           \
         word work = *pointer;                                                                   \
         struct collective_call call;                                                            \
         if (handles_get(&queued_calls, work, &call))                                            \

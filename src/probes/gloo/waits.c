@@ -12,6 +12,7 @@
 #define FINALIZE_BUCKET "_ZN4c10d7Reducer21finalize_bucket_denseERNS0_6BucketE"
 #define DDP_WAIT "DDP gradients"
 
+__thread bool gloo_owns_this_thread;
 static __thread bool awaits_buckets;
 static void *wait_for_future;
 
@@ -23,6 +24,8 @@ static void end_wait(void *unused)
 
 static word wait_in(const char *name, struct foreign_call call)
 {
+    if (gloo_owns_this_thread)
+        return foreign_call(&call);
     call.unwound = end_wait;
     collective_wait_begin(name);
     word result = foreign_call(&call);

@@ -1,4 +1,5 @@
 /* Usage: scenarios NAME, on three ranks. It fails if MPI gives a wrong result. */
+#include <dlfcn.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +19,7 @@
 
 static int rank, next, previous, in[256], out[256];
 
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it knows few of the calls used here. */
 static void collectives(void)
 {
     int counts[] = {1, 2, 3}, places[] = {0, 10, 20}, twos[] = {2, 2, 2}, bytes[] = {0, 40, 80};
@@ -174,6 +176,19 @@ static void errors(void)
     MPI_Barrier(both);
 }
 
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
+
+/* As a program does that takes MPI 4's functions wherever it finds them. */
+static void large_counts(void)
+{
+    int (*reduce)(const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, MPI_Comm) =
+        dlsym(dlopen(NULL, RTLD_LAZY), "MPI_Allreduce_c");
+    in[2] = 5;
+    CHECK(reduce(in, out, 3, MPI_INT, MPI_SUM, WORLD) == MPI_SUCCESS && out[2] == 15);
+    if (MPI_VERSION < 4)
+        CHECK(reduce(in, out, 1LL << 32, MPI_INT, MPI_SUM, WORLD) == MPI_ERR_COUNT);
+}
+
 /* Two dot products and a gather a round, after a start-up that repeats itself. */
 static void solve(int rounds)
 {
@@ -212,8 +227,13 @@ int main(int count, char **words)
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        {"collectives", collectives}, {"messages", messages}, {"communicators", communicators},
-        {"errors", errors},           {"solver", solver},     {"marked", marked},
+        {"collectives", collectives},
+        {"messages", messages},
+        {"communicators", communicators},
+        {"errors", errors},
+        {"solver", solver},
+        {"marked", marked},
+        {"large_counts", large_counts},
     };
     MPI_Init(&count, &words);
     MPI_Comm_rank(WORLD, &rank);
