@@ -1,5 +1,5 @@
 /* gloo under torch.distributed, seen through the C++ functions of ProcessGroupGloo. */
 #pragma once
 
-/* While torch is being imported, with the GIL held and Python's functions loaded. */
+/* Once torch has been imported, with the GIL held. */
 void gloo_probe_start(void);

@@ -8,7 +8,7 @@
 #include "probes/gloo/gloo.h"
 #include "probes/gloo/names.h"
 #include "probes/gloo/waits.h"
-#include "probes/python/imports.h"
+#include "probes/python/api.h"
 #include "recorder/handles.h"
 #include "recorder/recorder.h"
 
@@ -149,18 +149,10 @@ INTERPOSER(void, on_group_end, DESTRUCTOR, word backend)
     forget_group(backend);
 }
 
-static void on_torch_usable(const struct import_watch *watch, PyObject *module)
+void gloo_probe_start(void)
 {
-    (void)watch;
-    (void)module;
-    gloo_arguments_examine();
-    gloo_watch_futures();
-}
-
-static void on_distributed_loaded(const struct import_watch *watch, PyObject *module)
-{
-    (void)watch;
-    if (!python_take_truth(python_attribute(module, "_GLOO_AVAILABLE")))
+    if (!python_take_truth(python_attribute(python_loaded_module("torch._C"),
+                                            "_distributed_c10d.ProcessGroupGloo")))
         return;
     if (!symbol_find(CONSTRUCTOR))
         recorder_note("gloo's collectives are not recorded: this PyTorch makes its groups in an "
@@ -170,14 +162,6 @@ static void on_distributed_loaded(const struct import_watch *watch, PyObject *mo
     interpreter.frame = dlsym(RTLD_DEFAULT, "PyEval_GetFrame");
     if (interpreter.take && interpreter.release && interpreter.frame)
         interpreter.this_thread = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
-    /* The latest watch runs first, so the self-check's tensors are not taken for the job's. */
-    static struct import_watch usable = {"torch", on_torch_usable};
-    python_watch_import(&usable);
-}
-
-void gloo_probe_start(void)
-{
-    static struct import_watch watch = {"torch.distributed.distributed_c10d",
-                                        on_distributed_loaded};
-    python_watch_import(&watch);
+    gloo_arguments_examine();
+    gloo_watch_futures();
 }

@@ -1,6 +1,7 @@
 /* Notices PyTorch as it loads, and starts the parts of its probe. */
 #include <stdlib.h>
 
+#include "probes/gloo/gloo.h"
 #include "probes/python/entry.h"
 #include "probes/python/imports.h"
 #include "probes/torch/memory.h"
@@ -50,6 +51,7 @@ static void on_torch_usable(const struct import_watch *watch, PyObject *module)
                       NEWEST_TESTED_MINOR);
     if (detail_is_possible())
         torch_operators_start(is_tested(version));
+    gloo_probe_start(); /* first, or its self-check's tensors would count as the job's */
     torch_memory_start();
 }
 

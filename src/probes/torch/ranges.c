@@ -3,8 +3,6 @@
 #include <pthread.h>
 
 #include "base/number_list.h"
-#include "probes/gloo/gloo.h"
-#include "probes/python/api.h"
 #include "probes/torch/phases.h"
 #include "recorder/foreign_call.h"
 #include "recorder/record.h"
@@ -193,8 +191,6 @@ static void forget_parent(void)
 void torch_ranges_start(void)
 {
     pthread_atfork(NULL, NULL, forget_parent);
-    if (python_load())
-        gloo_probe_start();
     /* An object points past its vtable's offset and type words. */
     const void *const *vtable = symbol_find(FUNCTION_VTABLE);
     if (vtable && symbol_cached(&real_end, FUNCTION_END) && can_see_enter())
