@@ -79,6 +79,10 @@ format:
 bench: jobs
 	python=$$(scripts/python-env demo) && "$$python" -u bench/run.py --build $(BUILD) $(BENCH_FLAGS)
 
+accuracy: all
+	python=$$(scripts/python-env demo) && \
+	    "$$python" -u bench/faults/accuracy.py --build $(BUILD) $(ACCURACY_FLAGS)
+
 clean:
 	rm -rf -- "$(BUILD)"
 

@@ -1,9 +1,10 @@
 """An ordinary data-parallel job on the CPU: torchrun --nproc-per-node 2 examples/train.py
 
-With --leak, rank 1 keeps a tensor from every step.
+With --leak, rank 1 keeps a tensor from every step. With --slow, rank 0 dawdles from step 15 on.
 """
 
 import sys
+import time
 
 import torch
 import torch.distributed as dist
@@ -12,7 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.profiler import record_function
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
-STEPS, BATCH, FEATURES, CLASSES = 30, 128, 256, 10
+STEPS, BATCH, FEATURES, CLASSES = 40, 128, 256, 10
 
 
 def main() -> None:
@@ -39,6 +40,8 @@ def main() -> None:
     for step, (batch, targets) in enumerate(loader, start=1):
         with record_function("augment"):
             batch = batch + 0.1 * torch.randn_like(batch)
+        if "--slow" in sys.argv and dist.get_rank() == 0 and step >= 15:
+            time.sleep(0.04)  # as if for a slow file server
         logits = model(batch)
         loss = nn.functional.cross_entropy(logits, targets)
         optimizer.zero_grad()

@@ -1,5 +1,6 @@
 """The `steptrace` fixture, which runs the built command in a known environment."""
 
+import fcntl
 import json
 import os
 import re
@@ -60,6 +61,19 @@ class Steptrace:
 
     def json(self, *args, **options):
         return json.loads(self(*args, "--json", **options).stdout)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """A test marked `quiet` runs alone, as the other workers' jobs would be faults in its own."""
+    folder = Path(os.environ.get("STEPTRACE_BUILD", ROOT / "build"))
+    if not os.access(folder, os.W_OK):
+        return (yield)
+    with open(folder / "turnstile.lock", "w") as turnstile, open(folder / "cores.lock", "w") as cores:
+        fcntl.flock(turnstile, fcntl.LOCK_EX)
+        fcntl.flock(cores, fcntl.LOCK_EX if item.get_closest_marker("quiet") else fcntl.LOCK_SH)
+        fcntl.flock(turnstile, fcntl.LOCK_UN)
+        return (yield)
 
 
 @pytest.fixture(scope="session")

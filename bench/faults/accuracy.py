@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import random
 import statistics
 import tempfile
@@ -142,7 +143,7 @@ def main() -> None:
         if not (folder / "times.json").exists():
             scenarios = plan(args.seed, args.healthy)
             print(f"Running {len(scenarios)} jobs of about 4 s each.", flush=True)
-            trial.record(build, folder, scenarios)
+            trial.record(build, folder, scenarios, os.environ)
         summarise([judge(each, args.verbose) for each in trial.load(build, folder)])
 
 

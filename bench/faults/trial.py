@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-import os
 import subprocess
 import sys
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -48,7 +48,7 @@ class Trial:
         )
 
 
-def record(build: Path, folder: Path, scenarios: list[Scenario]) -> None:
+def record(build: Path, folder: Path, scenarios: list[Scenario], env: Mapping[str, str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "scenarios.json").write_text(json.dumps([asdict(each) for each in scenarios]))
     shim = folder / "slow_link.so"
@@ -56,7 +56,7 @@ def record(build: Path, folder: Path, scenarios: list[Scenario]) -> None:
     subprocess.run([*compiler, str(HERE / "slow_link.c"), "-ldl", "-o", str(shim)], check=True)
     job = [sys.executable, HERE / "job.py", folder / "scenarios.json", folder / "times.json"]
     command = [build / "bin" / "steptrace", "run", "-o", folder / "run", "--", *job]
-    env = {**os.environ, "OMP_NUM_THREADS": "1", "LD_PRELOAD": str(shim)}
+    env = {**env, "OMP_NUM_THREADS": "1", "LD_PRELOAD": str(shim)}
     result = subprocess.run(list(map(str, command)), env=env, capture_output=True, text=True)
     if result.returncode != 0:
         sys.exit(result.stderr)

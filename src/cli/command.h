@@ -8,7 +8,7 @@
 
 enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_FINDINGS };
 
-struct option {
+struct option { /* NOLINT(clang-analyzer-optin.performance.Padding): tables list them in order */
     const char *name; /* NULL ends a list */
     char letter;
     const char *value_name; /* NULL for a switch */

@@ -73,7 +73,10 @@ static void write_slice(struct sink *sink, const struct slice *slice)
         json_thousandths(&json, "dur", slice->end_ns - slice->begin_ns);
     if (slice->flow_out || slice->flow_in) {
         json_integer(&json, "bind_id", (int64_t)(slice->flow_out | slice->flow_in));
-        json_bool(&json, slice->flow_out ? "flow_out" : "flow_in", true);
+        if (slice->flow_in)
+            json_bool(&json, "flow_in", true);
+        if (slice->flow_out)
+            json_bool(&json, "flow_out", true);
     }
     end_event(&json, slice->arguments, slice->argument_count);
 }

@@ -128,7 +128,7 @@ static void write_details(struct perfetto *perfetto, const struct slice *slice)
         write_argument(perfetto, &slice->arguments[i]);
     if (slice->flow_out)
         protobuf_fixed64(out, TRACK_EVENT_FLOW_IDS, slice->flow_out);
-    if (slice->flow_in)
+    else if (slice->flow_in)
         protobuf_fixed64(out, TRACK_EVENT_TERMINATING_FLOW_IDS, slice->flow_in);
 }
 

@@ -26,7 +26,7 @@ struct slice {
     bool instant;
     struct text name;
     const char *category;
-    uint64_t flow_out, flow_in; /* an arrow's number, or 0; at most one is set */
+    uint64_t flow_out, flow_in; /* an arrow's number, or 0; with both, the same one leads on */
     struct slice_argument arguments[MAX_SLICE_ARGUMENTS];
     size_t argument_count;
 };

@@ -3,8 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "analysis/ranks/aligned.h"
 #include "analysis/step_windows.h"
 #include "base/units.h"
+#include "export/call_slices.h"
 #include "export/counters.h"
 #include "export/flows.h"
 #include "export/host_tracks.h"
@@ -27,6 +29,7 @@ struct timeline {
     struct nesting nesting;
     struct stacks stacks;
     struct thread_shares shares;
+    struct call_slices calls;
     int64_t *shown_begin_ns; /* by slot */
     size_t slot_capacity;
 };
@@ -282,10 +285,44 @@ static void add_rival(struct timeline *timeline, const struct event *event)
     emit(timeline, &slice);
 }
 
+static void add_call(struct timeline *timeline, const struct process *process,
+                     const struct whole_call *whole, int64_t end_ns)
+{
+    const struct collective *call = &whole->call;
+    if (!is_selected(timeline, whole->step, whole->issued_ns, end_ns))
+        return;
+    struct slice slice =
+        slice_until(timeline, whole->issued_ns, &(struct event){.time_ns = end_ns});
+    slice.name = call->operation;
+    slice.category = "collective";
+    add_number(&slice, "step", whole->step);
+    add_text(&slice, "group", call->group);
+    add_text(&slice, "members", call->members);
+    add_number(&slice, "sequence", call->sequence);
+    add_number(&slice, "peer", call->peer);
+    add_number(&slice, "bytes", call->bytes);
+    add_number(&slice, "queued_ns", whole->started_ns - whole->issued_ns);
+    add_text(&slice, "state",
+             text_of(call->stage != COLLECTIVE_FINISHED ? "still open"
+                     : call->failed                     ? "failed"
+                                                        : ""));
+    add_where(timeline, &slice, call->stack);
+    /* Above the numbers of other arrows, and still exact as a double. */
+    if (call->sequence >= 0)
+        slice.flow_in = slice.flow_out = collective_key(call, process->rank) >> 12 | 1ULL << 52;
+    tracks_place_call(&timeline->tracks, &slice);
+    emit(timeline, &slice);
+}
+
 static void add_event(struct timeline *timeline, const struct process *process,
                       const struct event *event)
 {
+    struct whole_call whole;
     switch (event->kind) {
+    case EVENT_COLLECTIVE:
+        if (call_slices_take(&timeline->calls, event, &whole))
+            add_call(timeline, process, &whole, event->time_ns);
+        break;
     case EVENT_SPAN_BEGIN:
         begin_span(timeline, event);
         break;
@@ -351,12 +388,16 @@ static void add_process(struct timeline *timeline, struct source *source,
         &timeline->tracks, timeline->selection,
         timeline->selects_by_windows ? &timeline->windows : NULL, timeline->origin_ns);
     struct cursor *cursor = source->read(source, process, &wanted);
+    int64_t last_ns = 0;
     for (struct event event; !timeline->out->write_errno && cursor->next(cursor, &event);) {
+        last_ns = event.time_ns;
         add_event(timeline, process, &event);
         counters_take(counters, &event);
         output_drain(timeline->out);
     }
     cursor->close(cursor);
+    for (struct whole_call whole; call_slices_take_open(&timeline->calls, &whole);)
+        add_call(timeline, process, &whole, last_ns);
     counters_end(counters);
     thread_shares_end(&timeline->shares);
     host_tracks_add(&timeline->tracks, source, timeline->selection, timeline->out);
@@ -369,6 +410,7 @@ static void add_process(struct timeline *timeline, struct source *source,
 void timeline_walk(struct source *source, const struct selection *selection, struct sink *sink,
                    struct output *out)
 {
+    source_align(source);
     struct timeline timeline = {
         .selection = selection,
         .sink = sink,

@@ -85,7 +85,7 @@ void tracks_end_process(struct tracks *tracks)
     for (size_t i = 0; i < tracks->thread_index.count; i++)
         free(tracks->threads[i].extra.items);
     map_free(&tracks->thread_index);
-    tracks->steps.count = tracks->rivals.count = 0;
+    tracks->steps.count = tracks->rivals.count = tracks->calls.count = 0;
 }
 
 void tracks_free(struct tracks *tracks)
@@ -94,6 +94,7 @@ void tracks_free(struct tracks *tracks)
     buffer_free(&tracks->name);
     free(tracks->steps.items);
     free(tracks->rivals.items);
+    free(tracks->calls.items);
     free(tracks->threads);
 }
 
@@ -244,17 +245,28 @@ static void name_for_process(struct tracks *tracks, const char *name)
     buffer_add_string(&tracks->name, name);
 }
 
-void tracks_place_rival(struct tracks *tracks, struct slice *slice)
+static void place_on_lanes(struct tracks *tracks, struct lanes *lanes, const char *name,
+                           struct slice *slice)
 {
     slice->pid = use_process(tracks);
-    if (take_lane(tracks, &tracks->rivals, slice)) {
-        name_for_process(tracks, "others on its CPUs");
+    if (take_lane(tracks, lanes, slice)) {
+        name_for_process(tracks, name);
         struct track track = {.id = slice->track,
                               .pid = slice->pid,
                               .order = ++tracks->thread_count,
                               .name = buffer_text(&tracks->name)};
         tracks->sink->track(tracks->sink, &track);
     }
+}
+
+void tracks_place_rival(struct tracks *tracks, struct slice *slice)
+{
+    place_on_lanes(tracks, &tracks->rivals, "others on its CPUs", slice);
+}
+
+void tracks_place_call(struct tracks *tracks, struct slice *slice)
+{
+    place_on_lanes(tracks, &tracks->calls, "collectives", slice);
 }
 
 void tracks_place_point(struct tracks *tracks, const char *name, uint32_t *track,

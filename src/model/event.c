@@ -26,6 +26,22 @@ const char *activity_name(enum activity activity)
     return names[activity];
 }
 
+uint64_t collective_key(const struct collective *call, int64_t own_rank)
+{
+    int64_t words[] = {(int64_t)text_hash(call->group),
+                       (int64_t)text_hash(call->members),
+                       call->sequence,
+                       -1,
+                       -1,
+                       -1};
+    if (call->pattern == PATTERN_SEND || call->pattern == PATTERN_RECEIVE) {
+        words[3] = call->pattern == PATTERN_SEND ? own_rank : call->peer;
+        words[4] = call->pattern == PATTERN_SEND ? call->peer : own_rank;
+        words[5] = call->tag;
+    }
+    return text_hash((struct text){(const char *)words, sizeof words});
+}
+
 static const struct {
     const char *name, *phrase;
 } step_sources[STEP_SOURCE_COUNT] = {

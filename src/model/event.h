@@ -329,6 +329,8 @@ static inline bool step_is_plausible(int64_t step)
 const char *phase_name(enum phase phase);
 const char *span_kind_name(enum span_kind kind);
 const char *activity_name(enum activity activity);
+/* The same on every member of the call, within one program. */
+uint64_t collective_key(const struct collective *call, int64_t own_rank);
 /* For JSON, and as a phrase that follows "Steps are". */
 const char *step_source_name(enum step_source source);
 const char *step_source_phrase(enum step_source source);

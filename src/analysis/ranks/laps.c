@@ -47,17 +47,6 @@ static void take_phase(struct laps *laps, const struct event *event)
     add_beat(laps, BEAT_PHASE, event);
 }
 
-static uint64_t key_of(const struct collective *call, uint32_t group, int64_t own_rank)
-{
-    int64_t words[] = {group, call->sequence, -1, -1, -1};
-    if (call->pattern == PATTERN_SEND || call->pattern == PATTERN_RECEIVE) {
-        words[2] = call->pattern == PATTERN_SEND ? own_rank : call->peer;
-        words[3] = call->pattern == PATTERN_SEND ? call->peer : own_rank;
-        words[4] = call->tag;
-    }
-    return text_hash((struct text){(const char *)words, sizeof words});
-}
-
 static void take_call(struct laps *laps, const struct event *event)
 {
     const struct collective *call = &event->collective;
@@ -80,7 +69,7 @@ static void take_call(struct laps *laps, const struct event *event)
     beat->group = team_group(team, call);
     beat->operation = table_add(&team->operations, call->operation);
     beat->peer = team_member(team, call->peer);
-    beat->key = key_of(call, beat->group, team->ranks[laps->member]->rank);
+    beat->key = collective_key(call, team->ranks[laps->member]->rank);
     beat->bytes = call->bytes;
 }
 
