@@ -20,7 +20,7 @@ C_FILES = $(shell find include src tests bench -name '*.[ch]' | sort)
 PYTEST = -m pytest -n $(PYTEST_WORKERS) --dist loadfile $(PYTEST_FLAGS)
 export STEPTRACE_BUILD := $(abspath $(BUILD))
 
-.PHONY: all demo test test-c test-python test-matrix test-mindspore lint format bench clean
+.PHONY: all demo test test-c test-python test-matrix test-mindspore lint format bench accuracy clean
 .PHONY: jobs sanitized-config
 .NOTPARALLEL:
 

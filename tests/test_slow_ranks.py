@@ -122,7 +122,7 @@ def test_a_timeline_is_on_one_clock(steptrace, trials, tmp_path):
     calls = defaultdict(list)
     for each in slices(steptrace, run, "--steps", "5-30"):
         if each["cat"] == "collective":
-            calls[each["bind_id"]].append((each["ts"], each["ts"] + each["dur"]))
+            calls[each["args"]["sequence"]].append((each["ts"], each["ts"] + each["dur"]))
     assert len(calls) == 26
     for members in calls.values():
         assert len(members) == 4

@@ -66,7 +66,7 @@ def events_of(path):
 
 
 def slices_of(events):
-    return [event for event in events if event["ph"] not in "MC"]
+    return [event for event in events if event["ph"] not in "MCst"]
 
 
 def counters_of(events):

@@ -2,8 +2,8 @@
 
 #include "base/macros.h"
 
-/* A quota can be set while the job runs. */
-#define SEARCH_INTERVAL_NS (5 * NS_PER_SECOND)
+/* A quota can be set, or the process moved, while it runs. */
+#define SEARCH_INTERVAL_NS (2 * NS_PER_SECOND)
 
 static int64_t read_throttled_ns(const struct cgroup *cgroup)
 {
@@ -13,7 +13,8 @@ static int64_t read_throttled_ns(const struct cgroup *cgroup)
 
 static void search(struct cpu_quota *quota)
 {
-    struct cgroup at = quota->cgroup;
+    struct cgroup at;
+    cgroup_find(&at, quota->pid, "cpu");
     quota->count = 0;
     do {
         if (cgroup_number(&at, at.is_version_1 ? "cpu.cfs_quota_us" : "cpu.max", "") > 0) {
@@ -25,8 +26,7 @@ static void search(struct cpu_quota *quota)
 
 void cpu_quota_init(struct cpu_quota *quota, int64_t pid)
 {
-    *quota = (struct cpu_quota){0};
-    cgroup_find(&quota->cgroup, pid, "cpu");
+    *quota = (struct cpu_quota){pid};
 }
 
 int64_t cpu_quota_throttled_ns(struct cpu_quota *quota, int64_t now_ns)

@@ -4,8 +4,8 @@
 #include "collector/cgroup.h"
 
 struct cpu_quota {
-    struct cgroup cgroup;
-    struct cgroup limited[4]; /* it, or those above it, if they have a quota */
+    int64_t pid;
+    struct cgroup limited[4]; /* its own, or those above it, if they have a quota */
     int64_t seen_ns[4];
     size_t count;
     int64_t total_ns, search_due_ns;

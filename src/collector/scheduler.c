@@ -193,8 +193,8 @@ void scheduler_settle(struct scheduler *scheduler, const struct timebase *timeba
     }
     struct tally *throttled = &scheduler->throttled;
     /* The kernel adds up all CPUs, so what exceeds the step is not carried on. */
-    step->throttled_ns = MIN(tally_take(throttled, TALLY_WAITING, end_ns, INT64_MAX),
-                             end_ns - throttled->written.time_ns);
+    int64_t throttled_ns = tally_take(throttled, TALLY_WAITING, end_ns, INT64_MAX);
+    step->throttled_ns = MIN(throttled_ns, MAX(end_ns - throttled->written.time_ns, 0));
     throttled->written.time_ns = end_ns;
 }
 

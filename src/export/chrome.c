@@ -61,6 +61,19 @@ static void write_track(struct sink *sink, const struct track *track)
                    (struct slice_argument){"sort_index", .number = track->order});
 }
 
+/* A flow's start must come before its steps, and each must lie inside its slice. */
+static void write_chain(struct sink *sink, const struct slice *slice)
+{
+    struct json json = begin_event(sink, slice->starts_chain ? "s" : "t", text_of("members"),
+                                   slice->pid, slice->track);
+    json_string(&json, "cat", slice->category);
+    json_integer(&json, "id", (int64_t)slice->chain);
+    json_thousandths(&json, "ts",
+                     slice->starts_chain ? slice->begin_ns
+                                         : MAX(slice->end_ns - 1, slice->begin_ns));
+    end_event(&json, NULL, 0);
+}
+
 static void write_slice(struct sink *sink, const struct slice *slice)
 {
     struct json json =
@@ -73,12 +86,11 @@ static void write_slice(struct sink *sink, const struct slice *slice)
         json_thousandths(&json, "dur", slice->end_ns - slice->begin_ns);
     if (slice->flow_out || slice->flow_in) {
         json_integer(&json, "bind_id", (int64_t)(slice->flow_out | slice->flow_in));
-        if (slice->flow_in)
-            json_bool(&json, "flow_in", true);
-        if (slice->flow_out)
-            json_bool(&json, "flow_out", true);
+        json_bool(&json, slice->flow_out ? "flow_out" : "flow_in", true);
     }
     end_event(&json, slice->arguments, slice->argument_count);
+    if (slice->chain)
+        write_chain(sink, slice);
 }
 
 /* Viewers know a counter by its process and name, to which they add the argument's. */

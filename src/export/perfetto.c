@@ -126,9 +126,9 @@ static void write_details(struct perfetto *perfetto, const struct slice *slice)
                      intern(perfetto, CATEGORIES, text_of(slice->category)));
     for (size_t i = 0; i < slice->argument_count; i++)
         write_argument(perfetto, &slice->arguments[i]);
-    if (slice->flow_out)
-        protobuf_fixed64(out, TRACK_EVENT_FLOW_IDS, slice->flow_out);
-    else if (slice->flow_in)
+    if (slice->flow_out || slice->chain)
+        protobuf_fixed64(out, TRACK_EVENT_FLOW_IDS, slice->flow_out | slice->chain);
+    if (slice->flow_in)
         protobuf_fixed64(out, TRACK_EVENT_TERMINATING_FLOW_IDS, slice->flow_in);
 }
 

@@ -26,7 +26,9 @@ struct slice {
     bool instant;
     struct text name;
     const char *category;
-    uint64_t flow_out, flow_in; /* an arrow's number, or 0; with both, the same one leads on */
+    uint64_t flow_out, flow_in; /* an arrow's number, or 0; at most one is set */
+    uint64_t chain;             /* the slices that share it are linked in a row; 0 for none */
+    bool starts_chain;          /* it begins before the others end */
     struct slice_argument arguments[MAX_SLICE_ARGUMENTS];
     size_t argument_count;
 };

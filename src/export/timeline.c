@@ -11,6 +11,7 @@
 #include "export/flows.h"
 #include "export/host_tracks.h"
 #include "export/tracks.h"
+#include "model/members.h"
 #include "model/nesting.h"
 #include "model/shapes.h"
 #include "model/stacks.h"
@@ -285,6 +286,16 @@ static void add_rival(struct timeline *timeline, const struct event *event)
     emit(timeline, &slice);
 }
 
+/* The member that none can finish without. */
+static bool is_first_of(const struct collective *call, int64_t rank)
+{
+    struct members_walk walk = members_walk(call->members);
+    int64_t first = call->peer;
+    if (call->pattern == PATTERN_SEND || call->pattern == PATTERN_RECEIVE)
+        return call->pattern == PATTERN_SEND;
+    return (first >= 0 || members_next(&walk, &first)) && first == rank;
+}
+
 static void add_call(struct timeline *timeline, const struct process *process,
                      const struct whole_call *whole, int64_t end_ns)
 {
@@ -309,7 +320,8 @@ static void add_call(struct timeline *timeline, const struct process *process,
     add_where(timeline, &slice, call->stack);
     /* Above the numbers of other arrows, and still exact as a double. */
     if (call->sequence >= 0)
-        slice.flow_in = slice.flow_out = collective_key(call, process->rank) >> 12 | 1ULL << 52;
+        slice.chain = collective_key(call, process->rank) >> 12 | 1ULL << 52;
+    slice.starts_chain = is_first_of(call, process->rank);
     tracks_place_call(&timeline->tracks, &slice);
     emit(timeline, &slice);
 }

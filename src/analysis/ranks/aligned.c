@@ -11,8 +11,8 @@ struct alignment {
 struct aligned_cursor {
     struct cursor cursor, *inner;
     const struct clock_curve *ahead;
-    struct process process; /* with its own clock's times, as is `wanted` */
-    struct selection wanted;
+    struct selection wanted; /* on the node's own clock */
+    int64_t last_ns;
 };
 
 static const struct clock_curve *curve_of(const struct alignment *alignment, const char *host)
@@ -77,7 +77,12 @@ static bool next_aligned(struct cursor *cursor, struct event *event)
     if (begin_ns && !time_is_plausible(*begin_ns))
         begin_ns = NULL;
     int64_t length_ns = begin_ns ? event->time_ns - *begin_ns : 0;
-    to_reference(aligned->ahead, &event->time_ns);
+    /* A definition has no time of its own. */
+    if (event->kind == EVENT_FRAME)
+        event->time_ns = aligned->last_ns;
+    else
+        to_reference(aligned->ahead, &event->time_ns);
+    aligned->last_ns = event->time_ns;
     if (begin_ns) {
         to_reference(aligned->ahead, begin_ns);
         *begin_ns = MIN(*begin_ns, event->time_ns);
@@ -102,13 +107,11 @@ static struct cursor *read_aligned(struct source *source, const struct process *
     if (!ahead)
         return alignment->read(source, process, wanted);
     struct aligned_cursor *aligned = xcalloc(1, sizeof *aligned);
-    *aligned =
-        (struct aligned_cursor){{next_aligned, close_aligned}, NULL, ahead, *process, *wanted};
-    aligned->process.begin_ns = from_reference(ahead, process->begin_ns, 0);
-    aligned->process.end_ns = from_reference(ahead, process->end_ns, 0);
+    *aligned = (struct aligned_cursor){
+        {next_aligned, close_aligned}, NULL, ahead, *wanted, process->begin_ns};
     aligned->wanted.from_ns = from_reference(ahead, wanted->from_ns, -NS_PER_US);
     aligned->wanted.to_ns = from_reference(ahead, wanted->to_ns, NS_PER_US);
-    aligned->inner = alignment->read(source, &aligned->process, &aligned->wanted);
+    aligned->inner = alignment->read(source, process, &aligned->wanted);
     return &aligned->cursor;
 }
 

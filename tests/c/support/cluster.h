@@ -1,0 +1,18 @@
+/* A made-up data-parallel job: each step, every rank works, and then all reduce. */
+#pragma once
+
+#include "memory_source.h"
+
+#define CLUSTER_START_NS 1700000000000000000LL
+
+struct cluster {
+    int ranks, ranks_per_node, steps;
+    int64_t work_ns, transfer_ns;
+    double jitter; /* work varies by up to this share */
+    /* Each may be NULL. */
+    int64_t (*extra_ns)(int rank, int step, enum activity *activity);
+    int64_t (*extra_transfer_ns)(int step);
+    int64_t (*clock_ahead_ns)(int node, int64_t since_start_ns);
+};
+
+struct source *cluster_run(const struct cluster *cluster);
