@@ -118,7 +118,8 @@ def test_a_live_run_reads(steptrace, tmp_path):
 
 def test_a_full_ring_drops_detail_counts_it_and_keeps_the_steps(steptrace, tmp_path):
     job = f"""
-import signal
+import gc, signal
+gc.disable()  # its pauses are events too
 steptrace.step()
 {FIND_COLLECTOR}
 os.kill(collector, signal.SIGSTOP)

@@ -105,7 +105,9 @@ def test_every_slice_is_imported_without_error(imported, export):
 
 
 def test_ranks_hold_their_steps_and_workers(imported):
-    processes = imported.query(PLACED + "select distinct process from placed order by 1")
+    # torchrun's agent is sampled too.
+    agent, *processes = imported.query(PLACED + "select distinct process from placed order by 1")
+    assert "torch.distributed.run" in agent[0]
     assert len(processes) == RANKS
     for rank, (process,) in enumerate(processes):
         assert re.fullmatch(rf"rank {rank} \(.+, pid \d+\)", process)

@@ -112,7 +112,7 @@ void blind_spots_explain(const struct blind_spots *spots, char *sentence, size_t
                  "ran no model.");
     else
         snprintf(sentence, capacity,
-                 "No events came: no process used PyTorch or steptrace's marks%s.",
+                 "No events came: no process used PyTorch, MindSpore, MPI or steptrace's marks%s.",
                  spots->saw_loaded ? " while LD_PRELOAD held steptrace"
                                    : ", or a wrapper cleared LD_PRELOAD before one did");
 }
