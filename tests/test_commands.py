@@ -272,7 +272,7 @@ def test_an_empty_run_says_why(steptrace, tmp_path):
     for command, cause in [
         ([tmp_path / "static"], "static is statically linked"),
         (["sh", "-c", f"env -u LD_PRELOAD {shlex.join(nap)}; true"], "a wrapper must have cleared"),
-        (nap, "no process used PyTorch or steptrace's marks"),
+        (nap, "no process used PyTorch, MindSpore, MPI or steptrace's marks"),
     ]:
         done = steptrace("run", "-o", tmp_path / "run", *command, check=False)
         assert "Nothing was traced" in done.stderr

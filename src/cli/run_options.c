@@ -36,6 +36,8 @@ static const struct {
      {"host-sys-hz", 0, "N", "how often those counters are read (default 10)"}},
     {VARIABLE_OSRT_THRESHOLD,
      {"osrt-threshold", 0, "MS", "record libc calls that block this long (default 1)"}},
+    {VARIABLE_STORAGE_LIMIT,
+     {"storage-limit", 0, "SIZE", "the most that a node keeps on disk (default 2GB)"}},
     {VARIABLE_HANG_AFTER,
      {"hang-after", 0, "SECONDS", "call a stall this long a hang (default: by the steps)"}},
 };

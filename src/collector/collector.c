@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "collector/host_counters.h"
 #include "collector/identity.h"
+#include "collector/storage.h"
 #include "collector/stream.h"
 #include "ring/drain.h"
 #include "ring/socket.h"
@@ -28,7 +29,7 @@ struct collector {
     const char *run_directory;
     struct timebase timebase;
     struct pollfd *sockets;
-    struct observer *machine;
+    struct observer *machine, *storage;
     size_t socket_count, socket_capacity;
     struct stream **streams;
     size_t stream_count, stream_capacity;
@@ -42,11 +43,13 @@ static void add_socket(struct collector *collector, int fd)
     collector->sockets[collector->socket_count++] = (struct pollfd){fd, POLLIN};
 }
 
-static void close_machine(struct collector *collector)
+static void close_node_observers(struct collector *collector)
 {
     if (collector->machine)
         collector->machine->close(collector->machine, collector->timebase.now.ns);
-    collector->machine = NULL;
+    if (collector->storage)
+        collector->storage->close(collector->storage, collector->timebase.now.ns);
+    collector->machine = collector->storage = NULL;
 }
 
 /* `replaced` has called exec or is leaving, so its ring is finished although it lives. */
@@ -61,7 +64,7 @@ static void close_ended_streams(struct collector *collector, int64_t replaced)
         collector->streams[i] = collector->streams[--collector->stream_count];
     }
     if (!collector->stream_count)
-        close_machine(collector);
+        close_node_observers(collector);
 }
 
 /* Whether any ring is filling fast. */
@@ -100,6 +103,8 @@ static int open_stream(struct collector *collector, int64_t pid, const struct pr
             close(memory_fd);
         return -1;
     }
+    if (!collector->storage)
+        collector->storage = storage_open(collector->run_directory, &process);
     struct stream *stream = stream_open(collector->run_directory, &process, ring, memory_fd, err);
     if (!stream) {
         close(fd);
@@ -193,6 +198,8 @@ static int64_t run_observers(struct collector *collector)
             look_if_due(collector, *at, &next_ns);
     if (collector->machine)
         look_if_due(collector, collector->machine, &next_ns);
+    if (collector->storage)
+        look_if_due(collector, collector->storage, &next_ns);
     return next_ns;
 }
 
@@ -243,7 +250,7 @@ int collector_serve(const char *run_directory, int listener, struct error *err)
     }
     for (size_t i = 0; i < collector.stream_count; i++)
         stream_close(collector.streams[i], &collector.timebase, false, &collector.write_failure);
-    close_machine(&collector);
+    close_node_observers(&collector);
     for (size_t i = 0; i < collector.socket_count; i++)
         close(collector.sockets[i].fd);
     free(collector.streams);

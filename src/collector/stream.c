@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "collector/control.h"
 #include "collector/cpu_sampler.h"
 #include "collector/glances.h"
 #include "collector/host_counters.h"
@@ -18,7 +19,7 @@
 
 struct stream {
     struct watched watched;
-    struct observer *observers[5];
+    struct observer *observers[8];
     struct ring_drain drain;
     const struct timebase *timebase; /* during a drain */
     struct span_matcher spans;
@@ -59,6 +60,7 @@ struct stream *stream_open(const char *run_directory, const struct process *proc
     struct observer **next = stream->observers;
     *next++ = glances_open(&stream->watched, &stream->fold);
     next += (*next = cpu_sampler_open(&stream->watched)) != NULL;
+    next += (*next = control_open(run_directory, &stream->watched, &stream->fold)) != NULL;
     *next = process_counters_open(&stream->watched);
     return stream;
 }

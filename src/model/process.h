@@ -66,6 +66,7 @@ struct process_facts {
     char environment[768]; /* lines NAME=VALUE */
     char notes[3072];      /* lines */
     struct host_options host;
+    int64_t storage_limit;                 /* bytes on its node */
     char functions[CHOSEN_FUNCTIONS_SIZE]; /* lines: a function_state, then the name */
 };
 

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "ring/storage_limit.h"
 
 /* An empty variable counts as unset. */
 static const char *variable(const char *name)
@@ -195,6 +196,7 @@ int settings_read(struct settings *settings, struct error *err)
     result |= read_detail(settings, err);
     result |= read_switch(VARIABLE_NATIVE_STACKS, &settings->native_stacks, err);
     result |= read_switch(VARIABLE_HOST_HEAP, &settings->host_heap, err);
+    result |= storage_limit_parse(variable(VARIABLE_STORAGE_LIMIT), &settings->storage_limit, err);
     result |= read_host(&settings->host, err);
     return result | read_output(settings, err);
 }
@@ -239,6 +241,7 @@ void settings_describe(const struct settings *settings, struct process_facts *fa
     facts->level = settings->level;
     facts->first_step = settings->first_step;
     facts->host = settings->host;
+    facts->storage_limit = settings->storage_limit;
     facts->restart = restart_count("SLURM_RESTART_COUNT") * 1000000 +
                      restart_count("TORCHELASTIC_RESTART_COUNT");
     if (variable("MASTER_ADDR") && variable("MASTER_PORT"))

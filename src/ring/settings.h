@@ -19,6 +19,7 @@
 #define VARIABLE_HOST_SYS "STEPTRACE_HOST_SYS"
 #define VARIABLE_HOST_SYS_HZ "STEPTRACE_HOST_SYS_HZ"
 #define VARIABLE_OSRT_THRESHOLD "STEPTRACE_OSRT_THRESHOLD"
+#define VARIABLE_STORAGE_LIMIT "STEPTRACE_STORAGE_LIMIT"
 #define VARIABLE_HANG_AFTER "STEPTRACE_HANG_AFTER"
 /* Set by the first traced process, for its descendants. */
 #define VARIABLE_LAUNCH "STEPTRACE_LAUNCH"
@@ -32,6 +33,7 @@ struct settings {
     int64_t first_step;
     bool native_stacks, host_heap;
     struct host_options host;
+    int64_t storage_limit;
     char launch[40], job[96];
 };
 

@@ -189,6 +189,7 @@ static const struct field process_fields[] = {
     U32(facts.host.counter_hz),
     SIZE(facts.host.call_threshold_ns),
     SIZE(facts.host.hang_after_ns),
+    I64(facts.storage_limit),
     STRING(facts.functions),
 };
 #undef OWNER
