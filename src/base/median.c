@@ -38,3 +38,16 @@ void median_free(struct median *median)
     free(median->values);
     *median = (struct median){0};
 }
+
+int64_t median_of_few(const int64_t *values, size_t count)
+{
+    int64_t median = INT64_MAX;
+    for (size_t i = 0; i < count; i++) {
+        size_t not_above = 0;
+        for (size_t other = 0; other < count; other++)
+            not_above += values[other] <= values[i];
+        if (2 * not_above >= count)
+            median = MIN(median, values[i]);
+    }
+    return median;
+}

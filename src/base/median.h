@@ -16,3 +16,5 @@ void median_add(struct median *median, int64_t value);
 /* -1 if nothing was added. */
 int64_t median_value(struct median *median);
 void median_free(struct median *median);
+/* The lower median of at least one value. Its time grows with the square of their number. */
+int64_t median_of_few(const int64_t *values, size_t count);

@@ -16,9 +16,12 @@ enum {
     STAT_MAJOR_FAULTS = 12,
     STAT_USER = 14,
     STAT_SYSTEM = 15,
+    STAT_REAPED_USER = 16,
+    STAT_REAPED_SYSTEM = 17,
     STAT_THREADS = 20,
     STAT_STARTED = 22,
-    STAT_MAPPED = 23
+    STAT_MAPPED = 23,
+    STAT_WAIT_STATUS = 52
 };
 
 static ssize_t read_entry(int64_t pid, const char *entry, char *string, size_t capacity)
@@ -37,8 +40,8 @@ bool procfs_status(int64_t pid, struct procfs_status *status)
         return false;
     char state = at[2];
     at += 3;
-    int64_t fields[STAT_MAPPED + 1];
-    for (int i = STAT_STATE + 1; i <= STAT_MAPPED; i++)
+    int64_t fields[STAT_WAIT_STATUS + 1];
+    for (int i = STAT_STATE + 1; i <= STAT_WAIT_STATUS; i++)
         fields[i] = strtoll(at, &at, 10);
     status->parent = fields[STAT_PARENT];
     status->started = fields[STAT_STARTED];
@@ -48,6 +51,8 @@ bool procfs_status(int64_t pid, struct procfs_status *status)
     status->major_faults = fields[STAT_MAJOR_FAULTS];
     status->threads = fields[STAT_THREADS];
     status->mapped_bytes = fields[STAT_MAPPED];
+    status->reaped_ticks = fields[STAT_REAPED_USER] + fields[STAT_REAPED_SYSTEM];
+    status->wait_status = fields[STAT_WAIT_STATUS];
     /* A process whose first thread has left shows as a zombie while the others run. */
     status->ended = (state == 'Z' || state == 'X') && fields[STAT_THREADS] <= 1;
     return true;

@@ -10,6 +10,8 @@ struct procfs_status {
     int64_t started; /* clock ticks since boot; tells a reused pid from the first */
     int64_t user_ticks, system_ticks, minor_faults, major_faults, threads;
     int64_t mapped_bytes; /* 0 once it is giving up its memory */
+    int64_t reaped_ticks; /* of the children that it has waited for */
+    int64_t wait_status;  /* once it has ended */
     bool ended;
 };
 

@@ -121,6 +121,13 @@ static int open_stream(struct collector *collector, int64_t pid, const struct pr
     return fd;
 }
 
+static void catch_up(struct collector *collector, int64_t leaving)
+{
+    close_ended_streams(collector, leaving);
+    drain_streams(collector);
+    flush_streams(collector);
+}
+
 /* False once the connection is over. */
 static bool answer(struct collector *collector, int connection)
 {
@@ -138,10 +145,10 @@ static bool answer(struct collector *collector, int connection)
     } else {
         if (memory_fd >= 0)
             close(memory_fd);
-        close_ended_streams(collector,
-                            request.kind == REQUEST_END ? socket_own_peer(connection) : -1);
-        drain_streams(collector);
-        flush_streams(collector);
+        if (request.kind != REQUEST_STALLS)
+            catch_up(collector, request.kind == REQUEST_END ? socket_own_peer(connection) : -1);
+        for (size_t i = 0; i < collector->stream_count; i++)
+            reply.stalls += (uint64_t)stream_trouble_ns(collector->streams[i]);
         reply.failure = collector->write_failure;
     }
     int sent = socket_send(connection, &reply, sizeof reply, fd);

@@ -9,5 +9,5 @@ struct observer {
     /* May post last events. The process may be gone. */
     void (*close)(struct observer *observer, int64_t now_ns);
     int64_t due_ns;
-    int fd; /* -1 for none; it never changes */
+    int fd; /* -1 for none; only a look may change it, by closing it */
 };

@@ -5,11 +5,13 @@
 #include "base/alloc.h"
 #include "collector/control.h"
 #include "collector/cpu_sampler.h"
+#include "collector/endings.h"
 #include "collector/glances.h"
 #include "collector/host_counters.h"
 #include "collector/python_reader.h"
 #include "collector/scheduler.h"
 #include "collector/span_matcher.h"
+#include "collector/stalls.h"
 #include "collector/step_fold.h"
 #include "collector/stream_collectives.h"
 #include "collector/stream_memory.h"
@@ -27,6 +29,8 @@ struct stream {
     struct stream_memory memory;
     struct stream_collectives collectives;
     struct scheduler scheduler;
+    struct stalls stalls;
+    struct endings endings;
     int64_t settled_ns;
     bool detail_wanted, saw_boundary, lost_in_step;
     uint64_t lost_at_boundary, lost_in_gaps, lost_in_ring, corrupt_chunks;
@@ -57,7 +61,9 @@ struct stream *stream_open(const char *run_directory, const struct process *proc
     stream->memory.watched = &stream->watched;
     memory_sampler_init(&stream->memory.sampler, process->id.pid);
     scheduler_init(&stream->scheduler, &stream->watched);
+    stalls_init(&stream->stalls, &stream->watched, &stream->fold);
     struct observer **next = stream->observers;
+    *next++ = endings_init(&stream->endings, &stream->watched, &stream->fold);
     *next++ = glances_open(&stream->watched, &stream->fold);
     next += (*next = cpu_sampler_open(&stream->watched)) != NULL;
     next += (*next = control_open(run_directory, &stream->watched, &stream->fold)) != NULL;
@@ -73,6 +79,12 @@ struct observer *const *stream_observers(const struct stream *stream)
 struct process_id stream_process_id(const struct stream *stream)
 {
     return stream->watched.process.id;
+}
+
+int64_t stream_trouble_ns(const struct stream *stream)
+{
+    const struct process *process = &stream->watched.process;
+    return process->stall.since_ns ? process->snapshot_ns : 0;
 }
 
 static void emit(struct stream *stream, enum event_kind kind)
@@ -148,6 +160,8 @@ static void take_step(struct stream *stream, const struct drained *record)
         trace_writer_restart_steps(stream->watched.writer, step.ended);
     stream->watched.now.step = step.ended;
     end_step(stream, step.next, 0, afresh);
+    stalls_take_step(&stream->stalls, afresh);
+    endings_take_work(&stream->endings);
     stream->saw_boundary = true;
     stream->detail_wanted = record->head.small & BOUNDARY_NEXT_DETAILED;
 }
@@ -202,8 +216,14 @@ static void begin_span(struct stream *stream, struct span span, uint64_t id)
     if (span.stack)
         frames_write(&stream->watched.frames, span.stack, stream->watched.writer);
     emit(stream, EVENT_SPAN_BEGIN);
-    if (span.kind >= SPAN_PHASE)
-        step_fold_span(&stream->fold, &stream->watched.now);
+    if (span.kind < SPAN_PHASE)
+        return stalls_take_work(&stream->stalls);
+    step_fold_span(&stream->fold, &stream->watched.now);
+    endings_take_place(&stream->endings, stream->watched.now.thread, span.stack);
+    if (span.kind == SPAN_PHASE) {
+        stalls_take_phase(&stream->stalls, &span);
+        endings_take_work(&stream->endings);
+    }
 }
 
 /* Only operators have shapes. Other spans may have something else in their place. */
@@ -239,6 +259,7 @@ static void take_named(struct stream *stream, const struct drained *record)
     } else {
         stream->watched.now.mark.name = span.name;
         emit(stream, EVENT_MARK);
+        stalls_take_work(&stream->stalls);
     }
 }
 
@@ -261,6 +282,23 @@ static void take_system_call(struct stream *stream, const struct drained *record
     watched_write(&stream->watched, &event);
     if (event.system_call.activity == ACTIVITY_IO)
         step_fold_io(&stream->fold, record->thread, end_ns - event.system_call.begin_ns, end_ns);
+}
+
+static void take_collective(struct stream *stream, const struct drained *record)
+{
+    struct collective call;
+    if (!stream_collectives_take(&stream->collectives, &stream->watched, record, &call))
+        return count_unusable(stream);
+    stalls_take_call(&stream->stalls, &call);
+    endings_take_call(&stream->endings, &call);
+}
+
+static void take_failure(struct stream *stream, const struct drained *record)
+{
+    uint32_t stack;
+    if (!endings_take_failure(&stream->endings, record, &stack))
+        return count_unusable(stream);
+    stalls_take_failure(&stream->stalls, stack);
 }
 
 static void take_gap(struct stream *stream, const struct drained *record)
@@ -287,6 +325,8 @@ static bool place_glance(struct stream *stream, struct event *event)
 {
     struct sample *sample = &event->sample;
     bool calls_are_timed = stream->watched.process.facts.host.sources & 1U << HOST_OSRT;
+    progress_take_glance(&stream->stalls.progress, sample->stack, stream->watched.now.time_ns);
+    endings_take_place(&stream->endings, event->thread, sample->stack);
     sample->phase = step_fold_phase_of(&stream->fold, event->thread);
     sample->activity = step_fold_activity(&stream->fold);
     if (sample->state == THREAD_IN_IO && !calls_are_timed)
@@ -338,8 +378,10 @@ static void take_record(struct stream *stream, const struct drained *record)
         take_system_call(stream, record);
         break;
     case RECORD_COLLECTIVE:
-        if (!stream_collectives_take(&stream->collectives, &stream->watched, record))
-            count_unusable(stream);
+        take_collective(stream, record);
+        break;
+    case RECORD_FAILURE:
+        take_failure(stream, record);
         break;
     case RECORD_GAP:
         take_gap(stream, record);
@@ -348,6 +390,8 @@ static void take_record(struct stream *stream, const struct drained *record)
     case RECORD_FREE:
     case RECORD_OUT_OF_MEMORY:
     case RECORD_WEIGHTS:
+        if (record->head.type == RECORD_ALLOCATE && record->head.small == POOL_TENSOR)
+            stalls_take_work(&stream->stalls);
         if (!stream_memory_take(&stream->memory, record,
                                 step_fold_phase_of(&stream->fold, record->thread),
                                 is_in_detail(stream)))
@@ -401,6 +445,7 @@ size_t stream_drain(struct stream *stream, const struct timebase *timebase)
         stream->watched.now.time_ns - stream->settled_ns >= TIME_SLICE_NS)
         settle_threads(stream);
     stream_memory_sample(&stream->memory, timebase->now.ns, size ? SAMPLE_ACTIVE : SAMPLE_IF_STALE);
+    stalls_check(&stream->stalls, timebase->now.ns);
     stream->watched.process.end_ns = timebase->now.ns;
     return size;
 }
@@ -416,6 +461,8 @@ static void record_end(struct stream *stream)
 {
     int64_t last_ns = stream->watched.now.time_ns;
     advance_time(stream, stream->watched.process.end_ns);
+    endings_finish(&stream->endings);
+    stalls_end(&stream->stalls);
     if (stream->lost_in_ring > stream->lost_in_gaps) {
         stream->watched.now.gap = (struct gap){
             last_ns, (int64_t)(stream->lost_in_ring - stream->lost_in_gaps), PRIORITY_VITAL};
@@ -444,6 +491,7 @@ void stream_close(struct stream *stream, const struct timebase *timebase, bool e
     if (ended)
         record_end(stream);
     stream_flush(stream, failure);
+    stalls_free(&stream->stalls);
     python_reader_free(&stream->watched);
     watched_free(&stream->watched);
     stream_collectives_free(&stream->collectives);

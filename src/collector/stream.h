@@ -20,3 +20,5 @@ void stream_flush(struct stream *stream, struct error *failure);
 void stream_close(struct stream *stream, const struct timebase *timebase, bool ended,
                   struct error *failure);
 struct process_id stream_process_id(const struct stream *stream);
+/* While the process is stalled, the time of its latest snapshot; else 0. */
+int64_t stream_trouble_ns(const struct stream *stream);

@@ -39,7 +39,7 @@ static bool is_number_or_unknown(int64_t value)
 }
 
 bool stream_collectives_take(struct stream_collectives *collectives, struct watched *watched,
-                             const struct drained *record)
+                             const struct drained *record, struct collective *taken)
 {
     struct record_collective call;
     uint32_t stage = record->head.small;
@@ -77,6 +77,7 @@ bool stream_collectives_take(struct stream_collectives *collectives, struct watc
             issuing_step(&collectives->issuing_steps, call.call, stage, watched->now.step),
     };
     watched_write(watched, &event);
+    *taken = event.collective;
     return true;
 }
 

@@ -12,5 +12,5 @@ struct stream_collectives {
 
 /* Writes the event. False for a malformed record. */
 bool stream_collectives_take(struct stream_collectives *collectives, struct watched *watched,
-                             const struct drained *record);
+                             const struct drained *record, struct collective *taken);
 void stream_collectives_free(struct stream_collectives *collectives);

@@ -16,6 +16,8 @@ static uint32_t stack_of(const struct event *event)
         return event->site.id.stack;
     case EVENT_COLLECTIVE:
         return event->collective.stack;
+    case EVENT_LAST_CALL:
+        return event->last_call.call.stack;
     case EVENT_SAMPLE:
         return event->sample.stack;
     case EVENT_SYSTEM_CALL:

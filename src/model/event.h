@@ -211,6 +211,17 @@ struct collective {
     int64_t issuing_step;
 };
 
+static inline bool collective_is_message(const struct collective *call)
+{
+    return call->pattern == PATTERN_SEND || call->pattern == PATTERN_RECEIVE;
+}
+
+/* In a snapshot: a call that is unfinished, the last of its group, or the last that failed. */
+struct last_call {
+    struct collective call; /* at the last stage that it reached */
+    int64_t earlier_uses;   /* of the same stack, to issue calls */
+};
+
 /* A kernel or copy that ended at the event's time. */
 struct device_task {
     struct device device;
@@ -286,6 +297,7 @@ enum event_kind {
     EVENT_THREAD_TIME,
     EVENT_RIVAL,
     EVENT_SYSTEM_CALL,
+    EVENT_LAST_CALL,
     EVENT_KIND_COUNT
 };
 
@@ -312,6 +324,7 @@ struct event {
         struct thread_time thread_time;
         struct rival rival;
         struct system_call system_call;
+        struct last_call last_call;
     };
 };
 

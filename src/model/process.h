@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "model/event.h"
+#include "model/trouble.h"
 
 #define MAX_ANCESTORS 12
 
@@ -90,6 +91,10 @@ struct process {
     uint32_t provisional; /* a better source of steps may yet start the count afresh */
     uint32_t numbering;   /* how often that has happened */
     int64_t early_step;   /* where events from before the last fresh start belong */
+    struct stall stall;
+    struct ending ending;
+    /* The time of the SAMPLE_STALL and EVENT_LAST_CALL events for the stall, or else the end. */
+    int64_t snapshot_ns;
 
     size_t stream; /* the source's own handle */
     /* Set by ranks_assign(), never stored. */

@@ -7,6 +7,8 @@
 struct selection {
     struct number_list ranks, steps;
     int64_t from_ns, to_ns;
+    /* Files that end before `from_ns` are not even opened, so older stacks stay undefined. */
+    bool skips_old_files;
 };
 
 #define SELECT_EVERYTHING ((struct selection){.from_ns = INT64_MIN, .to_ns = INT64_MAX})

@@ -89,6 +89,7 @@ enum record_type {
     RECORD_WEIGHTS,
     RECORD_SYSTEM_CALL,
     RECORD_COLLECTIVE, /* see ring/collective_record.h */
+    RECORD_FAILURE,
 };
 
 /* Records are padded to 8 bytes. */
@@ -136,6 +137,13 @@ struct record_step {
     struct record head;
     int64_t ended, next;
     uint64_t lost_events; /* in the whole process so far */
+};
+
+/* An uncaught exception, a call to exit, or both. `value`: the stack. */
+struct record_failure {
+    struct record head;
+    int64_t exit_code; /* -1 if it is not known */
+    char exception[EXCEPTION_SIZE];
 };
 
 /* `small`: the highest priority lost. */

@@ -13,6 +13,7 @@ enum request_kind {
     REQUEST_RING, /* the reply carries the ring's memory */
     REQUEST_SYNC, /* answered once all that was recorded so far is in the files */
     REQUEST_END,  /* the same, and the caller has ended */
+    REQUEST_STALLS, /* answered at once */
 };
 
 struct request {
@@ -22,6 +23,7 @@ struct request {
 
 struct reply {
     struct error failure; /* empty if there was none */
+    uint64_t stalls;      /* 0 if no process is stalled; it changes with every snapshot */
 };
 
 struct collector_address {

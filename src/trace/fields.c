@@ -91,6 +91,20 @@ static const struct field collective_fields[] = {
     I64(collective.bytes),
     I64(collective.issuing_step),
 };
+static const struct field last_call_fields[] = {
+    TEXT(last_call.call.group),
+    TEXT(last_call.call.members),
+    TEXT(last_call.call.operation),
+    ENUM(last_call.call.stage, COLLECTIVE_FINISHED + 1),
+    ENUM(last_call.call.pattern, PATTERN_COUNT),
+    ENUM(last_call.call.stack, MAX_STACKS),
+    ENUM(last_call.call.failed, 2),
+    I64(last_call.call.sequence),
+    I64(last_call.call.peer),
+    I64(last_call.call.tag),
+    I64(last_call.call.bytes),
+    SIZE(last_call.earlier_uses),
+};
 static const struct field device_task_fields[] = {
     U32(device_task.device.kind), U32(device_task.device.index), U32(device_task.stream),
     TEXT(device_task.name),       TEXT(device_task.type),        I64(device_task.link),
@@ -143,6 +157,7 @@ static const struct layout event_layouts[EVENT_KIND_COUNT] = {
     [EVENT_THREAD_TIME] = LAYOUT(thread_time_fields),
     [EVENT_RIVAL] = LAYOUT(rival_fields),
     [EVENT_SYSTEM_CALL] = LAYOUT(system_call_fields),
+    [EVENT_LAST_CALL] = LAYOUT(last_call_fields),
 };
 
 #define OWNER struct process
@@ -191,6 +206,23 @@ static const struct field process_fields[] = {
     SIZE(facts.host.hang_after_ns),
     I64(facts.storage_limit),
     STRING(facts.functions),
+    SIZE(snapshot_ns),
+    SIZE(stall.since_ns),
+    SIZE(stall.limit_ns),
+    I64(stall.step),
+    U32(stall.flags),
+    U32(stall.thread),
+    ENUM(stall.phase, PHASE_COUNT),
+    ENUM(stall.activity, ACTIVITY_COUNT),
+    SIZE(ending.gone_ns),
+    SIZE(ending.failed_ns),
+    SIZE(ending.lost_peer_ns),
+    SIZE(ending.signalled_ns),
+    I64(ending.step),
+    SIZE(ending.seen_ns),
+    ENUM(ending.phase, PHASE_COUNT),
+    STRING(ending.place),
+    STRING(ending.exception),
 };
 #undef OWNER
 

@@ -227,6 +227,28 @@ static void reader_close(struct cursor *cursor)
     free(reader);
 }
 
+static bool begins_before(const char *path, int64_t time_ns)
+{
+    struct block_file file;
+    struct error ignored;
+    if (block_file_open(&file, path, &ignored) < 0)
+        return false;
+    struct block_header header;
+    bool found = false;
+    while (!found && block_file_next(&file, &header))
+        found = header.kind == BLOCK_EVENTS;
+    block_file_close(&file);
+    return found && header.first_ns < time_ns;
+}
+
+static size_t first_wanted_segment(struct segment_list segments, const struct selection *wanted)
+{
+    size_t first = wanted->skips_old_files && segments.count ? segments.count - 1 : 0;
+    while (first && !begins_before(segments.paths[first], wanted->from_ns))
+        first--;
+    return first;
+}
+
 struct cursor *trace_reader_open(struct segment_list segments, const struct process *process,
                                  const struct selection *wanted, struct notes *notes)
 {
@@ -237,6 +259,7 @@ struct cursor *trace_reader_open(struct segment_list segments, const struct proc
         process,
         wanted,
         notes,
+        first_wanted_segment(segments, wanted),
         .file.fd = -1,
         .time_ns = process->begin_ns,
         .step = NO_STEP,

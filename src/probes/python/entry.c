@@ -6,6 +6,7 @@
 
 #include "probes/mindspore/attach.h"
 #include "probes/python/api.h"
+#include "probes/python/failures.h"
 #include "probes/python/frames.h"
 #include "probes/python/functions.h"
 #include "probes/python/gc.h"
@@ -60,6 +61,7 @@ bool python_start(void)
     int saved_errno = errno;
     python_frames_start();
     if (py.minor_version >= OLDEST_MINOR) {
+        python_failures_start();
         python_gc_start();
         python_default_functions_start();
         python_chosen_functions_start();

@@ -3,11 +3,13 @@
 
 #include "probes/gloo/gloo.h"
 #include "probes/python/entry.h"
+#include "probes/python/failures.h"
 #include "probes/python/imports.h"
 #include "probes/torch/memory.h"
 #include "probes/torch/operators.h"
 #include "probes/torch/phases.h"
 #include "probes/torch/ranges.h"
+#include "probes/torch/rendezvous.h"
 #include "recorder/detail.h"
 #include "recorder/environment.h"
 #include "recorder/recorder.h"
@@ -61,6 +63,8 @@ static void attach(void)
     torch_ranges_start();
     if (python_start() && python_watch_import(&usable)) {
         torch_phases_start();
+        torch_rendezvous_start();
+        python_failures_watch_shutdown();
     } else {
         recorder_note(
             "PyTorch's phases and operators are not recorded: they need CPython 3.8 or later.");
