@@ -23,8 +23,27 @@ const char *cause_name(enum cause cause)
     return names[cause];
 }
 
+static void clear_trouble(struct finding *finding)
+{
+    free(finding->call.group);
+    free(finding->call.members);
+    free(finding->call.operation);
+    free(finding->call.where);
+    finding->call = (struct named_call){0};
+    number_set_free(&finding->waiting);
+    stacks_free(&finding->stacks);
+    while (finding->group_count)
+        number_set_free(&finding->groups[--finding->group_count].ranks);
+    free(finding->groups);
+    finding->groups = NULL;
+    finding->group_capacity = 0;
+    finding->stalled_ns = finding->exit_code = finding->exit_signal = -1;
+    *finding->exception = '\0';
+}
+
 static void clear_description(struct finding *finding)
 {
+    clear_trouble(finding);
     buffer_free(&finding->claim);
     notes_free(&finding->evidence);
     free(finding->where);
@@ -64,6 +83,15 @@ struct finding *findings_add(struct findings *findings, enum finding_kind kind, 
     return finding;
 }
 
+void findings_remove(struct findings *findings, size_t index)
+{
+    struct finding *finding = &findings->items[index];
+    clear_description(finding);
+    number_set_free(&finding->ranks);
+    table_free(&finding->hosts);
+    memmove(finding, finding + 1, (--findings->count - index) * sizeof *finding);
+}
+
 static int by_severity(const void *left, const void *right)
 {
     const struct finding *a = left, *b = right;
@@ -87,7 +115,7 @@ void finding_message(const struct finding *finding, struct buffer *out)
         number_set_describe(&finding->ranks, "Rank", out);
     else
         buffer_printf(out, "Process %" PRId64, finding->pid);
-    buffer_add_string(out, " (");
+    buffer_add_string(out, finding->hosts.count ? " (" : " (host unknown");
     for (uint32_t i = 0; i < MIN(finding->hosts.count, HOSTS_SHOWN); i++) {
         struct text host = table_text(&finding->hosts, i);
         buffer_printf(out, "%s%.*s", i ? ", " : "", (int)host.size, host.data);
@@ -99,11 +127,8 @@ void finding_message(const struct finding *finding, struct buffer *out)
 
 void findings_free(struct findings *findings)
 {
-    for (size_t i = 0; i < findings->count; i++) {
-        clear_description(&findings->items[i]);
-        number_set_free(&findings->items[i].ranks);
-        table_free(&findings->items[i].hosts);
-    }
+    while (findings->count)
+        findings_remove(findings, findings->count - 1);
     free(findings->items);
     *findings = (struct findings){0};
 }

@@ -4,6 +4,7 @@
 #include "base/number_set.h"
 #include "model/notes.h"
 #include "model/process.h"
+#include "model/stacks.h"
 
 /* Worst first. */
 enum finding_kind {
@@ -32,6 +33,21 @@ enum cause {
     CAUSE_COUNT
 };
 
+/* Threads that stand at the same place. */
+struct stack_group {
+    struct number_set ranks;
+    enum role role;
+    bool leads;   /* the thread that steps, or a worker's main one */
+    bool matters; /* it leads a rank, or belongs to a culprit */
+    uint32_t state, stack;
+};
+
+/* `operation` is NULL where there is none. */
+struct named_call {
+    char *group, *members, *operation, *where;
+    int64_t sequence;
+};
+
 struct finding {
     enum finding_kind kind;
     char id[32];
@@ -56,6 +72,15 @@ struct finding {
     const char *phase, *node;
     int64_t last_step, lost_ns, lost_ns_per_step;
     int64_t rival_pid; /* the process that took the CPU */
+
+    /* Of a hang or a crash. */
+    struct named_call call;
+    struct number_set waiting;
+    struct stacks stacks;
+    struct stack_group *groups;
+    size_t group_count, group_capacity;
+    int64_t stalled_ns, exit_code, exit_signal;
+    char exception[EXCEPTION_SIZE];
 };
 
 struct findings {
@@ -69,6 +94,7 @@ struct findings {
  */
 struct finding *findings_add(struct findings *findings, enum finding_kind kind, const char *key,
                              const struct process *process, double weight);
+void findings_remove(struct findings *findings, size_t index);
 void findings_sort(struct findings *findings);
 void findings_free(struct findings *findings);
 

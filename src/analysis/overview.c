@@ -5,6 +5,7 @@
 #include "analysis/caveats.h"
 #include "analysis/memory_survey.h"
 #include "analysis/ranks/aligned.h"
+#include "analysis/trouble/trouble.h"
 #include "base/median.h"
 
 /* The best class that has any step is the typical one. */
@@ -82,6 +83,7 @@ void overview_make(struct overview *overview, struct source *source,
                    const struct selection *selection)
 {
     *overview = (struct overview){source, xcalloc(source->process_count, sizeof *overview->ranks)};
+    trouble_find(source, selection, &overview->findings);
     source_align(source);
     struct rank_overview *rank = NULL;
     for (size_t i = 0; i < source->process_count; i++) {
@@ -102,6 +104,7 @@ void overview_make(struct overview *overview, struct source *source,
     caveats_note(source, selection);
     speed_judge(&overview->speed, source, selection, &overview->findings);
     memory_survey(source, selection, &overview->findings, NULL, NULL);
+    trouble_yield_to_memory(&overview->findings);
 }
 
 void overview_free(struct overview *overview)

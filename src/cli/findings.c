@@ -1,6 +1,7 @@
 #include "cli/findings.h"
 
 #include "base/escape.h"
+#include "cli/finding_stacks.h"
 
 void findings_write_slowdown(struct json *json, double slowdown)
 {
@@ -8,6 +9,19 @@ void findings_write_slowdown(struct json *json, double slowdown)
         json_thousandths(json, "slowdown", (int64_t)MIN(slowdown * 1000 + 0.5, 1e18));
     else
         json_null(json, "slowdown");
+}
+
+static void write_call(const struct named_call *call, struct json *json)
+{
+    if (!call->operation)
+        return json_null(json, "collective");
+    json_begin_object(json, "collective");
+    json_string(json, "operation", call->operation);
+    json_string(json, "group", call->group);
+    json_string(json, "members", call->members);
+    json_optional(json, "sequence", call->sequence);
+    json_string(json, "where", call->where);
+    json_end_object(json);
 }
 
 static void write_finding(const struct finding *finding, struct json *json)
@@ -24,7 +38,7 @@ static void write_finding(const struct finding *finding, struct json *json)
     json_string(json, "cause", cause_name(finding->cause));
     json_string(json, "where", finding->where);
     json_optional(json, "step", finding->step);
-    json_integer(json, "pid", finding->pid);
+    json_optional(json, "pid", finding->pid);
     json_string(json, "device", finding->device.text);
     if (finding->kind == FINDING_LEAK) {
         json_string(json, "pool", finding->pool);
@@ -46,6 +60,17 @@ static void write_finding(const struct finding *finding, struct json *json)
         json_string(json, "pool", finding->pool);
         json_optional(json, "requested_bytes", finding->requested_bytes);
         json_string(json, "oom_cause", finding->oom_cause);
+    } else if (finding->kind == FINDING_HANG) {
+        json_integer(json, "stalled_ns", finding->stalled_ns);
+        json_string(json, "phase", finding->phase);
+        json_number_set(json, "waiting_ranks", &finding->waiting);
+        write_call(&finding->call, json);
+        finding_stacks_as_json(finding, json);
+    } else if (finding->kind == FINDING_CRASH) {
+        json_optional(json, "exit_code", finding->exit_code);
+        json_optional(json, "exit_signal", finding->exit_signal);
+        json_string(json, "exception", finding->exception);
+        write_call(&finding->call, json);
     }
     json_begin_array(json, "evidence");
     for (size_t i = 0; i < notes_count(&finding->evidence); i++)
@@ -79,6 +104,7 @@ void findings_as_text(const struct findings *findings, struct buffer *out)
             buffer_add_string(out, "\n  ");
             escape_for_terminal(out, notes_line(&finding->evidence, i));
         }
+        finding_stacks_as_text(finding, out);
         /* A run of findings with one advice has it once. */
         if (f + 1 == findings->count || finding[1].advice != finding->advice)
             buffer_printf(out, "\n  %s\n", finding->advice);

@@ -10,6 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+
 static bool is_runnable(const char *path)
 {
     struct stat status;
@@ -42,6 +44,7 @@ int job_start(struct job *job, const char *program, char **words, struct error *
     /* Stop signals keep their default, so that the shell sees this process stop with the job. */
     static const int passed_on[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,  SIGUSR2,
                                     SIGALRM, SIGABRT, SIGCONT, SIGURG,  SIGWINCH, SIGCHLD};
+    job->signalled_ns = 0;
     sigemptyset(&job->handled);
     for (size_t i = 0; i < COUNT_OF(passed_on); i++)
         sigaddset(&job->handled, passed_on[i]);
@@ -89,6 +92,9 @@ bool job_wait(struct job *job, int timeout_ms)
     siginfo_t sender;
     int number = sigtimedwait(&job->handled, &sender, timeout_ms ? &timeout : NULL);
     if (number > 0 && number != SIGCHLD) {
+        bool stops = number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT;
+        if (stops && !job->signalled_ns)
+            job->signalled_ns = clock_ns(CLOCK_REALTIME);
         bool job_has_it = witness_also_got(&job->witness, number) && getpgid(job->pid) == getpgrp();
         if (!job_has_it && sender.si_pid != job->pid)
             kill(job->pid, number);

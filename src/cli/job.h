@@ -9,7 +9,8 @@
 
 struct job {
     pid_t pid;
-    int status; /* as from waitpid */
+    int status;           /* as from waitpid */
+    int64_t signalled_ns; /* when it was first told to stop; else 0 */
     sigset_t handled, outer_mask;
     struct witness witness;
 };

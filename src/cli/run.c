@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "cli/blind_spots.h"
 #include "cli/command.h"
+#include "cli/hang_watch.h"
 #include "cli/installation.h"
 #include "cli/job.h"
 #include "cli/run_options.h"
@@ -29,6 +30,7 @@ struct launch {
     struct trace_writer *writer;
     int connection;
     struct blind_spots spots;
+    struct hang_watch hangs;
 };
 
 static int sync_collector(struct launch *launch, const char *program, int timeout_ms,
@@ -64,16 +66,33 @@ static int prepare(struct launch *launch, const char *command_name, struct error
     return launch->writer ? 0 : -1;
 }
 
+/* Written at once, as SIGKILL may follow. */
+static void note_signal(struct launch *launch, const struct job *job)
+{
+    if (launch->launcher.ending.signalled_ns == job->signalled_ns)
+        return;
+    launch->launcher.ending.signalled_ns = job->signalled_ns;
+    trace_writer_flush(launch->writer);
+}
+
 /* A job that will leave no trace shows why in its first moments, so looks grow rarer and stop. */
 static void supervise(struct launch *launch, struct job *job)
 {
     blind_spots_check_program(&launch->spots, launch->program);
-    for (int pause_ms = FIRST_LOOK_MS; !job_wait(job, pause_ms);) {
-        if (!pause_ms)
+    launch->hangs.settings = &launch->settings;
+    int64_t look_due_ns = 0;
+    for (int pause_ms = FIRST_LOOK_MS;
+         !job_wait(job, pause_ms ? MIN(pause_ms, HANG_WATCH_PAUSE_MS) : HANG_WATCH_PAUSE_MS);) {
+        note_signal(launch, job);
+        hang_watch_poll(&launch->hangs);
+        int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+        if (!pause_ms || now_ns < look_due_ns)
             continue;
         blind_spots_check_tree(&launch->spots, job->pid);
         pause_ms = pause_ms < LAST_LOOK_MS && !*launch->spots.cause ? pause_ms * 3 / 2 : 0;
+        look_due_ns = now_ns + pause_ms * NS_PER_MS;
     }
+    note_signal(launch, job);
 }
 
 static void record_end(struct launch *launch, int status)
@@ -130,6 +149,7 @@ static int run(const struct command *command, char **words)
     signal(SIGXFSZ, SIG_IGN);
     supervise(&launch, &job);
     record_end(&launch, job.status);
+    hang_watch_finish(&launch.hangs);
     verdict_print(&launch.settings, shown_path);
     job_exit_alike(&job);
 }

@@ -104,8 +104,9 @@ bool loops_hold_both(const struct stacks *stacks, uint32_t earlier, uint32_t now
     while (apart && other && in_one_function(&then.frames[apart - 1], &here.frames[other - 1]) &&
            then.frames[apart - 1].line == here.frames[other - 1].line)
         apart--, other--;
+    /* Without a stack, Python is shutting down. */
     if (!apart || !other)
-        return true;
+        return here.count || !then.count;
     if (in_one_function(&then.frames[apart - 1], &here.frames[other - 1])) {
         int64_t loop = loop_around(&then.frames[apart - 1], pid);
         if (loop != NO_LOOP)

@@ -7,6 +7,8 @@
 #define THREAD_BYTES_PER_WINDOW 4096
 #define BYTES_PER_MS 100
 #define CPU_SHARE 16
+/* On a crowded machine wanting a CPU counts too, but a thread that only polls queues as well. */
+#define MOST_QUEUED_PER_CPU 3
 
 static struct visited_place *visit(struct progress *progress, uint32_t stack, int64_t now_ns)
 {
@@ -39,8 +41,9 @@ void progress_take_counters(struct progress *progress, struct work_counters coun
 {
     const struct work_counters *before = &progress->counted;
     bool comparable = progress->counted_ns >= progress->made_ns;
-    int64_t cpu_ns = counters.children_cpu_ns - before->children_cpu_ns +
-                     (cpu_is_progress ? counters.own_cpu_ns - before->own_cpu_ns : 0);
+    int64_t own_ns = cpu_is_progress ? counters.own_cpu_ns - before->own_cpu_ns : 0;
+    int64_t cpu_ns = counters.children_cpu_ns - before->children_cpu_ns + own_ns +
+                     MIN(counters.queued_ns - before->queued_ns, MOST_QUEUED_PER_CPU * own_ns);
     if (comparable && (counters.thread_bytes - before->thread_bytes >= THREAD_BYTES_PER_WINDOW ||
                        counters.bytes - before->bytes > window_ns / NS_PER_MS * BYTES_PER_MS ||
                        cpu_ns > window_ns / CPU_SHARE))

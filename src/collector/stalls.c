@@ -18,8 +18,8 @@
 
 void stalls_init(struct stalls *stalls, struct watched *watched, const struct step_fold *fold)
 {
-    *stalls = (struct stalls){watched, fold, {watched->process.begin_ns},
-                              .checked_ns = watched->process.begin_ns};
+    *stalls = (struct stalls){
+        watched, fold, {watched->process.begin_ns}, .checked_ns = watched->process.begin_ns};
 }
 
 static void go_on(struct stalls *stalls)
@@ -183,7 +183,9 @@ static void declare(struct stalls *stalls, struct stall stall, enum thread_state
 static void look(struct stalls *stalls, int64_t limit, int64_t now_ns)
 {
     struct process *process = &stalls->watched->process;
-    struct stall stall = {.limit_ns = limit, stalls->watched->now.step, stalls->flags,
+    struct stall stall = {.limit_ns = limit,
+                          stalls->watched->now.step,
+                          stalls->flags,
                           step_fold_thread(stalls->fold)};
     enum thread_state state = task_read_state(process->id.pid, stall.thread);
     if (state == THREAD_UNKNOWN)
@@ -235,6 +237,8 @@ void stalls_check(struct stalls *stalls, int64_t now_ns)
     int64_t limit = limit_ns(stalls);
     int64_t pause_ns =
         MAX(MIN(limit / LOOKS_PER_LIMIT, LONGEST_LOOK_PAUSE_NS), SHORTEST_LOOK_PAUSE_NS);
+    if (process->stall.since_ns)
+        pause_ns *= 4;
     if (now_ns - stalls->progress.made_ns >= pause_ns)
         look(stalls, limit, now_ns);
     else

@@ -71,10 +71,9 @@ struct work_counters work_counters_read(int64_t pid, uint32_t thread, bool with_
         counters.own_cpu_ns = (status.user_ticks + status.system_ticks) * procfs_tick_ns();
         counters.children_cpu_ns = status.reaped_ticks * procfs_tick_ns();
     }
-    /* On a crowded machine, wanting a CPU is as good as having one. */
     int64_t on_cpu_ns, waiting_ns;
     if (task_read_schedule(pid, thread, &on_cpu_ns, &waiting_ns))
-        counters.own_cpu_ns += waiting_ns;
+        counters.queued_ns = waiting_ns;
 
     struct descendants found = {.count = 0};
     add_children(&found, pid, (uint32_t)pid, with_judged);

@@ -8,6 +8,7 @@ struct work_counters {
     int64_t thread_bytes; /* read and written by one thread */
     int64_t bytes;        /* the same by all threads and the children, and the peak of memory */
     int64_t own_cpu_ns, children_cpu_ns;
+    int64_t queued_ns; /* the one thread's wait for a CPU */
 };
 
 /* Children that are judged on their own count only if `with_judged`. */

@@ -10,9 +10,9 @@
 #define COLLECTOR_LISTENER_FD 3
 
 enum request_kind {
-    REQUEST_RING, /* the reply carries the ring's memory */
-    REQUEST_SYNC, /* answered once all that was recorded so far is in the files */
-    REQUEST_END,  /* the same, and the caller has ended */
+    REQUEST_RING,   /* the reply carries the ring's memory */
+    REQUEST_SYNC,   /* answered once all that was recorded so far is in the files */
+    REQUEST_END,    /* the same, and the caller has ended */
     REQUEST_STALLS, /* answered at once */
 };
 

@@ -46,8 +46,11 @@ static void describe(PyObject *exception, char *to, size_t capacity)
     for (ssize_t i = 0; i < count && !message.size; i++)
         message = python_text(py.PyTuple_GetItem(arguments, i));
     const char *first_line = message.data + strspn(message.data, " \n");
-    snprintf(to, capacity, "%.*s%s%.*s", (int)type.size, type.data, *first_line ? ": " : "",
-             (int)MIN(strcspn(first_line, "\n"), capacity), first_line);
+    size_t size = MIN(strcspn(first_line, "\n"), capacity);
+    while (size && first_line[size - 1] == ' ')
+        size--;
+    snprintf(to, capacity, "%.*s%s%.*s", (int)type.size, type.data, size ? ": " : "", (int)size,
+             first_line);
     py.Py_DecRef(arguments);
 }
 
@@ -65,8 +68,7 @@ static bool is_one_of_several_ranks(void)
 static void record_failure(PyObject *exception, int64_t exit_code)
 {
     int saved_errno = errno;
-    bool raised = exception &&
-                  python_take_truth(python_attribute(exception, "__traceback__")) &&
+    bool raised = exception && python_take_truth(python_attribute(exception, "__traceback__")) &&
                   !text_equal(python_type_name(exception), text_of("SystemExit"));
     if (!recorder_is_paused() && (raised || exit_code >= 0) &&
         (recorder_attachment->ring || (raised && is_one_of_several_ranks() && recorder_attach()))) {

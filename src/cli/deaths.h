@@ -1,0 +1,7 @@
+/* Why an attempt other than the one at hand died. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Adds the message of its crash or hang, unescaped. `attempt` is from 1. False if it has none. */
+bool death_of_attempt(const char *run_path, int64_t attempt, struct buffer *out);
