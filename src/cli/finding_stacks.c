@@ -64,7 +64,8 @@ static void add_frames(const struct stacks *stacks, uint32_t stack, struct buffe
 void finding_stacks_as_text(const struct finding *finding, struct buffer *out)
 {
     size_t count = 0;
-    for (size_t i = 0; i < finding->group_count; i++) {
+    bool has_python = finding->stacks.texts.count > 0;
+    for (size_t i = 0; has_python && i < finding->group_count; i++) {
         const struct stack_group *group = &finding->groups[i];
         if (!group->matters || count++ >= GROUPS_SHOWN)
             continue;

@@ -258,6 +258,17 @@ static void a_scheduler_ends_all_ranks(void **state)
     assert_no_finding();
 }
 
+static void the_launcher_ends_those_who_wait_for_a_rank_that_left(void **state)
+{
+    (void)state;
+    add_dead(0, 0, 0, -1);
+    add_dead(1, 1000, -1, SIGTERM)->snapshot_ns = SNAPSHOT_NS;
+    struct collective *call = add_call("0-1", 5, COLLECTIVE_STARTED);
+    assert_finding(FINDING_CRASH, "rank 0", "never came to rank 1's all_reduce number 5");
+    call->stage = COLLECTIVE_FINISHED;
+    assert_no_finding();
+}
+
 static void without_a_status_the_others_losses_tell(void **state)
 {
     (void)state;
@@ -375,6 +386,7 @@ int main(void)
         TEST_OF_RANKS(a_whole_node_is_killed),
         TEST_OF_RANKS(a_fault_precedes_the_launchers_signal_on_a_slow_clock),
         TEST_OF_RANKS(a_scheduler_ends_all_ranks),
+        TEST_OF_RANKS(the_launcher_ends_those_who_wait_for_a_rank_that_left),
         TEST_OF_RANKS(without_a_status_the_others_losses_tell),
         TEST_OF_RANKS(a_crash_yields_to_an_oom_of_its_rank),
         cmocka_unit_test(new_places_are_progress_and_a_round_of_old_ones_is_not),

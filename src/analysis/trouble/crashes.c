@@ -10,6 +10,7 @@
 /* A scheduler signals a job's processes one by one. */
 #define TOGETHER_NS NS_PER_SECOND
 #define CLOCK_SKEW_NS (5 * NS_PER_SECOND)
+#define WELL_BEFORE_NS (200 * NS_PER_MS)
 #define SHELL_SIGNAL_BASE 128
 #define UNKNOWN_SIGNAL (-1)
 
@@ -327,6 +328,37 @@ static const struct death *find_absentee(const struct inquest *inquest,
     return found;
 }
 
+static void add_missed_call(struct finding *finding, const struct death *waiter,
+                            const struct seen_call *call)
+{
+    buffer_printf(&finding->claim, " It never came to rank %" PRId64 "'s ", waiter->process->rank);
+    seen_call_describe(call, &finding->claim);
+    buffer_add_string(&finding->claim, call->failed ? ", which failed." : ".");
+    finding_set_call(finding, call);
+    finding->advice = "Check that all ranks have as many batches and make the same calls, and "
+                      "that the group's timeout is long enough.";
+}
+
+/* mpirun ends all ranks when one leaves early, even with status 0. */
+static void explain_early_exit(const struct inquest *inquest, const struct death *ended,
+                               struct findings *findings)
+{
+    for (size_t i = 0; i < ended->snapshot->call_count; i++) {
+        const struct seen_call *call = &ended->snapshot->calls[i];
+        const struct death *absentee =
+            call->stage == COLLECTIVE_FINISHED ? NULL : find_absentee(inquest, call);
+        if (!absentee || absentee->fate != FATE_WELL || was_told_to_stop(inquest, absentee) ||
+            absentee->time_ns + WELL_BEFORE_NS > ended->time_ns)
+            continue;
+        struct finding *finding = begin_finding(inquest, absentee, findings);
+        if (finding) {
+            add_missed_call(finding, ended, call);
+            add_followers(finding, inquest);
+        }
+        return;
+    }
+}
+
 /* No rank failed by itself: one left early, or a call timed out, or the culprit has no record. */
 static void explain_lost_peer(const struct inquest *inquest, struct findings *findings)
 {
@@ -344,23 +376,17 @@ static void explain_lost_peer(const struct inquest *inquest, struct findings *fi
     struct finding *finding = begin_finding(inquest, absentee ? absentee : victim, findings);
     if (!finding)
         return;
+    add_followers(finding, inquest);
     if (absentee)
-        buffer_printf(&finding->claim, " It never came to rank %" PRId64 "'s ",
-                      victim->process->rank);
-    else
-        buffer_add_string(&finding->claim, " No recorded rank failed before its ");
+        return add_missed_call(finding, victim, call);
+    buffer_add_string(&finding->claim, " No recorded rank failed before its ");
     if (call) {
         seen_call_describe(call, &finding->claim);
         finding_set_call(finding, call);
-    } else {
-        buffer_add_string(&finding->claim, "communication");
     }
-    buffer_add_string(&finding->claim, absentee ? ", which failed." : " did.");
-    add_followers(finding, inquest);
-    finding->advice = absentee ? "Check that all ranks have as many batches and make the same "
-                                 "calls, and that the group's timeout is long enough."
-                               : "This rank may not be at fault: look at the ranks that have no "
-                                 "record or still run, and at the network.";
+    buffer_add_string(&finding->claim, call ? " did." : "communication did.");
+    finding->advice = "This rank may not be at fault: look at the ranks that have no record or "
+                      "still run, and at the network.";
 }
 
 static bool is_worth_a_finding(const struct death *death, bool hung)
@@ -396,6 +422,8 @@ void crashes_explain(const struct source *source, const struct snapshots *snapsh
             explain_lost_peer(&inquest, findings);
         else if (first->fate == FATE_FAULT || !ended_as_a_whole(&inquest, first))
             explain_first(&inquest, first, findings);
+        else
+            explain_early_exit(&inquest, first, findings);
     }
     free(inquest.deaths);
 }

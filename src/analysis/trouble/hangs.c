@@ -22,7 +22,8 @@ static int64_t step_of(const struct waiter *waiter)
 
 static int64_t stalled_ns(const struct process *process)
 {
-    return MAX(process->end_ns - process->stall.since_ns, 0);
+    /* The record lags a little behind the look that found the stall. */
+    return MAX(process->end_ns - process->stall.since_ns, process->stall.limit_ns);
 }
 
 static void add_ranks(struct buffer *out, const struct number_set *ranks, const char *noun,
