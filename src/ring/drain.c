@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+
 /* Minutes on any clock. A stamp this far ahead was never read from one. */
 #define IMPLAUSIBLE_LEAD (1ULL << 40)
 #define GIVEN_UP UINT32_MAX
@@ -94,6 +96,18 @@ void ring_drain_start(struct ring_drain *drain, uint64_t watermark)
         sift_down(drain, at);
 }
 
+static void take_author(struct ring_drain *drain, struct drained *record)
+{
+    struct record_author author;
+    if (record->head.size < sizeof record->head + sizeof author)
+        return;
+    record->head.size -= sizeof author;
+    memcpy(&author, record->data + record->head.size, sizeof author);
+    memcpy(drain->thread_name, author.thread_name, sizeof drain->thread_name);
+    record->thread = author.thread;
+    record->thread_name.size = strnlen(drain->thread_name, sizeof drain->thread_name);
+}
+
 bool ring_drain_next(struct ring_drain *drain, struct drained *record)
 {
     if (!drain->heap_size)
@@ -107,6 +121,8 @@ bool ring_drain_next(struct ring_drain *drain, struct drained *record)
         chunk->thread,
         {drain->thread_name, strnlen(drain->thread_name, sizeof drain->thread_name)},
     };
+    if (record->thread == SHARED_CHUNK)
+        take_author(drain, record);
     drain->read[head->chunk] += head->next.size;
     if (!peek(drain, head))
         *head = drain->heap[--drain->heap_size];
@@ -116,6 +132,7 @@ bool ring_drain_next(struct ring_drain *drain, struct drained *record)
 
 void ring_drain_finish(struct ring_drain *drain)
 {
+    ring_trim(&drain->trim, drain->ring, clock_ns(CLOCK_MONOTONIC));
     FOR_EACH_TAKEN_CHUNK(drain->ring, index)
     {
         struct chunk *chunk = &drain->ring->chunks[index];
@@ -134,7 +151,8 @@ bool ring_drain_facts(struct ring_drain *drain, struct process_facts *facts)
     uint32_t version = atomic_load(&drain->ring->facts_version);
     if (version == drain->facts_version || version % 2)
         return false;
-    struct process_facts copy = drain->ring->facts;
+    struct process_facts copy;
+    facts_copy(&copy, &drain->ring->facts);
     /* A read-modify-write, so that the copy cannot be moved past it. */
     if (atomic_fetch_add(&drain->ring->facts_version, 0) != version)
         return false;

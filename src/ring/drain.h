@@ -1,7 +1,7 @@
 /* The collector's side of the ring. The job can scribble on it, so nothing in it is trusted. */
 #pragma once
 
-#include "ring/layout.h"
+#include "ring/trim.h"
 
 struct drained {
     struct record head;  /* a private copy, whose size lies inside the chunk */
@@ -23,6 +23,7 @@ struct ring_drain {
     size_t heap_size;
     uint64_t watermark;
     char thread_name[THREAD_NAME_SIZE];
+    struct ring_trim trim;
 };
 
 /* Sealed memory for a ring, which the job can map and cannot resize. Gives its descriptor. */

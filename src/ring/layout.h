@@ -10,7 +10,7 @@
 #include "ring/python_map.h"
 
 /* Part of the collector's address, so that builds which differ here never meet. */
-#define RING_PROTOCOL 4
+#define RING_PROTOCOL 5
 
 #define RING_CHUNKS 1024
 #define RING_CHUNK_SIZE 8192
@@ -30,6 +30,16 @@ struct chunk {
     uint64_t ticket; /* orders the chunks of one thread */
     char thread_name[THREAD_NAME_SIZE];
     _Alignas(64) uint8_t records[RING_CHUNK_SIZE - 64];
+};
+
+/* In place of a chunk's thread: threads take turns at it, and each record ends with its author. */
+#define SHARED_CHUNK UINT32_MAX
+/* So many threads may have a chunk to themselves. */
+#define RING_MAX_OWNERS 256
+
+struct record_author {
+    _Alignas(8) uint32_t thread;
+    char thread_name[THREAD_NAME_SIZE];
 };
 
 #define NATIVE_LINE UINT32_MAX
@@ -70,9 +80,19 @@ struct ring {
     _Atomic uint32_t sampling_request, sampling_answer; /* for benchmarks */
     _Alignas(64) _Atomic uint64_t taken[RING_CHUNKS / 64];
     _Atomic uint64_t tickets, lost_events;
+    _Atomic uint64_t owners, on_offer[RING_CHUNKS / 64]; /* shared chunks that nobody writes to */
     _Alignas(4096) struct chunk chunks[RING_CHUNKS];
     struct stack_table stacks;
 };
+
+/* The other side may be at work on them; `facts_version` then tells the reader to try again. */
+static inline void facts_copy(struct process_facts *to, const struct process_facts *from)
+{
+    typedef uint64_t __attribute__((may_alias)) part;
+    for (size_t i = 0; i < sizeof *to / sizeof(part); i++)
+        __atomic_store_n((part *)to + i, __atomic_load_n((const part *)from + i, __ATOMIC_RELAXED),
+                         __ATOMIC_RELAXED);
+}
 
 enum record_type {
     RECORD_OPERATOR_BEGIN, /* record_span, matched by nesting; `id` is the link */

@@ -8,6 +8,7 @@ struct ring_writer {
     uint8_t *at, *end;
     enum priority floor; /* lower priorities must go through ring_reserve_slowly() */
     bool cycle_counter;
+    bool is_guest; /* `chunk` is a shared one, borrowed for one record */
     struct chunk *chunk;
     uint64_t last_ticks;
     struct ring *ring;
@@ -19,6 +20,7 @@ struct ring_writer {
 void ring_writer_init(struct ring_writer *writer, struct ring *ring, uint32_t thread,
                       const char *thread_name);
 struct record *ring_reserve_slowly(struct ring_writer *writer, size_t size, enum priority priority);
+void ring_commit_as_guest(struct ring_writer *writer, struct record head);
 /* Hands back the current chunk. The writer stays usable. */
 void ring_writer_seal(struct ring_writer *writer);
 /* One caller at a time. */
@@ -38,8 +40,7 @@ static inline struct record *ring_reserve(struct ring_writer *writer, size_t siz
     return ring_reserve_slowly(writer, size, priority);
 }
 
-/* Stamps the reserved record and shows it to the collector. */
-static inline void ring_commit(struct ring_writer *writer, struct record head)
+static inline void ring_append(struct ring_writer *writer, struct record head)
 {
     /* Counters of different cores may differ a little, and a thread's records must not. */
     uint64_t now = ticks_now(writer->cycle_counter);
@@ -48,4 +49,13 @@ static inline void ring_commit(struct ring_writer *writer, struct record head)
     writer->at += head.size;
     atomic_store_explicit(&writer->chunk->used, (uint32_t)(writer->at - writer->chunk->records),
                           memory_order_release);
+}
+
+/* Stamps the reserved record and shows it to the collector. */
+static inline void ring_commit(struct ring_writer *writer, struct record head)
+{
+    if (UNLIKELY(writer->is_guest))
+        ring_commit_as_guest(writer, head);
+    else
+        ring_append(writer, head);
 }

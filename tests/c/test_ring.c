@@ -1,89 +1,11 @@
 #include "support/check.h"
 
-#include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <sys/mman.h>
 
 #include "collector/stream.h"
-#include "ring/drain.h"
-#include "ring/writer.h"
+#include "support/rings.h"
 #include "trace/run.h"
-
-#define THREADS 4
-#define TURNS 20000
-
-static struct ring *new_ring(void)
-{
-    struct ring *ring;
-    struct error err;
-    int fd = ring_create(&ring, false, &err);
-    assert_true(fd >= 0);
-    assert_int_equal(ftruncate(fd, 0), -1);
-    close(fd);
-    return ring;
-}
-
-static bool write_numbered(struct ring_writer *writer, enum priority priority, uint32_t number)
-{
-    if (!ring_reserve(writer, sizeof(struct record), priority))
-        return false;
-    ring_commit(writer, (struct record){sizeof(struct record), RECORD_OPERATOR_END, 0, number});
-    return true;
-}
-
-struct relay {
-    struct ring *ring;
-    _Atomic uint32_t turn, runners;
-};
-
-/* Each record is caused by the one before it, on another thread, as a free is by its allocation. */
-static void *run_relay(void *context)
-{
-    struct relay *relay = context;
-    uint32_t me = relay->runners++;
-    struct ring_writer writer;
-    ring_writer_init(&writer, relay->ring, me, "runner");
-    for (uint32_t turn = me; turn < TURNS; turn += THREADS) {
-        while (relay->turn != turn)
-            sched_yield();
-        write_numbered(&writer, PRIORITY_DETAIL, turn);
-        relay->turn++;
-    }
-    ring_writer_seal(&writer);
-    return NULL;
-}
-
-static void causes_come_before_effects_across_threads(void **state)
-{
-    (void)state;
-    struct relay relay = {new_ring()};
-    struct ring_drain *drain = xcalloc(1, sizeof *drain);
-    drain->ring = relay.ring;
-    /* An idle thread with an open chunk must not hold the others up. */
-    struct ring_writer idle;
-    ring_writer_init(&idle, relay.ring, THREADS, "idle");
-    assert_non_null(ring_reserve(&idle, sizeof(struct record), PRIORITY_DETAIL));
-
-    pthread_t threads[THREADS];
-    for (int i = 0; i < THREADS; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, run_relay, &relay), 0);
-    for (uint32_t expected = 0; expected < TURNS; sched_yield()) {
-        ring_drain_start(drain, ticks_now(false));
-        for (struct drained record; ring_drain_next(drain, &record); expected++) {
-            assert_int_equal(record.head.value, expected);
-            assert_int_equal(record.thread, expected % THREADS);
-        }
-        ring_drain_finish(drain);
-    }
-    for (int i = 0; i < THREADS; i++)
-        pthread_join(threads[i], NULL);
-    ring_drain_finish(drain);
-    assert_int_equal(relay.ring->taken[0], 1);
-    assert_int_equal(relay.ring->lost_events, 0);
-    ring_destroy(relay.ring);
-    free(drain);
-}
 
 static void a_full_ring_drops_detail_first_and_tells_of_the_gap(void **state)
 {
@@ -115,6 +37,77 @@ static void a_full_ring_drops_detail_first_and_tells_of_the_gap(void **state)
     assert_int_equal(read, written + 1);
     assert_int_equal(lost, 5);
     assert_int_equal(drain->ring->lost_events, 5);
+    ring_destroy(drain->ring);
+    free(drain);
+}
+
+/* Writes as so many threads in turn, and checks who is said to have written what. */
+static void write_as_crowd(struct ring_drain *drain, struct ring_writer *writers, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        assert_true(write_numbered(&writers[i], PRIORITY_DETAIL, i));
+    uint32_t read = 0;
+    ring_drain_start(drain, ticks_now(false) + 1);
+    for (struct drained record; ring_drain_next(drain, &record); read++) {
+        assert_int_equal(record.thread, record.head.value + 1);
+        assert_int_equal(record.head.size, sizeof record.head);
+        assert_true(text_equal(record.thread_name, text_of(record.thread % 2 ? "odd" : "even")));
+    }
+    assert_int_equal(read, count);
+    ring_drain_finish(drain);
+}
+
+static void many_more_threads_than_chunks_lose_nothing(void **state)
+{
+    (void)state;
+    enum { CROWD = 20 * RING_CHUNKS };
+    struct ring_drain *drain = xcalloc(1, sizeof *drain);
+    struct ring_writer *writers = xcalloc(CROWD, sizeof *writers);
+    drain->ring = new_ring();
+    for (uint32_t i = 0; i < CROWD; i++)
+        ring_writer_init(&writers[i], drain->ring, i + 1, i % 2 ? "even" : "odd");
+    for (int round = 0; round < 10; round++)
+        write_as_crowd(drain, writers, CROWD);
+    for (uint32_t i = 0; i < CROWD; i++)
+        ring_writer_seal(&writers[i]);
+    assert_int_equal(drain->ring->owners, 0);
+    ring_destroy(drain->ring);
+    free(writers);
+    free(drain);
+}
+
+static size_t resident_bytes(struct ring *ring)
+{
+    static unsigned char pages[sizeof *ring / 4096 + 1];
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), bytes = 0;
+    assert_int_equal(mincore(ring, sizeof *ring, pages), 0);
+    for (size_t i = 0; i < sizeof *ring / page; i++)
+        bytes += (pages[i] & 1) * page;
+    return bytes;
+}
+
+static void the_memory_of_a_burst_is_given_back_and_no_record_with_it(void **state)
+{
+    (void)state;
+    struct ring_drain *drain = xcalloc(1, sizeof *drain);
+    struct ring_writer writer;
+    struct ring_trim trim = {0};
+    drain->ring = new_ring();
+    ring_writer_init(&writer, drain->ring, 1, "main");
+    uint32_t written = 0, read = 0;
+    while (write_numbered(&writer, PRIORITY_DETAIL, written))
+        written++;
+    for (int64_t turn = 0; turn < 3; turn++)
+        ring_trim(&trim, drain->ring, turn * TRIM_INTERVAL_NS);
+    ring_drain_start(drain, ticks_now(false));
+    for (struct drained record; ring_drain_next(drain, &record);)
+        assert_int_equal(record.head.value, read++);
+    ring_drain_finish(drain);
+    assert_int_equal(read, written);
+    assert_true(resident_bytes(drain->ring) > 6 << 20);
+    ring_trim(&trim, drain->ring, 3 * TRIM_INTERVAL_NS);
+    /* What stays is the first 64 chunks, and those around the writer's. */
+    assert_true(resident_bytes(drain->ring) < 3 << 19);
     ring_destroy(drain->ring);
     free(drain);
 }
@@ -172,8 +165,9 @@ static void a_job_that_scribbles_still_leaves_a_sound_run(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(causes_come_before_effects_across_threads),
         cmocka_unit_test(a_full_ring_drops_detail_first_and_tells_of_the_gap),
+        cmocka_unit_test(many_more_threads_than_chunks_lose_nothing),
+        cmocka_unit_test(the_memory_of_a_burst_is_given_back_and_no_record_with_it),
         TEST_IN_DIRECTORY(a_job_that_scribbles_still_leaves_a_sound_run),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,177 @@
+/*
+ * The collector, on a job that writes any record and scribbles on any part of its ring. An input
+ * is a byte that picks a reader, then moves. It also stands for the job's own memory.
+ */
+#include "support/fuzz.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "collector/stream.h"
+#include "ring/collective_record.h"
+#include "ring/drain.h"
+#include "ring/writer.h"
+#include "trace/run.h"
+
+#define START_NS 1700000000000000000LL
+#define THREADS 3
+#define MAX_PAUSES 8
+
+enum action { WRITE, SCRIBBLE, PAUSE, ACTION_COUNT };
+
+/* So many bytes follow it, as the record's body or as what is scribbled. */
+struct move {
+    uint8_t action, size, type, small;
+    uint32_t value;
+};
+
+struct job {
+    struct ring *ring;
+    struct ring_writer threads[THREADS];
+    struct timebase clock;
+    unsigned pauses;
+};
+
+static void pass_time(struct job *job, int64_t ns)
+{
+    job->clock.now.ticks += (uint64_t)ns;
+    job->clock.now.ns += ns;
+}
+
+static void write_record(struct job *job, struct move move, struct text *input)
+{
+    struct ring_writer *thread = &job->threads[move.action / ACTION_COUNT % THREADS];
+    uint16_t size = (uint16_t)record_padded(sizeof(struct record) + move.size);
+    struct record *record = ring_reserve(thread, size, PRIORITY_VITAL);
+    if (!record)
+        return;
+    fuzz_take(input, record + 1, move.size);
+    ring_commit(thread, (struct record){size, move.type, move.small, move.value});
+    pass_time(job, 1000);
+    record->ticks = job->clock.now.ticks;
+}
+
+/* Chance alone would seldom hit a part that is in use. */
+static void scribble(struct job *job, struct move move, struct text *input)
+{
+    static const size_t parts[] = {
+        0,
+        offsetof(struct ring, facts.restart),
+        offsetof(struct ring, facts.host),
+        offsetof(struct ring, python),
+        offsetof(struct ring, taken),
+        offsetof(struct ring, chunks[0]),
+        offsetof(struct ring, chunks[1]),
+        offsetof(struct ring, stacks.frames),
+        offsetof(struct ring, stacks.texts),
+    };
+    size_t at = (parts[move.type % COUNT_OF(parts)] + move.value) % sizeof *job->ring;
+    fuzz_take(input, (char *)job->ring + at, MIN(move.size, sizeof *job->ring - at));
+    job->ring->facts_version += move.small % 2 * 2;
+    /* What the damage does to the job's own writers is the job's affair. */
+    memset(job->ring->on_offer, 0, sizeof job->ring->on_offer);
+}
+
+static void let_collector_work(struct job *job, struct stream *stream, struct move move)
+{
+    pass_time(job, move.small * (50 * NS_PER_MS));
+    for (struct observer *const *at = stream_observers(stream); *at; at++)
+        if ((*at)->due_ns <= job->clock.now.ns)
+            (*at)->look(*at, job->clock.now.ns);
+    stream_drain(stream, &job->clock);
+}
+
+/* Whatever the job did, the collector writes nothing that a reader must refuse. */
+static void require_sound_run(const char *directory)
+{
+    struct error err;
+    struct source *source = run_open(directory, (struct attempt_choice){0}, &err);
+    FUZZ_REQUIRE(source || strstr(err.message, "only a machine's counters"));
+    for (size_t i = 0; source && i < source->process_count; i++) {
+        struct cursor *cursor = source->read(source, &source->processes[i], &SELECT_EVERYTHING);
+        for (struct event event; cursor->next(cursor, &event);)
+            continue;
+        cursor->close(cursor);
+        struct text notes = buffer_text(&source->notes.lines.bytes);
+        FUZZ_REQUIRE(!notes.size || !memmem(notes.data, notes.size, "corrupt", 7));
+    }
+    source_close(source);
+}
+
+void fuzz_one(struct text input, const char *directory)
+{
+    struct job job = {.clock = {.now = {1, START_NS}, .ns_per_tick = 1}};
+    struct process process;
+    struct error err;
+    process_init(&process);
+    process.id.pid = getpid();
+    process.begin_ns = START_NS;
+    close(ring_create(&job.ring, false, &err));
+    int memory = memfd_create("job", MFD_CLOEXEC);
+    FUZZ_REQUIRE(job.ring && files_write_all(memory, input.data, input.size) == 0);
+    ring_publish_facts(job.ring, &process.facts);
+    for (uint32_t i = 0; i < THREADS; i++)
+        ring_writer_init(&job.threads[i], job.ring, (uint32_t)process.id.pid + i, "thread");
+    struct stream *stream = stream_open(directory, &process, job.ring, memory, &err);
+    FUZZ_REQUIRE(stream);
+
+    uint8_t reader;
+    fuzz_take(&input, &reader, 1);
+    for (struct move move; input.size;) {
+        fuzz_take(&input, &move, sizeof move);
+        if (move.action % ACTION_COUNT == WRITE)
+            write_record(&job, move, &input);
+        else if (move.action % ACTION_COUNT == SCRIBBLE)
+            scribble(&job, move, &input);
+        else if (job.pauses++ < MAX_PAUSES)
+            let_collector_work(&job, stream, move);
+    }
+    stream_close(stream, &job.clock, true, &err);
+    require_sound_run(directory);
+    fuzz_run_reader(directory, reader);
+}
+
+#define ADD(seed, action, type, small, value, ...)                                \
+    do {                                                                          \
+        const uint64_t body[] = {__VA_ARGS__};                                    \
+        buffer_add(seed, &(struct move){action, sizeof body, type, small, value}, \
+                   sizeof(struct move));                                          \
+        buffer_add(seed, body, sizeof body);                                      \
+    } while (0)
+
+static void add_step(struct buffer *seed, uint64_t step)
+{
+    ADD(seed, WRITE, RECORD_SPAN_BEGIN, SPAN_PHASE | PHASE_FORWARD << 4, 8 << 16, step, 1ULL << 32);
+    ADD(seed, WRITE, RECORD_OPERATOR_BEGIN, SPAN_OPERATOR, 1, step, 'o');
+    ADD(seed, WRITE, RECORD_ALLOCATE, POOL_TENSOR, 1, 64 * step, 1 << 20);
+    ADD(seed, WRITE, RECORD_OPERATOR_END, 0, 0, 0);
+    ADD(seed, WRITE, RECORD_SPAN_END, 0, 0, step);
+    ADD(seed, WRITE, step % 2 ? RECORD_FREE : RECORD_WEIGHTS, POOL_TENSOR, 0, 64 * step);
+    for (uint8_t stage = 0; stage <= COLLECTIVE_FINISHED; stage += 2)
+        ADD(seed, WRITE, RECORD_COLLECTIVE, stage, 1, step, step, 4, UINT64_MAX, 0x0001000100010001,
+            0, 0x61673030);
+    ADD(seed, WRITE, RECORD_STEP, BOUNDARY_NEXT_DETAILED, STEPS_BY_MARK, step, step + 1, 0);
+}
+
+void fuzz_make_seeds(void)
+{
+    struct buffer seed = {0};
+    buffer_add(&seed, "", 1);
+    ADD(&seed, SCRIBBLE, 1, 1, 0, 0, 0, 2, UINT64_MAX, 1, 0, 1ULL << 32 | LEVEL_OP);
+    ADD(&seed, SCRIBBLE, 3, 0, 0, 1, 11, 0, 0, 0, 0, 0, 0, 0, 0, 8, 0, 0);
+    ADD(&seed, SCRIBBLE, 7, 0, sizeof(struct shared_frame), 7ULL << 32, 2ULL << 32 | 2);
+    ADD(&seed, SCRIBBLE, 8, 0, 0, 0x660001);
+    for (uint64_t step = 1; step <= 3; step++)
+        add_step(&seed, step);
+    buffer_add(&seed, &(struct move){PAUSE, 0, 0, 250}, sizeof(struct move));
+    ADD(&seed, WRITE, RECORD_MARK, 0, 1, 0, 'm');
+    ADD(&seed, WRITE, RECORD_GAP, PRIORITY_VITAL, 0, 1, 5);
+    ADD(&seed, WRITE, RECORD_SYSTEM_CALL, ACTIVITY_IO, 1, 500, 9, 1, 'r');
+    ADD(&seed, WRITE, RECORD_OUT_OF_MEMORY, POOL_TENSOR, 1, 0, 1 << 30);
+    ADD(&seed, WRITE, RECORD_FAILURE, 0, 1, [EXCEPTION_SIZE / 8] = 0);
+    for (; seed.data[0] < fuzz_reader_count; seed.data[0]++)
+        fuzz_add_seed(buffer_text(&seed));
+    buffer_free(&seed);
+}

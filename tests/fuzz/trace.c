@@ -1,0 +1,108 @@
+/*
+ * The readers, on stored runs. An input is a byte that picks the reader, then a run in pieces,
+ * which get their sizes, compression and checksums here, so that a changed byte is believed.
+ */
+#include "support/fuzz.h"
+
+#include <glob.h>
+#include <stdlib.h>
+
+#include "trace/block.h"
+
+#define SEPARATOR "\xfe~\xfe"
+#define SEPARATOR_SIZE 3
+#define MAX_FILES 16
+
+/* A piece's first byte. */
+enum { COLUMN = 'c', BYTES = 'b', END_OF_BLOCK = 'h', DAMAGE = 'd', END_OF_FILE = 'f' };
+
+static struct text next_piece(struct text *input)
+{
+    const char *end = memmem(input->data, input->size, SEPARATOR, SEPARATOR_SIZE);
+    struct text piece = {input->data, end ? (size_t)(end - input->data) : input->size};
+    size_t taken = piece.size + (end ? SEPARATOR_SIZE : 0);
+    *input = (struct text){input->data + taken, input->size - taken};
+    return piece;
+}
+
+void fuzz_one(struct text input, const char *directory)
+{
+    struct buffer payload = {0}, block = {0}, file = {0};
+    uint8_t reader, kind, number;
+    fuzz_take(&input, &reader, 1);
+    while (input.size) {
+        struct text piece = next_piece(&input);
+        fuzz_take(&piece, &kind, 1);
+        if (kind == COLUMN) {
+            buffer_add_text(&payload, piece);
+        } else if (kind == BYTES || kind == DAMAGE) {
+            buffer_add(kind == BYTES ? &payload : &file, piece.data, piece.size);
+        } else if (kind == END_OF_BLOCK) {
+            struct block_header header;
+            fuzz_take(&piece, &header, sizeof header);
+            block_pack(&header, buffer_text(&payload), &block);
+            buffer_add(&file, block.data, block.size);
+            payload.size = 0;
+        } else if (kind == END_OF_FILE) {
+            fuzz_take(&piece, &number, 1);
+            char *path = xasprintf("%s/%u-0.%06u" TRACE_SUFFIX, directory, number % MAX_FILES,
+                                   number / MAX_FILES % 2);
+            fuzz_write_file(path, buffer_text(&file));
+            free(path);
+            file.size = 0;
+        }
+    }
+    buffer_free(&payload);
+    buffer_free(&block);
+    buffer_free(&file);
+    fuzz_run_reader(directory, reader);
+}
+
+static void add_piece(struct buffer *seed, char kind, struct text contents)
+{
+    buffer_add(seed, &kind, 1);
+    buffer_add(seed, contents.data, contents.size);
+    buffer_add_string(seed, SEPARATOR);
+}
+
+static void add_file(struct buffer *seed, const char *path, char number)
+{
+    struct block_file file;
+    struct buffer payload = {0};
+    struct error err;
+    FUZZ_REQUIRE(block_file_open(&file, path, &err) == 0);
+    for (struct block_header header; block_file_next(&file, &header);) {
+        FUZZ_REQUIRE(block_file_read(&file, &header, &payload));
+        struct scanner in = scanner_over(buffer_text(&payload));
+        if (header.kind == BLOCK_PROCESS)
+            add_piece(seed, BYTES, buffer_text(&payload));
+        while (header.kind != BLOCK_PROCESS && !scanner_done(&in))
+            add_piece(seed, COLUMN, scan_text(&in));
+        add_piece(seed, END_OF_BLOCK, (struct text){(const char *)&header, sizeof header});
+    }
+    add_piece(seed, END_OF_FILE, (struct text){&number, 1});
+    buffer_free(&payload);
+    block_file_close(&file);
+}
+
+/* FUZZ_RUNS is a pattern for run directories. Each is a seed for every reader. */
+void fuzz_make_seeds(void)
+{
+    glob_t runs, files;
+    const char *wanted = getenv("FUZZ_RUNS");
+    FUZZ_REQUIRE(wanted && glob(wanted, GLOB_BRACE, NULL, &runs) == 0);
+    for (size_t run = 0; run < runs.gl_pathc; run++) {
+        char *pattern = xasprintf("%s/*/*" TRACE_SUFFIX, runs.gl_pathv[run]);
+        FUZZ_REQUIRE(glob(pattern, 0, NULL, &files) == 0);
+        struct buffer seed = {0};
+        buffer_add(&seed, "", 1);
+        for (size_t i = 0; i < MIN(files.gl_pathc, MAX_FILES); i++)
+            add_file(&seed, files.gl_pathv[i], (char)i);
+        for (; seed.data[0] < fuzz_reader_count; seed.data[0]++)
+            fuzz_add_seed(buffer_text(&seed));
+        buffer_free(&seed);
+        globfree(&files);
+        free(pattern);
+    }
+    globfree(&runs);
+}
