@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "collector/libdw.h"
+#include "collector/unwind_excerpt.h"
 
 #define MAX_RULES 32768
 
@@ -87,13 +88,42 @@ static struct call_rule read_rule(void *tables, uint64_t address)
     return rule;
 }
 
-const struct call_rule *call_frames_rule(struct call_frames *frames, int fd, uint64_t address)
+static struct unwind_tables open_tables(void *elf)
 {
-    if (!frames->opened) {
-        frames->opened = true;
-        frames->elf = fd >= 0 && libdw_load() ? dw.elf_begin(fd, ELF_C_READ, NULL) : NULL;
-        frames->tables = frames->elf ? dw.dwarf_getcfi_elf(frames->elf) : NULL;
+    return (struct unwind_tables){elf, elf ? dw.dwarf_getcfi_elf(elf) : NULL};
+}
+
+static void close_tables(struct unwind_tables opened)
+{
+    if (opened.tables)
+        dw.dwarf_cfi_end(opened.tables);
+    if (opened.elf)
+        dw.elf_end(opened.elf);
+}
+
+static struct call_rule find_rule(struct call_frames *frames, const struct elf_file *file,
+                                  uint64_t address)
+{
+    if (file->fd < 0 || !libdw_load())
+        return read_rule(NULL, address);
+    if (!file->unwind_index) {
+        if (!frames->whole.elf)
+            frames->whole = open_tables(dw.elf_begin(file->fd, ELF_C_READ, NULL));
+        return read_rule(frames->whole.tables, address);
     }
+    struct buffer image = {0};
+    struct unwind_tables excerpt = {0};
+    if (unwind_excerpt(file, address, &image))
+        excerpt = open_tables(dw.elf_memory(image.data, image.size));
+    struct call_rule rule = read_rule(excerpt.tables, address);
+    close_tables(excerpt);
+    buffer_free(&image);
+    return rule;
+}
+
+const struct call_rule *call_frames_rule(struct call_frames *frames, const struct elf_file *file,
+                                         uint64_t address)
+{
     const uint64_t *known = map_find(&frames->by_address, address);
     if (known)
         return &frames->rules[*known];
@@ -101,17 +131,14 @@ const struct call_rule *call_frames_rule(struct call_frames *frames, int fd, uin
         map_free(&frames->by_address);
     size_t index = frames->by_address.count;
     ARRAY_RESERVE(frames->rules, frames->capacity, index + 1);
-    frames->rules[index] = read_rule(frames->tables, address);
+    frames->rules[index] = find_rule(frames, file, address);
     *map_at(&frames->by_address, address) = index;
     return &frames->rules[index];
 }
 
 void call_frames_close(struct call_frames *frames)
 {
-    if (frames->tables)
-        dw.dwarf_cfi_end(frames->tables);
-    if (frames->elf)
-        dw.elf_end(frames->elf);
+    close_tables(frames->whole);
     map_free(&frames->by_address);
     free(frames->rules);
     *frames = (struct call_frames){0};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "collector/elf_file.h"
 #include "collector/registers.h"
 
 /* Any other base is a register. */
@@ -20,13 +21,15 @@ struct call_rule {
 };
 
 struct call_frames {
-    bool opened;
-    void *elf, *tables;
+    struct unwind_tables {
+        void *elf, *tables;
+    } whole; /* only of a file without an index */
     struct map by_address;
     struct call_rule *rules;
     size_t capacity;
 };
 
-/* Borrows the descriptor. Valid until the next call; `frame` is unknown if there is no rule. */
-const struct call_rule *call_frames_rule(struct call_frames *frames, int fd, uint64_t address);
+/* Valid until the next call; `frame` is unknown if there is no rule. */
+const struct call_rule *call_frames_rule(struct call_frames *frames, const struct elf_file *file,
+                                         uint64_t address);
 void call_frames_close(struct call_frames *frames);

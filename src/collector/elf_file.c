@@ -36,6 +36,8 @@ static void read_segments(struct elf_file *file, const Elf64_Ehdr *header)
     for (size_t i = 0; i < header->e_phnum; i++) {
         if (!read_exactly(file->fd, &segment, sizeof segment, header->e_phoff + i * sizeof segment))
             return;
+        if (segment.p_type == PT_GNU_EH_FRAME)
+            file->unwind_index = segment.p_vaddr;
         if (segment.p_type != PT_LOAD)
             continue;
         ARRAY_RESERVE(file->segments, file->segment_capacity, file->segment_count + 1);
@@ -55,19 +57,20 @@ static void read_functions(struct elf_file *file, const Elf64_Shdr *table)
 {
     Elf64_Sym symbols[SYMBOLS_PER_READ];
     size_t total = MIN(table->sh_size / sizeof *symbols, MAX_SYMBOLS);
+    /* Pages that stay untouched cost nothing, whereas growing would zero twice what is needed. */
+    file->functions = xcalloc(total, sizeof *file->functions);
     for (size_t done = 0, count; (count = MIN(total - done, SYMBOLS_PER_READ)); done += count) {
         if (!read_exactly(file->fd, symbols, count * sizeof *symbols,
                           table->sh_offset + done * sizeof *symbols))
             break;
-        ARRAY_RESERVE(file->functions, file->function_capacity, file->function_count + count);
         for (const Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++)
             if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_size &&
                 symbol->st_shndx != SHN_UNDEF)
                 file->functions[file->function_count++] = (struct elf_function){
                     symbol->st_value, (uint32_t)symbol->st_size, symbol->st_name};
     }
-    if (file->function_count)
-        qsort(file->functions, file->function_count, sizeof *file->functions, by_address);
+    file->functions = xrealloc(file->functions, file->function_count * sizeof *file->functions);
+    qsort(file->functions, file->function_count, sizeof *file->functions, by_address);
 }
 
 static uint64_t debug_bytes_in(int fd, const Elf64_Shdr *section, const Elf64_Shdr *names)
@@ -91,6 +94,7 @@ void elf_file_read(struct elf_file *file, int fd)
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
         !read_section(fd, &header, header.e_shstrndx, &names))
         return;
+    file->machine = header.e_machine;
     read_segments(file, &header);
     for (size_t i = 0; read_section(fd, &header, i, &section); i++) {
         if (section.sh_type == SHT_SYMTAB || (section.sh_type == SHT_DYNSYM && !table.sh_type))
@@ -109,6 +113,16 @@ uint64_t elf_file_address(const struct elf_file *file, uint64_t offset)
         if (offset - file->segments[i].offset < file->segments[i].size)
             return offset - file->segments[i].offset + file->segments[i].address;
     return offset;
+}
+
+bool elf_file_read_loaded(const struct elf_file *file, uint64_t address, void *to, size_t size)
+{
+    for (size_t i = 0; i < file->segment_count; i++) {
+        const struct elf_segment *segment = &file->segments[i];
+        if (address - segment->address < segment->size)
+            return read_exactly(file->fd, to, size, address - segment->address + segment->offset);
+    }
+    return false;
 }
 
 static const struct elf_function *function_at(const struct elf_file *file, uint64_t address)

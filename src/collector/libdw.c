@@ -13,8 +13,8 @@ bool libdw_load(void)
     if (!tried) {
         tried = true;
         void *library = dlopen("libdw.so.1", RTLD_NOW | RTLD_LOCAL);
-        loaded = library && FIND(elf_version) && FIND(elf_begin) && FIND(elf_end) &&
-                 FIND(dwarf_begin_elf) && FIND(dwarf_end) && FIND(dwarf_addrdie) &&
+        loaded = library && FIND(elf_version) && FIND(elf_begin) && FIND(elf_memory) &&
+                 FIND(elf_end) && FIND(dwarf_begin_elf) && FIND(dwarf_end) && FIND(dwarf_addrdie) &&
                  FIND(dwarf_nextcu) && FIND(dwarf_offdie) && FIND(dwarf_haspc) &&
                  FIND(dwarf_getsrc_die) && FIND(dwarf_lineno) && FIND(dwarf_linesrc) &&
                  FIND(dwarf_getcfi_elf) && FIND(dwarf_cfi_end) && FIND(dwarf_cfi_addrframe) &&

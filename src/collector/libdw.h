@@ -25,6 +25,7 @@ struct operation {
 struct libdw {
     unsigned (*elf_version)(unsigned version);
     void *(*elf_begin)(int fd, int command, void *parent);
+    void *(*elf_memory)(void *image, size_t size);
     int (*elf_end)(void *elf);
     void *(*dwarf_begin_elf)(void *elf, int command, void *group);
     int (*dwarf_end)(void *dwarf);

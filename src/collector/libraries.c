@@ -126,7 +126,7 @@ void library_name_function(const struct library *library, uint64_t function, str
 
 const struct call_rule *library_call_rule(struct library *library, uint64_t offset)
 {
-    return call_frames_rule(&library->call_frames, library->file.fd,
+    return call_frames_rule(&library->call_frames, &library->file,
                             elf_file_address(&library->file, offset));
 }
 
