@@ -9,7 +9,10 @@ void stacks_add(struct stacks *stacks, const struct frame *frame)
         return;
     ARRAY_RESERVE(stacks->nodes, stacks->capacity, (size_t)frame->stack + 1);
     struct stack_node *node = &stacks->nodes[frame->stack];
-    *node = (struct stack_node){frame->caller, .line = frame->line, frame->native != 0, true};
+    const struct stack_node *caller = &stacks->nodes[frame->caller];
+    *node = (struct stack_node){caller->depth < MAX_STACK_DEPTH ? frame->caller : caller->caller,
+                                .line = frame->line, frame->native != 0, true,
+                                (uint16_t)MIN(caller->depth + 1, MAX_STACK_DEPTH)};
     node->function = table_add(&stacks->texts, frame->function);
     node->file = table_add(&stacks->texts, frame->file);
 }
@@ -19,12 +22,14 @@ bool stacks_frame(const struct stacks *stacks, uint32_t stack, struct frame *fra
     if (stack >= stacks->capacity || !stacks->nodes[stack].known)
         return false;
     const struct stack_node *node = &stacks->nodes[stack];
-    *frame = (struct frame){stack,
-                            node->caller,
-                            node->line,
-                            node->native,
-                            table_text(&stacks->texts, node->function),
-                            table_text(&stacks->texts, node->file)};
+    /* A caller that was defined anew, and deeper, must not lengthen the walk. */
+    *frame =
+        (struct frame){stack,
+                       stacks->nodes[node->caller].depth < node->depth ? node->caller : NO_STACK,
+                       node->line,
+                       node->native,
+                       table_text(&stacks->texts, node->function),
+                       table_text(&stacks->texts, node->file)};
     return true;
 }
 

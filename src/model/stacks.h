@@ -4,11 +4,15 @@
 #include "base/table.h"
 #include "model/event.h"
 
+/* A frame that would lie deeper takes the place of its caller. */
+#define MAX_STACK_DEPTH 1024
+
 struct stacks {
     struct table texts;
     struct stack_node {
         uint32_t caller, function, file, line;
         bool native, known;
+        uint16_t depth;
     } * nodes;
     size_t capacity;
 };

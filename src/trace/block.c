@@ -112,11 +112,16 @@ bool block_file_read(struct block_file *file, const struct block_header *header,
     payload->size = 0;
     if (files_read_at(file->fd, stored, header->stored_size, file->payload_at) ==
             (ssize_t)header->stored_size &&
+        ZSTD_getFrameContentSize(stored, header->stored_size) == header->size &&
         ZSTD_decompressDCtx(decompressor, buffer_room(payload, header->size), header->size, stored,
                             header->stored_size) == header->size) {
         payload->size = header->size;
         return true;
     }
+    /* Blocks that all claim the rest of the file must not have it read once for each. */
+    file->read_in_vain += header->stored_size;
+    if (file->read_in_vain / 4 > file->size)
+        return false;
     /* Bytes may be missing and not only wrong, so the next block can start inside this one. */
     file->next = file->payload_at - (off_t)sizeof *header;
     skip_to_next_magic(file);

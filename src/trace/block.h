@@ -32,6 +32,7 @@ struct block_file {
     int fd;
     off_t size, next, payload_at;
     off_t damaged_bytes; /* passed over so far */
+    off_t read_in_vain;
     bool cut_short;
     unsigned newer_version; /* of a block that this release cannot read */
     struct buffer stored;
