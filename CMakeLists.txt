@@ -133,7 +133,9 @@ if(STEPTRACE_TESTS)
   target_sources(test_collectives PRIVATE src/recorder/handles.c src/recorder/period.c)
 
   # TSan goes with no other sanitizer, so this test has its own copy of what it runs.
-  add_executable(test_ring_threads tests/c/test_ring_threads.c ${shared_sources})
+  add_executable(test_ring_threads tests/c/test_ring_threads.c src/ring/drain.c
+    src/ring/trim.c src/ring/writer.c src/model/process.c src/base/alloc.c src/base/error.c
+    src/base/text.c)
   set_target_properties(test_ring_threads PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
   target_link_libraries(test_ring_threads PRIVATE ${cmocka_LIBRARY} Threads::Threads)

@@ -20,7 +20,7 @@ class Reading:
 
 def commands(tool: Path, run: Path, has_tensors: bool) -> dict[str, list[str]]:
     usage = subprocess.check_output([str(tool), "export", "--help"], text=True)
-    formats = re.findall(r"--format NAME +(.*)", usage)[0].split(", ")
+    formats = re.findall(r"-f, --format NAME +(.*)", usage)[0].split(", ")
     found = {name: [name, str(run), "--json"] for name in ("report", "ops", "host", "memory")}
     found["compare"] = ["compare", str(run), str(run), "--json"]
     for name in formats:

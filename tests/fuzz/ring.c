@@ -21,7 +21,7 @@
 
 enum action { WRITE, SCRIBBLE, PAUSE, ACTION_COUNT };
 
-/* So many bytes follow it, as the record's body or as what is scribbled. */
+/* It is followed by `size` words of a record's body, or so many bytes to scribble. */
 struct move {
     uint8_t action, size, type, small;
     uint32_t value;
@@ -43,11 +43,11 @@ static void pass_time(struct job *job, int64_t ns)
 static void write_record(struct job *job, struct move move, struct text *input)
 {
     struct ring_writer *thread = &job->threads[move.action / ACTION_COUNT % THREADS];
-    uint16_t size = (uint16_t)record_padded(sizeof(struct record) + move.size);
+    uint16_t size = (uint16_t)(sizeof(struct record) + 8 * move.size);
     struct record *record = ring_reserve(thread, size, PRIORITY_VITAL);
     if (!record)
         return;
-    fuzz_take(input, record + 1, move.size);
+    fuzz_take(input, record + 1, size - sizeof *record);
     ring_commit(thread, (struct record){size, move.type, move.small, move.value});
     pass_time(job, 1000);
     record->ticks = job->clock.now.ticks;
@@ -133,12 +133,12 @@ void fuzz_one(struct text input, const char *directory)
     fuzz_run_reader(directory, reader);
 }
 
-#define ADD(seed, action, type, small, value, ...)                                \
-    do {                                                                          \
-        const uint64_t body[] = {__VA_ARGS__};                                    \
-        buffer_add(seed, &(struct move){action, sizeof body, type, small, value}, \
-                   sizeof(struct move));                                          \
-        buffer_add(seed, body, sizeof body);                                      \
+#define ADD(seed, action, type, small, value, ...)                                               \
+    do {                                                                                         \
+        const uint64_t body[] = {__VA_ARGS__};                                                   \
+        uint8_t size = (uint8_t)((action) == WRITE ? COUNT_OF(body) : sizeof body);              \
+        buffer_add(seed, &(struct move){action, size, type, small, value}, sizeof(struct move)); \
+        buffer_add(seed, body, sizeof body);                                                     \
     } while (0)
 
 static void add_step(struct buffer *seed, uint64_t step)
