@@ -192,7 +192,7 @@ def test_the_machine_alone_for_a_time(steptrace, tmp_path):
         ("--host-sys cpu,osrt --pid OWN", 2, "osrt works from inside a job"),
         ("--host-sys cpu --sample-hz 50 --pid OWN", 2, "--sample-hz works from inside a job"),
         ("--pid OWN", 2, "add --host-sys"),
-        ("--host-sys cpu --duration 1 true", 2, "--duration works only without a command"),
+        ("--host-sys cpu --duration 1 --delay 1", 2, "--delay works from inside a job"),
         ("--host-sys cpu --duration 0", 2, "'0' is not a number of seconds above 0"),
         ("--host-sys cpu", 2, "no command to run"),
     ],

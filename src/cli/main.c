@@ -5,8 +5,8 @@
 #include "cli/command.h"
 
 static const struct command *const commands[] = {
-    &run_command,     &report_command, &ops_command,    &host_command,      &memory_command,
-    &compare_command, &export_command, &doctor_command, &collector_command,
+    &run_command,     &report_command, &ops_command, &host_command,   &memory_command,
+    &compare_command, &export_command, &ctl_command, &doctor_command, &collector_command,
 };
 
 static int show_help(void)

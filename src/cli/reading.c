@@ -68,8 +68,7 @@ size_t reading_parse_top(const struct command *command, const char *value, size_
     return count ? (size_t)count : SIZE_MAX;
 }
 
-/* A job that has only just ended may have events that its collector has not yet written. */
-static void catch_up(const char *path)
+void reading_catch_up(const char *path)
 {
     char directory[PATH_MAX];
     struct error ignored;
@@ -80,7 +79,7 @@ static void catch_up(const char *path)
 
 int reading_open(struct reading *reading, struct error *err)
 {
-    catch_up(reading->path);
+    reading_catch_up(reading->path);
     reading->source = run_open(reading->path, (struct attempt_choice){reading->attempt}, err);
     if (!reading->source)
         return -1;

@@ -24,3 +24,5 @@ void reading_warn_of_notes(const struct source *source);
 /* Starts and ends the one object of --json, with its schema and notes. */
 struct json reading_begin_json(struct buffer *out);
 void reading_end_json(const struct source *source, struct json *json);
+/* Has this node's collector, if one runs, write what it holds and look for orders. */
+void reading_catch_up(const char *path);

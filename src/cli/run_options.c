@@ -5,8 +5,6 @@
 #include "model/host_counter.h"
 #include "ring/function_list.h"
 
-#define MAX_SECONDS 1e9
-
 static const struct {
     const char *variable;
     struct option option;
@@ -15,6 +13,11 @@ static const struct {
      {"output", 'o', "DIR", "the run directory (default ./steptrace-<job id or time>)"}},
     {VARIABLE_LEVEL, {"level", 0, "LEVEL", "step, auto (default), op or kernel"}},
     {VARIABLE_STEPS, {"steps", 0, "LIST", "record operators on these steps, such as 5,10-12"}},
+    {VARIABLE_DELAY, {"delay", 0, "SECONDS", "record operators from this long after the launch"}},
+    {VARIABLE_DURATION,
+     {"duration", 0, "SECONDS", "record operators, or with no command counters, for this long"}},
+    {VARIABLE_BUDGET,
+     {"budget", 0, "PERCENT", "the time that level auto may spend on detail (default 0.5%)"}},
     {VARIABLE_FIRST_STEP,
      {"first-step", 0, "N", "the number of the first step, for a resumed job"}},
     {VARIABLE_RUN_ID,
@@ -49,26 +52,19 @@ static struct counters_only parse_target(const struct command *command, char **w
         command_misused(command, "no command to run");
     if (words[0] && pid)
         command_misused(command, "give --pid or a command, not both");
-    if (words[0] && duration)
-        command_misused(command, "--duration works only without a command");
     struct counters_only alone = {pid ? number_parse(pid) : 0};
     if (pid && (alone.pid < 1 || alone.pid > INT32_MAX))
         command_misused(command, "--pid: '%s' is not a process id", pid);
-    if (duration) {
-        char *end;
-        double seconds = strtod(duration, &end);
-        if (*end || !(seconds >= 1e-9 && seconds <= MAX_SECONDS))
-            command_misused(command, "--duration: '%s' is not a number of seconds above 0",
-                            duration);
-        alone.duration_ns = (int64_t)(seconds * (double)NS_PER_SECOND);
-    }
+    if (duration &&
+        (alone.duration_ns = settings_parse_decimal(text_of(duration), NS_PER_SECOND)) <= 0)
+        command_misused(command, "--duration: '%s' is not a number of seconds above 0", duration);
     return alone;
 }
 
 static bool works_without_a_command(const char *variable)
 {
     static const char *const variables[] = {VARIABLE_OUTPUT, VARIABLE_RUN_ID, VARIABLE_HOST_SYS,
-                                            VARIABLE_HOST_SYS_HZ};
+                                            VARIABLE_HOST_SYS_HZ, VARIABLE_DURATION};
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         if (strcmp(variable, variables[i]) == 0)
             return true;
@@ -101,10 +97,12 @@ const char *run_options_parse(struct settings *settings, struct counters_only *a
     const char *pid = NULL, *duration = NULL;
     const struct option without_command[] = {
         {"pid", 0, "N", "no command: take --host-sys counters from this process", &pid},
-        {"duration", 0, "SECONDS", "no command: take --host-sys counters for this long", &duration},
         {0},
     };
     command_parse(command, words, options, without_command);
+    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
+        if (strcmp(passed_on[i].variable, VARIABLE_DURATION) == 0)
+            duration = values[i];
     *alone = parse_target(command, words, pid, duration);
     /* Inside another run, its directory and launch are not ours. */
     if (getenv(VARIABLE_LAUNCH))
@@ -116,8 +114,10 @@ const char *run_options_parse(struct settings *settings, struct counters_only *a
     struct error err;
     if (settings_read(settings, &err) < 0 || function_list_check(&err) < 0)
         command_misused(command, "%s", err.message);
-    if (!words[0])
+    if (!words[0]) {
         check_counters_only(command, settings, values);
+        settings->level = LEVEL_AUTO;
+    }
     setenv(VARIABLE_OUTPUT, settings->output, 1);
     setenv(VARIABLE_LAUNCH, settings->launch, 1);
     return values[0] ? values[0] : settings->output;

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "collector/host_counters.h"
+#include "collector/control.h"
 #include "collector/identity.h"
 #include "collector/storage.h"
 #include "collector/stream.h"
@@ -117,7 +117,7 @@ static int open_stream(struct collector *collector, int64_t pid, const struct pr
             epoll_ctl(collector->sockets[OBSERVERS].fd, EPOLL_CTL_ADD, (*at)->fd,
                       &(struct epoll_event){EPOLLIN, {.ptr = *at}});
     if (!collector->machine)
-        collector->machine = machine_counters_open(collector->run_directory, &process);
+        collector->machine = control_open_node(collector->run_directory);
     return fd;
 }
 
@@ -126,6 +126,8 @@ static void catch_up(struct collector *collector, int64_t leaving)
     close_ended_streams(collector, leaving);
     drain_streams(collector);
     flush_streams(collector);
+    if (collector->machine)
+        collector->machine->due_ns = 0;
 }
 
 /* False once the connection is over. */

@@ -108,7 +108,7 @@ static struct observer *start(struct counter_observer *counters, struct process 
     counters->observer = (struct observer){look, finish, .fd = -1};
     counters->reading = (struct host_reading){owner, ""};
     counters->interval_ns = NS_PER_SECOND / owner->facts.host.counter_hz;
-    look(&counters->observer, owner->begin_ns);
+    look(&counters->observer, MAX(owner->begin_ns, owner->end_ns));
     return &counters->observer;
 }
 
@@ -147,7 +147,7 @@ struct observer *machine_counters_open(const char *run_directory, const struct p
     process_init(&machine);
     machine.facts.role = ROLE_MACHINE;
     machine.facts.host = first->facts.host;
-    machine.begin_ns = machine.end_ns = first->begin_ns;
+    machine.begin_ns = machine.end_ns = MAX(first->begin_ns, first->end_ns);
     STRING_COPY(machine.host, first->host);
     struct error ignored;
     return start_with_files(run_directory, &machine, &ignored);

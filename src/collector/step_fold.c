@@ -130,6 +130,8 @@ struct step step_fold_close(struct step_fold *fold, int64_t now_ns, uint32_t fla
         whole->phase_ns[i] += closed.phase_ns[i];
     for (size_t i = 0; i < ACTIVITY_COUNT; i++)
         whole->activity_ns[i] += closed.activity_ns[i];
+    for (size_t i = 0; i < COST_COUNT; i++)
+        whole->cost_ns[i] = saturating_add(whole->cost_ns[i], closed.cost_ns[i]);
     whole->thread = closed.thread;
     whole->on_cpu_ns += closed.on_cpu_ns;
     whole->waiting_ns += closed.waiting_ns;

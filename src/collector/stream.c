@@ -4,9 +4,7 @@
 
 #include "base/alloc.h"
 #include "collector/control.h"
-#include "collector/cpu_sampler.h"
 #include "collector/glances.h"
-#include "collector/host_counters.h"
 #include "collector/python_reader.h"
 #include "collector/stream_parts.h"
 
@@ -39,9 +37,7 @@ struct stream *stream_open(const char *run_directory, const struct process *proc
     struct observer **next = stream->observers;
     *next++ = endings_init(&stream->endings, &stream->watched, &stream->fold);
     *next++ = glances_open(&stream->watched, &stream->fold);
-    next += (*next = cpu_sampler_open(&stream->watched)) != NULL;
-    next += (*next = control_open(run_directory, &stream->watched, &stream->fold)) != NULL;
-    *next = process_counters_open(&stream->watched);
+    *next = control_open(&stream->watched, &stream->fold);
     return stream;
 }
 
@@ -89,8 +85,11 @@ size_t stream_drain(struct stream *stream, const struct timebase *timebase)
 {
     stream->timebase = timebase;
     ring_drain_start(&stream->drain, timebase->now.ticks);
+    /* These change by orders alone. */
+    struct host_options host = stream->watched.process.facts.host;
     if (ring_drain_facts(&stream->drain, &stream->watched.process.facts))
         notice_role(stream);
+    stream->watched.process.facts.host = host;
     scheduler_read(&stream->scheduler, step_fold_thread(&stream->fold), timebase->now.ns);
     size_t size = 0;
     for (struct drained record; ring_drain_next(&stream->drain, &record); size += record.head.size)

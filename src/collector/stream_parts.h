@@ -26,7 +26,9 @@ struct stream {
     struct stalls stalls;
     struct endings endings;
     int64_t settled_ns;
-    bool detail_wanted, saw_boundary, lost_in_step;
+    bool detail_wanted, detail_is_told, lost_in_step;
+    uint32_t detail_flags; /* of the open step */
+    uint64_t cost_at_boundary[COST_COUNT];
     uint64_t lost_at_boundary, lost_in_gaps, lost_in_ring, corrupt_chunks;
 };
 

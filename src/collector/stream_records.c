@@ -88,8 +88,11 @@ void stream_take_record(struct stream *stream, const struct drained *record)
     case RECORD_STEP:
         stream_take_step(stream, record);
         break;
-    case RECORD_DETAIL_END:
-        stream->detail_wanted = false;
+    case RECORD_DETAIL_SWITCH:
+        stream->detail_is_told = true;
+        stream->detail_wanted = record->head.small;
+        if (stream->watched.process.facts.can_record_operators)
+            stream->detail_flags |= STEP_PARTLY_DETAILED;
         break;
     case RECORD_SYSTEM_CALL:
         take_system_call(stream, record);

@@ -1,11 +1,12 @@
 /* Moves a stream through time, and ends its steps. */
+#include "base/number_list.h"
 #include "collector/stream_parts.h"
 
 bool stream_is_in_detail(const struct stream *stream)
 {
     const struct process_facts *facts = &stream->watched.process.facts;
-    return stream->saw_boundary ? stream->detail_wanted && facts->can_record_operators
-                                : facts->detailed_from_start;
+    return stream->detail_is_told ? stream->detail_wanted && facts->can_record_operators
+                                  : facts->detailed_from_start;
 }
 
 void stream_settle_threads(struct stream *stream)
@@ -15,12 +16,31 @@ void stream_settle_threads(struct stream *stream)
     stream->settled_ns = stream->watched.now.time_ns;
 }
 
+/* Takes the process's totals so far. */
+static void take_costs(struct stream *stream, const uint64_t total_ns[COST_COUNT])
+{
+    for (size_t i = 0; i < COST_COUNT; i++) {
+        uint64_t ns = total_ns[i] - stream->cost_at_boundary[i];
+        if (ns < (uint64_t)NUMBER_MAX) {
+            stream->fold.step.cost_ns[i] = (int64_t)ns;
+            stream->cost_at_boundary[i] = total_ns[i];
+        }
+    }
+}
+
 void stream_end_step(struct stream *stream, int64_t next, uint32_t flags, bool afresh)
 {
     stream_settle_threads(stream);
     stream_memory_end_step(&stream->memory, afresh ? FOLD_ALL_STEPS : FOLD_THIS_STEP);
-    if (stream_is_in_detail(stream))
+    flags |= stream->detail_flags;
+    stream->detail_flags = 0;
+    if (stream_is_in_detail(stream) && !(flags & STEP_PARTLY_DETAILED))
         flags |= STEP_DETAILED;
+    /* No record of the job's ends this step. */
+    if (stream->watched.process.step_source == STEPS_BY_TIME || flags & STEP_UNFINISHED) {
+        const struct control_words *words = &stream->watched.ring->control;
+        take_costs(stream, (uint64_t[]){words->cost_ns[COST_ALWAYS], words->cost_ns[COST_DETAIL]});
+    }
     if (stream->lost_in_step)
         flags |= STEP_LOST_EVENTS;
     stream->lost_in_step = false;
@@ -61,9 +81,12 @@ void stream_take_step(struct stream *stream, const struct drained *record)
     if (afresh)
         trace_writer_restart_steps(stream->watched.writer, step.ended);
     stream->watched.now.step = step.ended;
+    take_costs(stream, step.cost_ns);
     stream_end_step(stream, step.next, 0, afresh);
     stalls_take_step(&stream->stalls, afresh);
     endings_take_work(&stream->endings);
-    stream->saw_boundary = true;
+    stream->detail_is_told = true;
     stream->detail_wanted = record->head.small & BOUNDARY_NEXT_DETAILED;
+    if (record->head.small & BOUNDARY_NEXT_FOLLOWS_ANOMALY)
+        stream->detail_flags |= STEP_FOLLOWS_ANOMALY;
 }

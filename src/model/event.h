@@ -88,7 +88,12 @@ enum step_flag {
     STEP_FORWARD_INFERRED = 8, /* no model call was seen; forward is the time before backward */
     STEP_HOLDS_START_UP = 16,
     STEP_SCHEDULER_KNOWN = 32,
+    STEP_PARTLY_DETAILED = 64,  /* operators were switched inside it */
+    STEP_FOLLOWS_ANOMALY = 128, /* which is why it is detailed */
 };
+
+/* What recording took from the job: for what is always on, and for detail. */
+enum cost_kind { COST_ALWAYS, COST_DETAIL, COST_COUNT };
 
 /* Sums up `count` steps that end at the event's time. The last has the event's step number. */
 struct step {
@@ -101,6 +106,7 @@ struct step {
     int64_t activity_ns[ACTIVITY_COUNT]; /* disjoint; ACTIVITY_NONE has the rest */
     int64_t on_cpu_ns, waiting_ns;       /* with STEP_SCHEDULER_KNOWN; waiting is for a CPU */
     int64_t throttled_ns;                /* how long its cgroup was out of CPU quota */
+    int64_t cost_ns[COST_COUNT];         /* of all threads; estimated from a sample of calls */
 };
 
 struct mark {

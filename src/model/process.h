@@ -62,7 +62,8 @@ struct process_facts {
     int64_t restart, rank, world_size, worker, first_step;
     uint32_t role, rank_source, level;
     uint32_t can_record_operators, detailed_from_start;
-    uint32_t exited; /* through exit(), with `exit_code` */
+    uint32_t budget_ppm; /* the millionths of its time that level auto may spend on detail */
+    uint32_t exited;     /* through exit(), with `exit_code` */
     int64_t exit_code;
     char environment[768]; /* lines NAME=VALUE */
     char notes[3072];      /* lines */

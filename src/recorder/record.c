@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "recorder/cost.h"
+#include "recorder/detail.h"
 #include "recorder/recorder.h"
 #include "recorder/stacks.h"
 #include "ring/writer.h"
@@ -127,7 +129,11 @@ static inline uint64_t begin_span(enum span_kind kind, enum phase phase, struct 
 
 uint64_t record_span_begin(enum span_kind kind, enum phase phase, struct text name)
 {
-    return begin_span(kind, phase, name, (struct text){0});
+    detail_poll();
+    int64_t began_ns = cost_begin(COST_ALWAYS);
+    uint64_t id = begin_span(kind, phase, name, (struct text){0});
+    cost_end(COST_ALWAYS, began_ns);
+    return id;
 }
 
 uint64_t record_call_begin(enum span_kind kind, enum phase phase, enum activity activity,
@@ -135,8 +141,12 @@ uint64_t record_call_begin(enum span_kind kind, enum phase phase, enum activity 
 {
     if (self.busy || (!is_current() && !recorder_attach()))
         return 0;
+    int64_t began_ns = cost_begin(COST_ALWAYS);
     struct span_origin origin = {activity, stack_current()};
-    return begin_span(kind, phase, name, (struct text){(const char *)&origin, sizeof origin});
+    uint64_t id =
+        begin_span(kind, phase, name, (struct text){(const char *)&origin, sizeof origin});
+    cost_end(COST_ALWAYS, began_ns);
+    return id;
 }
 
 void record_gc_end(uint64_t id, struct gc_result result)
@@ -170,34 +180,41 @@ void record_system_call(struct text name, struct text file, enum activity activi
 
 bool record_whole(const struct record *whole, enum priority priority)
 {
+    int64_t began_ns = cost_begin(COST_ALWAYS);
     struct record *record = open_record(whole->size, priority, true);
     if (record) {
         memcpy(record, whole, whole->size);
         close_record(*whole);
     }
+    cost_end(COST_ALWAYS, began_ns);
     return record != NULL;
 }
 
 void record_span_end(uint64_t id)
 {
+    int64_t began_ns = cost_begin(COST_ALWAYS);
     /* Vital, so that what was begun is not left open. There are only as many as were begun. */
     struct record_span *record = id ? open_record(sizeof *record, PRIORITY_VITAL, false) : NULL;
     if (record) {
         record->id = id;
         close_record((struct record){sizeof *record, RECORD_SPAN_END});
     }
+    cost_end(COST_ALWAYS, began_ns);
 }
 
-void record_detail_end(void)
+void record_detail_switch(bool on)
 {
     if (open_record(sizeof(struct record), PRIORITY_VITAL, false))
-        close_record((struct record){sizeof(struct record), RECORD_DETAIL_END});
+        close_record((struct record){sizeof(struct record), RECORD_DETAIL_SWITCH, on});
 }
 
 void record_mark(struct text name)
 {
+    detail_poll();
+    int64_t began_ns = cost_begin(COST_ALWAYS);
     write_named((struct record){.type = RECORD_MARK}, PRIORITY_NORMAL, 0, name, (struct text){0},
                 true);
+    cost_end(COST_ALWAYS, began_ns);
 }
 
 void record_step(enum step_source source, int64_t ended, int64_t next, unsigned boundary_flags)
@@ -207,6 +224,8 @@ void record_step(enum step_source source, int64_t ended, int64_t next, unsigned 
         record->ended = ended;
         record->next = next;
         record->lost_events = self.writer.ring->lost_events;
+        for (size_t i = 0; i < COST_COUNT; i++)
+            record->cost_ns[i] = self.writer.ring->control.cost_ns[i];
         close_record((struct record){sizeof *record, RECORD_STEP, (uint8_t)boundary_flags, source});
     }
 }
@@ -231,7 +250,9 @@ void record_allocation(enum pool pool, const void *address, uint64_t bytes, uint
 
 void record_free(enum pool pool, const void *address)
 {
+    int64_t began_ns = cost_begin(COST_ALWAYS);
     write_block((struct record){0, RECORD_FREE, pool}, PRIORITY_NORMAL, address, 0);
+    cost_end(COST_ALWAYS, began_ns);
 }
 
 void record_out_of_memory(enum pool pool, uint64_t bytes, uint32_t stack)

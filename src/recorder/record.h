@@ -24,8 +24,8 @@ void record_system_call(struct text name, struct text file, enum activity activi
 /* Copies and stamps a record that the caller has laid out, with a padded size. */
 bool record_whole(const struct record *whole, enum priority priority);
 
-/* Operators were turned off inside the step. */
-void record_detail_end(void);
+/* Inside a step. */
+void record_detail_switch(bool on);
 void record_mark(struct text name);
 void record_step(enum step_source source, int64_t ended, int64_t next, unsigned boundary_flags);
 

@@ -33,3 +33,11 @@ static inline bool recorder_is_paused(void)
 {
     return atomic_load_explicit(&recorder_paused, memory_order_relaxed);
 }
+
+/* By `steptrace ctl`. */
+static inline bool source_is_off(enum control_source source)
+{
+    struct ring *ring = atomic_load_explicit(&recorder_attachment->ring, memory_order_relaxed);
+    return ring &&
+           atomic_load_explicit(&ring->control.sources_off, memory_order_relaxed) >> source & 1;
+}

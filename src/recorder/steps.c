@@ -91,15 +91,9 @@ static void cross_boundary(enum claim claim, int64_t ended, int64_t next, unsign
     }
     bool still_first = claim < BY_OPTIMIZER && !steps.settled && steps.optimizer_expected &&
                        steps.counted < ACCUMULATION_STEPS;
-    bool detailed = (still_first && detail_is_wanted(recorder_settings()->first_step)) ||
-                    (!(still_first && steps.counted == 1) && detail_is_wanted(next));
-    if (!detailed)
-        detail_switch(false);
-    record_step(sources[claim], ended, next,
-                flags | (detail_is_on() || detailed ? BOUNDARY_NEXT_DETAILED : 0) |
-                    (steps.settled ? 0 : BOUNDARY_PROVISIONAL));
-    if (detailed)
-        detail_switch(true);
+    detail_cross((struct boundary){sources[claim], ended, next,
+                                   flags | (steps.settled ? 0 : BOUNDARY_PROVISIONAL), still_first,
+                                   still_first && steps.counted == 1});
     steps.number = next;
     steps.passes = 0;
     steps.computed = steps.ran_backward = steps.opened_by_range = false;
@@ -140,10 +134,7 @@ static void count_pass(void)
         return;
     recorder_note("One step holds over 1,000 model calls or backward passes, as a long evaluation "
                   "does. steptrace.step() marks steps where the job's own are not seen.");
-    if (detail_is_on() && !detail_is_asked_for(steps.number)) {
-        detail_switch(false);
-        record_detail_end();
-    }
+    detail_cut_short();
 }
 
 void steps_mark(void)
@@ -270,7 +261,7 @@ bool steps_may_go_by_collectives(void)
     return steps.claim == BY_COLLECTIVE || (steps.claim == BY_NOTHING && !steps.settled);
 }
 
-/* It leaves alone what the other sources go by, and the operators: it runs inside one. */
+/* It leaves alone what the other sources go by. */
 static void end_collective_round(void)
 {
     int64_t rounds = atomic_exchange(&steps.rounds_ending, 0);
@@ -283,9 +274,9 @@ static void end_collective_round(void)
     steps.settled = steps.collective_steps >= PROVISIONAL_STEPS;
     steps.claim = BY_COLLECTIVE;
     steps.number = ended + 1;
-    record_step(sources[BY_COLLECTIVE], ended, steps.number,
-                (afresh ? BOUNDARY_RESTARTS : 0) | (detail_is_on() ? BOUNDARY_NEXT_DETAILED : 0) |
-                    (steps.settled ? 0 : BOUNDARY_PROVISIONAL));
+    detail_cross((struct boundary){sources[BY_COLLECTIVE], ended, steps.number,
+                                   (afresh ? BOUNDARY_RESTARTS : 0) |
+                                       (steps.settled ? 0 : BOUNDARY_PROVISIONAL)});
 }
 
 void steps_collective_begin(uint64_t call)
@@ -327,6 +318,6 @@ void steps_stop_counting(void)
     if (!enter())
         return;
     steps.stopped = true;
-    detail_switch(detail_is_always_wanted());
+    detail_forget_steps();
     leave();
 }

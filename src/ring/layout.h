@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "model/process.h"
+#include "ring/control_words.h"
 #include "ring/python_map.h"
 
 /* Part of the collector's address, so that builds which differ here never meet. */
@@ -78,6 +79,7 @@ struct ring {
     struct process_facts facts;
     struct python_map python;
     _Atomic uint32_t sampling_request, sampling_answer; /* for benchmarks */
+    struct control_words control;
     _Alignas(64) _Atomic uint64_t taken[RING_CHUNKS / 64];
     _Atomic uint64_t tickets, lost_events;
     _Atomic uint64_t owners, on_offer[RING_CHUNKS / 64]; /* shared chunks that nobody writes to */
@@ -102,8 +104,8 @@ enum record_type {
     RECORD_MARK,           /* record_span */
     RECORD_STEP,
     RECORD_GAP,
-    RECORD_DETAIL_END,
-    RECORD_ALLOCATE, /* record_block, as are those below */
+    RECORD_DETAIL_SWITCH, /* inside a step; `small`: on or off */
+    RECORD_ALLOCATE,      /* record_block, as are those below */
     RECORD_FREE,
     RECORD_OUT_OF_MEMORY,
     RECORD_WEIGHTS,
@@ -150,13 +152,15 @@ enum boundary_flag {
     BOUNDARY_RESTARTS = 1, /* the steps before it are withdrawn */
     BOUNDARY_NEXT_DETAILED = 2,
     BOUNDARY_PROVISIONAL = 4,
+    BOUNDARY_NEXT_FOLLOWS_ANOMALY = 8,
 };
 
 /* `small`: boundary flags; `value`: the step source. */
 struct record_step {
     struct record head;
     int64_t ended, next;
-    uint64_t lost_events; /* in the whole process so far */
+    uint64_t lost_events;         /* in the whole process so far */
+    uint64_t cost_ns[COST_COUNT]; /* likewise */
 };
 
 /* An uncaught exception, a call to exit, or both. `value`: the stack. */

@@ -9,6 +9,9 @@
 #include "base/units.h"
 #include "ring/storage_limit.h"
 
+#define DEFAULT_BUDGET_PPM 5000
+#define PPM_PER_PERCENT 10000
+
 /* An empty variable counts as unset. */
 static const char *variable(const char *name)
 {
@@ -76,27 +79,104 @@ static int read_output(struct settings *settings, struct error *err)
     return settings_absolute_path(name, settings->output, err);
 }
 
+int64_t settings_parse_decimal(struct text text, int64_t unit)
+{
+    int64_t sum = 0, place = 0, digits = 0;
+    bool in_fraction = false;
+    for (const char *at = text.data; at < text.data + text.size; at++) {
+        if (*at == '.' && !in_fraction) {
+            in_fraction = true;
+            place = unit;
+            continue;
+        }
+        if (*at < '0' || *at > '9' || (!in_fraction && sum > INT64_MAX / 100))
+            return -1;
+        place /= 10;
+        sum = in_fraction ? sum + (*at - '0') * place : sum * 10 + (*at - '0') * unit;
+        digits++;
+    }
+    return digits ? sum : -1;
+}
+
+static int read_duration(const char *name, const char *what, int64_t unit_ns, int64_t *ns,
+                         struct error *err)
+{
+    const char *value = variable(name);
+    int64_t parsed = value ? settings_parse_decimal(text_of(value), unit_ns) : *ns;
+    if (parsed < 0)
+        return error_set(err, "bad %s: '%s' is not a number of %s", what, value,
+                         unit_ns == NS_PER_MS ? "milliseconds" : "seconds");
+    *ns = parsed;
+    return 0;
+}
+
+static int read_window(struct settings *settings, struct error *err)
+{
+    const char *steps = variable(VARIABLE_STEPS), *duration = variable(VARIABLE_DURATION);
+    struct error cause;
+    if (steps && number_list_parse(&settings->steps, steps, &cause) < 0)
+        return error_set(err, "bad steps: %s", cause.message);
+    if (read_duration(VARIABLE_DELAY, "delay", NS_PER_SECOND, &settings->delay_ns, err) < 0 ||
+        read_duration(VARIABLE_DURATION, "duration", NS_PER_SECOND, &settings->duration_ns, err) <
+            0)
+        return -1;
+    if (duration && !settings->duration_ns)
+        return error_set(err, "bad duration: '%s' is not a number of seconds above 0", duration);
+    settings->is_timed = duration || variable(VARIABLE_DELAY);
+    if (settings->level == LEVEL_STEP && (steps || settings->is_timed))
+        return error_set(err, "%s say when operators are on, and level step has none",
+                         steps ? "chosen steps" : "a delay and a duration");
+    return 0;
+}
+
 static int read_detail(struct settings *settings, struct error *err)
 {
-    const char *level = variable(VARIABLE_LEVEL), *steps = variable(VARIABLE_STEPS);
+    const char *level = variable(VARIABLE_LEVEL);
     settings->level = LEVEL_AUTO;
     if (level && level_parse(level) < 0)
         return error_set(err, "unknown level '%s': use step, auto, op or kernel", level);
     if (level)
         settings->level = (enum level)level_parse(level);
-    if (!steps)
-        return 0;
-    if (settings->level == LEVEL_STEP)
-        return error_set(err, "chosen steps say when operators are on, and level step has none");
-    struct error cause;
-    if (number_list_parse(&settings->steps, steps, &cause) < 0) {
+    if (read_window(settings, err) < 0) {
         settings->steps.count = 0;
-        settings->level = LEVEL_AUTO;
-        return error_set(err, "bad steps: %s", cause.message);
+        settings->is_timed = false;
+        settings->delay_ns = settings->duration_ns = 0;
+        settings->level = MIN(settings->level, LEVEL_AUTO);
+        return -1;
     }
-    if (!level)
+    if (!level && (settings->steps.count || settings->is_timed))
         settings->level = LEVEL_KERNEL;
     return 0;
+}
+
+static int read_budget(uint32_t *ppm, struct error *err)
+{
+    const char *value = variable(VARIABLE_BUDGET);
+    *ppm = DEFAULT_BUDGET_PPM;
+    if (!value)
+        return 0;
+    struct text number = text_of(value);
+    number.size -= value[number.size - 1] == '%';
+    int64_t parsed = settings_parse_decimal(number, PPM_PER_PERCENT);
+    if (parsed < 0 || parsed > 100L * PPM_PER_PERCENT)
+        return error_set(err, "bad budget: '%s' is not a percentage from 0 to 100", value);
+    *ppm = (uint32_t)parsed;
+    return 0;
+}
+
+/* A launch is named after its time, so that all of its processes count a delay from there. */
+static void read_launch(struct settings *settings)
+{
+    settings->read_ns = clock_ns(CLOCK_REALTIME);
+    if (variable(VARIABLE_LAUNCH))
+        STRING_COPY(settings->launch, variable(VARIABLE_LAUNCH));
+    else
+        snprintf(settings->launch, sizeof settings->launch, "%" PRIx64 "-%x",
+                 (uint64_t)settings->read_ns, (unsigned)getpid());
+    uint64_t named_ns = strtoull(settings->launch, NULL, 16);
+    bool is_a_time = strspn(settings->launch, "0123456789abcdef") == 16 &&
+                     named_ns < (uint64_t)settings->read_ns;
+    settings->launched_ns = is_a_time ? (int64_t)named_ns : settings->read_ns;
 }
 
 static int read_first_step(struct settings *settings, struct error *err)
@@ -126,26 +206,6 @@ static int read_rate(const char *name, const char *what, uint32_t limit, uint32_
     if (number < 0 || number > limit)
         return error_set(err, "bad %s: '%s' is not a whole number up to %u", what, value, limit);
     *hz = (uint32_t)number;
-    return 0;
-}
-
-/* Not by strtod, which follows the job's locale. */
-static int read_duration(const char *name, const char *what, int64_t unit_ns, int64_t *ns,
-                         struct error *err)
-{
-    const char *value = variable(name), *at = value;
-    if (!value)
-        return 0;
-    int64_t sum = 0, place = unit_ns;
-    for (; *at >= '0' && *at <= '9' && sum < NUMBER_MAX / 10; at++)
-        sum = sum * 10 + (*at - '0') * unit_ns;
-    for (at += *at == '.';
-         at > value && *at >= '0' && *at <= '9' && memchr(value, '.', (size_t)(at - value)); at++)
-        sum += (*at - '0') * (place /= 10);
-    if (*at || !strpbrk(value, "0123456789"))
-        return error_set(err, "bad %s: '%s' is not a number of %s", what, value,
-                         unit_ns == NS_PER_MS ? "milliseconds" : "seconds");
-    *ns = sum;
     return 0;
 }
 
@@ -187,13 +247,10 @@ int settings_read(struct settings *settings, struct error *err)
 {
     memset(settings, 0, sizeof *settings);
     STRING_COPY(settings->job, job_id());
-    if (variable(VARIABLE_LAUNCH))
-        STRING_COPY(settings->launch, variable(VARIABLE_LAUNCH));
-    else
-        snprintf(settings->launch, sizeof settings->launch, "%" PRIx64 "-%x",
-                 (uint64_t)clock_ns(CLOCK_REALTIME), (unsigned)getpid());
+    read_launch(settings);
     int result = read_first_step(settings, err);
     result |= read_detail(settings, err);
+    result |= read_budget(&settings->budget_ppm, err);
     result |= read_switch(VARIABLE_NATIVE_STACKS, &settings->native_stacks, err);
     result |= read_switch(VARIABLE_HOST_HEAP, &settings->host_heap, err);
     result |= storage_limit_parse(variable(VARIABLE_STORAGE_LIMIT), &settings->storage_limit, err);
@@ -239,6 +296,7 @@ void settings_describe(const struct settings *settings, struct process_facts *fa
     STRING_COPY(facts->launch, settings->launch);
     STRING_COPY(facts->job, settings->job);
     facts->level = settings->level;
+    facts->budget_ppm = settings->budget_ppm;
     facts->first_step = settings->first_step;
     facts->host = settings->host;
     facts->storage_limit = settings->storage_limit;

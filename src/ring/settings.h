@@ -9,6 +9,9 @@
 #define VARIABLE_OUTPUT "STEPTRACE_OUTPUT"
 #define VARIABLE_LEVEL "STEPTRACE_LEVEL"
 #define VARIABLE_STEPS "STEPTRACE_STEPS"
+#define VARIABLE_DELAY "STEPTRACE_DELAY"
+#define VARIABLE_DURATION "STEPTRACE_DURATION"
+#define VARIABLE_BUDGET "STEPTRACE_BUDGET"
 #define VARIABLE_FIRST_STEP "STEPTRACE_FIRST_STEP"
 #define VARIABLE_RUN_ID "STEPTRACE_RUN_ID"
 #define VARIABLE_NATIVE_STACKS "STEPTRACE_NATIVE_STACKS"
@@ -30,6 +33,10 @@ struct settings {
     char output[PATH_MAX]; /* absolute */
     enum level level;
     struct number_list steps;
+    bool is_timed;                 /* by --delay or --duration */
+    int64_t delay_ns, duration_ns; /* 0 for none */
+    int64_t launched_ns, read_ns;  /* since the epoch: the launch, and this process's start */
+    uint32_t budget_ppm;
     int64_t first_step;
     bool native_stacks, host_heap;
     struct host_options host;
@@ -39,6 +46,8 @@ struct settings {
 
 /* On failure, each bad value is replaced by its default, except an output that is left empty. */
 int settings_read(struct settings *settings, struct error *err);
+/* A number such as 1.5, times `unit`, in any locale. -1 for anything else. */
+int64_t settings_parse_decimal(struct text text, int64_t unit);
 /* Expands ~, and drops "." and doubled slashes. The path need not exist. */
 int settings_absolute_path(const char *path, char absolute[PATH_MAX], struct error *err);
 /* Fills in the facts that the settings and the launcher's variables give. */

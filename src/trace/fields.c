@@ -40,7 +40,7 @@ static const struct field step_fields[] = {
     U32(summary.flags),         ARRAY(summary.phase_ns),
     U32(summary.thread),        ARRAY(summary.activity_ns),
     SIZE(summary.on_cpu_ns),    SIZE(summary.waiting_ns),
-    SIZE(summary.throttled_ns),
+    SIZE(summary.throttled_ns), ARRAY(summary.cost_ns),
 };
 static const struct field mark_fields[] = {TEXT(mark.name)};
 static const struct field gap_fields[] = {
@@ -205,6 +205,7 @@ static const struct field process_fields[] = {
     SIZE(facts.host.call_threshold_ns),
     SIZE(facts.host.hang_after_ns),
     I64(facts.storage_limit),
+    U32(facts.budget_ppm),
     STRING(facts.functions),
     SIZE(snapshot_ns),
     SIZE(stall.since_ns),

@@ -27,8 +27,9 @@ static bool is_wanted(const void *caller)
 {
     uintptr_t from = (uintptr_t)caller;
     return recorder_attachment->ring && !busy && !torch_is_allocating && !recorder_is_paused() &&
-           !native_stack_is_unwinding() && !code_range_holds(allocator, from) &&
-           !code_range_holds(loader, from) && !code_range_holds(own, from);
+           !source_is_off(SOURCE_MEMORY) && !native_stack_is_unwinding() &&
+           !code_range_holds(allocator, from) && !code_range_holds(loader, from) &&
+           !code_range_holds(own, from);
 }
 
 static uint32_t best_stack(void)

@@ -33,7 +33,8 @@ static __thread struct {
 static bool is_wanted(const void *caller)
 {
     return recorder_attachment->ring && !busy && !recorder_is_paused() &&
-           !native_stack_is_unwinding() && !code_range_holds(own, (uintptr_t)caller);
+           !source_is_off(SOURCE_OSRT) && !native_stack_is_unwinding() &&
+           !code_range_holds(own, (uintptr_t)caller);
 }
 
 /* It has its parent's memory, and so its ring. Before 2.25, glibc's getpid gives a cached one. */

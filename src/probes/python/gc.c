@@ -36,7 +36,7 @@ static PyObject *on_collection(PyObject *self, PyObject *arguments, PyObject *ke
     if (recorder_attachment->ring && py.PyTuple_Size(arguments) == 2) {
         PyObject *figures = py.PyTuple_GetItem(arguments, 1);
         bool starts = text_equal(python_text(py.PyTuple_GetItem(arguments, 0)), text_of("start"));
-        if (starts && !recorder_is_paused())
+        if (starts && !recorder_is_paused() && !source_is_off(SOURCE_GC))
             begin_pause(figures);
         else if (!starts && open_span)
             end_pause(figures);

@@ -4,6 +4,7 @@
 
 #include "probes/python/calls.h"
 #include "recorder/record.h"
+#include "recorder/recorder.h"
 
 #define MAX_TIMED 512
 
@@ -31,7 +32,8 @@ static uint64_t begin(const struct call_observer *observer, PyObject *first)
     enum activity activity = ACTIVITY_NONE;
     for (const struct timed_name *each = ((const struct timed_function *)observer)->names; each;
          each = each->next) {
-        if (each->heir && first && !belongs_to(first, each->heir))
+        if ((each->heir && first && !belongs_to(first, each->heir)) ||
+            (!each->is_default && source_is_off(SOURCE_FUNCTIONS)))
             continue;
         activity = MAX(activity, each->activity);
         if (!best || best->is_default || (each->heir && !each->is_default))

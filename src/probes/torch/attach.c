@@ -10,7 +10,6 @@
 #include "probes/torch/phases.h"
 #include "probes/torch/ranges.h"
 #include "probes/torch/rendezvous.h"
-#include "recorder/detail.h"
 #include "recorder/environment.h"
 #include "recorder/recorder.h"
 #include "recorder/symbols.h"
@@ -51,8 +50,7 @@ static void on_torch_usable(const struct import_watch *watch, PyObject *module)
                       "only what passed its self-checks is recorded.",
                       *version ? version : "of unknown version", OLDEST_TESTED_MINOR,
                       NEWEST_TESTED_MINOR);
-    if (detail_is_possible())
-        torch_operators_start(is_tested(version));
+    torch_operators_start(is_tested(version));
     gloo_probe_start(); /* first, or its self-check's tensors would count as the job's */
     torch_memory_start();
 }

@@ -2,6 +2,8 @@
 
 #include "probes/python/frames.h"
 #include "probes/torch/phases.h"
+#include "recorder/cost.h"
+#include "recorder/detail.h"
 #include "recorder/record.h"
 #include "recorder/recorder.h"
 #include "recorder/stacks.h"
@@ -30,8 +32,14 @@ void *on_allocate(size_t bytes)
     torch_is_allocating = true;
     void *block = allocate ? allocate(bytes) : NULL;
     torch_is_allocating = false;
-    if (block && is_recording())
+    if (!block || !is_recording())
+        return block;
+    detail_poll();
+    if (!source_is_off(SOURCE_MEMORY)) {
+        int64_t began_ns = cost_begin(COST_ALWAYS);
         record_allocation(POOL_TENSOR, block, bytes, stack_current());
+        cost_end(COST_ALWAYS, began_ns);
+    }
     return block;
 }
 

@@ -5,6 +5,7 @@
 #include "probes/torch/inputs.h"
 #include "probes/torch/phases.h"
 #include "probes/torch/ranges.h"
+#include "recorder/cost.h"
 #include "recorder/detail.h"
 #include "recorder/record.h"
 #include "recorder/recorder.h"
@@ -31,16 +32,15 @@ static uint64_t link_of(uint64_t thread, int64_t sequence)
     return sequence < 0 ? 0 : thread << SEQUENCE_BITS | ((uint64_t)sequence + 1);
 }
 
-static __attribute__((used)) void begin_operator(const void *function)
+static void record_begin(const void *function)
 {
-    if (!detail_is_on() || torch_is_loading())
-        return;
     uint8_t scope = FIELD_AT(uint8_t, function, layout.scope);
     struct text name = text_of(layout.name(function));
     if (scope == SCOPE_USER || self.depth == MAX_DEPTH || layout.is_async(function)) {
         torch_range_begin(function, scope == SCOPE_USER ? SPAN_RANGE : SPAN_OPERATOR, name);
         return;
     }
+    int64_t began_ns = cost_begin(COST_DETAIL);
     uint8_t packed[RECORD_MAX_SHAPES];
     struct text shapes = {0};
     if (has_shapes && !torch_is_compiling())
@@ -56,6 +56,14 @@ static __attribute__((used)) void begin_operator(const void *function)
         record_operator_begin(SPAN_OPERATOR, name, shapes,
                               sequence < 0 ? 0 : link_of(layout.thread_id(), sequence));
     }
+    cost_end(COST_DETAIL, began_ns);
+}
+
+static __attribute__((used)) void begin_operator(const void *function)
+{
+    detail_poll();
+    if (detail_is_on() && !torch_is_loading())
+        record_begin(function);
 }
 TORCH_START_CALLBACK(on_operator_begin, begin_operator);
 
@@ -76,20 +84,22 @@ static void on_operator_end(const void *function, void *context)
     for (size_t at = self.depth; at-- > 0;) {
         if (self.open[at].function != function)
             continue;
-        int64_t sequence = self.open[at].sequence;
+        int64_t began_ns = cost_begin(COST_DETAIL), sequence = self.open[at].sequence;
         size_t still_open = --self.depth - at;
         if (UNLIKELY(still_open))
             memmove(&self.open[at], &self.open[at + 1], still_open * sizeof *self.open);
         record_operator_end(made_node(sequence) ? SPAN_LINK_SOURCE : 0, (uint32_t)still_open);
+        cost_end(COST_DETAIL, began_ns);
         return;
     }
     torch_range_end(function);
 }
 
 /* Even a disabled callback slows backward, so it is removed. */
-static void set_operators(bool on)
+static void set_operators(enum level level)
 {
     static uint64_t handle;
+    bool on = level != LEVEL_STEP;
     if (on && !handle) {
         handle = layout.add_callback(torch_callback_for(on_operator_begin, on_operator_end));
     } else if (!on && handle) {
@@ -128,5 +138,6 @@ void torch_operators_start(bool tested_version)
         recorder_note("Backward is not linked to forward: this PyTorch's sequence numbers were "
                       "not found.");
     pthread_atfork(NULL, NULL, forget_parent);
-    detail_offer(set_operators);
+    static struct detail_probe probe = {set_operators};
+    detail_offer(&probe);
 }
