@@ -69,7 +69,10 @@ def pytest_runtest_protocol(item):
     folder = Path(os.environ.get("STEPTRACE_BUILD", ROOT / "build"))
     if not os.access(folder, os.W_OK):
         return (yield)
-    with open(folder / "turnstile.lock", "w") as turnstile, open(folder / "cores.lock", "w") as cores:
+    with (
+        open(folder / "turnstile.lock", "w") as turnstile,
+        open(folder / "cores.lock", "w") as cores,
+    ):
         fcntl.flock(turnstile, fcntl.LOCK_EX)
         fcntl.flock(cores, fcntl.LOCK_EX if item.get_closest_marker("quiet") else fcntl.LOCK_SH)
         fcntl.flock(turnstile, fcntl.LOCK_UN)

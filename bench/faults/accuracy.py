@@ -13,8 +13,14 @@ from pathlib import Path
 import trial
 from scenario import WORLDS, Scenario
 
-SIZES = (0.03, 0.06, 0.13, 0.25, 0.5, 1.0)
-BANDS = ((0, 0.045, "under 5%"), (0.045, 0.1, "5-10%"), (0.1, 0.2, "10-20%"), (0.2, 0.4, "20-40%"), (0.4, 99, "40% and up"))
+SIZES = (0.03, 0.07, 0.15, 0.3, 0.6, 1.0)
+BANDS = (
+    (0, 0.045, "under 5%"),
+    (0.045, 0.1, "5-10%"),
+    (0.1, 0.2, "10-20%"),
+    (0.2, 0.4, "20-40%"),
+    (0.4, 99, "40% and up"),
+)
 # A fault, its layout, how many ranks have it, when, and the job's quirk.
 PLANTED = (
     ("compute", "pair", 1, "", ""),
@@ -53,7 +59,15 @@ HEALTHY = (
 def plan(seed: int, healthy: int) -> list[Scenario]:
     draw = random.Random(seed)
     scenarios = [
-        Scenario(layout, fault, sorted(draw.sample(range(WORLDS[layout]), count)), size, when or draw.choice(("first", "later")), quirk, seed=draw.getrandbits(32))
+        Scenario(
+            layout,
+            fault,
+            sorted(draw.sample(range(WORLDS[layout]), count)),
+            size,
+            when or draw.choice(("first", "later")),
+            quirk,
+            seed=draw.getrandbits(32),
+        )
         for fault, layout, count, when, quirk in PLANTED
         for size in SIZES
     ]
@@ -89,7 +103,9 @@ def judge(each: trial.Trial, verbose: bool) -> Outcome:
         last = next(step for step in steps if each.is_found(each.report(step)))
         outcome.steps_to_verdict = last - scenario.onset + 1
         outcome.seconds_to_verdict = sum(each.step_ns[max(scenario.onset - 1, 1) : last]) / 1e9
-    if verbose and (outcome.false or outcome.error > 0.1 or (outcome.slowdown >= 1.1 and not outcome.found)):
+    if verbose and (
+        outcome.false or outcome.error > 0.1 or (outcome.slowdown >= 1.1 and not outcome.found)
+    ):
         print(f"attempt {each.attempt}: {scenario}, measured {outcome.slowdown:.2f}")
         for finding in report["findings"]:
             print(f"    {finding['kind']}: {finding['message']}")
@@ -112,7 +128,9 @@ def print_row(label: str, outcomes: list[Outcome]) -> None:
 def summarise(outcomes: list[Outcome]) -> None:
     faulty = [each for each in outcomes if each.scenario.fault]
     large = [each for each in faulty if each.slowdown >= 1.1]
-    heading = f"{'found':>10}{'recall':>9}{'precision':>11}{'time to verdict':>19}{'worst error':>13}"
+    heading = (
+        f"{'found':>10}{'recall':>9}{'precision':>11}{'time to verdict':>19}{'worst error':>13}"
+    )
     print(f"\n{'By measured size':<20}{heading}")
     for low, high, label in BANDS:
         print_row(label, [each for each in faulty if low <= max(each.slowdown - 1, 0) < high])
@@ -126,8 +144,11 @@ def summarise(outcomes: list[Outcome]) -> None:
     print_row("all (aim: 95%)", large)
     healthy = [each for each in outcomes if not each.scenario.fault]
     close = sum(each.error <= 0.1 for each in large if each.found)
-    print(f"\nHealthy runs with a finding: {sum(each.false > 0 for each in healthy)} of {len(healthy)}")
-    print(f"Slowdown within 10% of the measured one: {close} of {sum(each.found for each in large)}")
+    alarms = sum(each.false > 0 for each in healthy)
+    print(f"\nHealthy runs with a finding: {alarms} of {len(healthy)}")
+    print(
+        f"Slowdown within 10% of the measured one: {close} of {sum(each.found for each in large)}"
+    )
 
 
 def main() -> None:
@@ -135,7 +156,9 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=trial.HERE.parent.parent / "build")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--healthy", type=int, default=30, help="runs without a fault")
-    parser.add_argument("--keep", type=Path, help="a folder for the runs; judged again if it has them")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder for the runs; judged again if it has them"
+    )
     parser.add_argument("--verbose", action="store_true", help="print every wrong verdict")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

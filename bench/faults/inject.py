@@ -22,7 +22,7 @@ from scenario import Scenario
 Switch = Callable[[bool], None]
 
 
-class Batches(torch.utils.data.Dataset[torch.Tensor]):
+class Batches(torch.utils.data.Dataset[torch.Tensor]):  # type: ignore[misc]
     def __init__(self, count: int) -> None:
         self.count = count
         self.delay = Value("d", 0.0, lock=False)
@@ -69,9 +69,15 @@ def compute(target: Target) -> Switch:
 
 
 def uneven(target: Target) -> Switch:
-    turns = random.Random(target.scenario.seed)
-    slow_down = compute(target)
-    return lambda on: slow_down(turns.randrange(target.scenario.world) == target.rank and on)
+    """The same extra work in every step: on one rank in turn, or else shared out evenly."""
+    turns, world = random.Random(target.scenario.seed), target.scenario.world
+    share = target.seconds / (world - 1)
+
+    def switch(on: bool) -> None:
+        has_turn = turns.randrange(world) == target.rank
+        target.model.extra_seconds = has_turn * world * share if on else share
+
+    return switch
 
 
 def hook(target: Target) -> Switch:
@@ -80,7 +86,7 @@ def hook(target: Target) -> Switch:
     def on_gradient(gradient: torch.Tensor) -> None:
         time.sleep(delay[0])  # a slow hook
 
-    target.model.first.weight.register_hook(on_gradient)  # type: ignore[no-untyped-call]
+    target.model.first.weight.register_hook(on_gradient)
     return lambda on: delay.__setitem__(0, on * target.seconds / target.passes)
 
 
@@ -123,7 +129,7 @@ def hog(target: Target) -> Switch:
     niceness = min(19, max(0, round(-math.log(target.scenario.size, 1.25))))
     command = ["nice", "-n", str(niceness), "sh", "-c", "while :; do :; done"]
     pid = os.posix_spawnp("nice", command, os.environ)
-    target.cleanups.append(lambda: (os.kill(pid, signal.SIGKILL), os.waitpid(pid, 0)))
+    target.cleanups += [lambda: os.kill(pid, signal.SIGKILL), lambda: os.waitpid(pid, 0)]
     return lambda on: os.kill(pid, signal.SIGCONT if on else signal.SIGSTOP)
 
 

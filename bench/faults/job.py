@@ -65,7 +65,10 @@ def run(scenario: Scenario) -> list[int]:
     """Gives the time of each step on rank 0."""
     with tempfile.TemporaryDirectory() as folder:
         fork = multiprocessing.get_context("fork")
-        ranks = [fork.Process(target=train, args=(scenario, rank, folder)) for rank in range(scenario.world)]
+        ranks = [
+            fork.Process(target=train, args=(scenario, rank, folder))
+            for rank in range(scenario.world)
+        ]
         for rank in ranks:
             rank.start()
         for rank in ranks:

@@ -12,7 +12,14 @@ from torch.nn.parallel import DistributedDataParallel
 
 WIDTH, BATCH, MICROBATCHES = 64, 16, 4
 # Roughly a healthy step, and how often in it a stage runs forward.
-STEP_SECONDS = {"alone": 0.03, "pair": 0.03, "ddp": 0.05, "groups": 0.05, "pipeline": 0.075, "grid": 0.055}
+STEP_SECONDS = {
+    "alone": 0.03,
+    "pair": 0.04,
+    "ddp": 0.05,
+    "groups": 0.05,
+    "pipeline": 0.075,
+    "grid": 0.055,
+}
 
 Step = Callable[[torch.Tensor], None]
 
@@ -24,7 +31,7 @@ def spin(seconds: float) -> None:
         torch.ones(64, 64).mm(torch.ones(64, 64))
 
 
-class Device(torch.autograd.Function):
+class Device(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, batch: torch.Tensor, seconds: float) -> torch.Tensor:
         context.seconds = 2 * seconds
@@ -37,7 +44,7 @@ class Device(torch.autograd.Function):
         return gradients[0], None
 
 
-class Model(nn.Module):
+class Model(nn.Module):  # type: ignore[misc]
     """Two layers around a device that takes `seconds` forward, or around real work if that is 0."""
 
     def __init__(self, seconds: float) -> None:
@@ -50,7 +57,7 @@ class Model(nn.Module):
     def forward(self, batch: torch.Tensor) -> Any:
         hidden = self.first(batch)
         if self.seconds:
-            hidden = Device.apply(hidden, self.seconds)  # type: ignore[no-untyped-call]
+            hidden = Device.apply(hidden, self.seconds)
             time.sleep(self.extra_seconds)  # a slow device
         else:
             hidden = self.middle(hidden.repeat(64, 1)).relu()

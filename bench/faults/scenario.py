@@ -25,7 +25,7 @@ VERDICTS = {
 
 @dataclass
 class Scenario:
-    """`pair` and `alone` compute. The others mostly sleep, as a host does while its device works."""
+    """`pair` and `alone` compute. The others mostly sleep, as a host beside a device does."""
 
     layout: str
     fault: str = ""

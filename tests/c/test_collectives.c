@@ -69,12 +69,13 @@ static void a_new_loop_takes_over_with_all_of_its_rounds(void **state)
     assert_int_equal(rounds_in(&period, "ab", 100), 100);
 }
 
-static void write_call(struct ring_writer *writer, uint8_t stage, struct record_collective call)
+static void write_call(struct ring_writer *writer, uint8_t stage,
+                       const struct record_collective *call)
 {
-    size_t size = sizeof call + 8;
+    size_t size = sizeof *call + 8;
     char *record = (char *)ring_reserve(writer, size, PRIORITY_VITAL);
-    memcpy(record, &call, sizeof call);
-    memcpy(record + sizeof call, "g0-1top", 8);
+    memcpy(record, call, sizeof *call);
+    memcpy(record + sizeof *call, "g0-1top", 8);
     ring_commit(writer, (struct record){(uint16_t)size, RECORD_COLLECTIVE, stage, UINT32_MAX});
 }
 
@@ -99,9 +100,9 @@ static void a_stage_stands_alone_and_a_bad_one_counts_as_lost(void **state)
     struct stream *stream = stream_open(*state, &process, ring, -1, &err);
     assert_non_null(stream);
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        write_call(&writer, COLLECTIVE_ISSUED, bad[i]);
-    write_call(&writer, COLLECTIVE_FINISHED + 1, good);
-    write_call(&writer, COLLECTIVE_FINISHED, good);
+        write_call(&writer, COLLECTIVE_ISSUED, &bad[i]);
+    write_call(&writer, COLLECTIVE_FINISHED + 1, &good);
+    write_call(&writer, COLLECTIVE_FINISHED, &good);
     timebase_advance(&timebase);
     stream_close(stream, &timebase, true, &err);
 

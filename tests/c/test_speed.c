@@ -89,6 +89,32 @@ static void a_straggler_has_its_steps_and_its_cost(void **state)
     assert_finding(finding, FINDING_SLOW_RANK, CAUSE_GC, 5, 5, 1.08);
 }
 
+FAULT(rank_5_throughout, rank == 5, 18 * MS, ACTIVITY_NONE)
+
+static int64_t forward_has_its_share(int rank)
+{
+    return rank == 5 ? 36 * MS : 30 * MS;
+}
+
+static int64_t forward_has_it_all(int rank)
+{
+    return rank == 5 ? 48 * MS : 30 * MS;
+}
+
+static void a_core_that_is_slow_at_everything_must_stay_so(void **state)
+{
+    (void)state;
+    struct cluster cluster = {HEALTHY, .extra_ns = rank_5_throughout,
+                              .forward_ns = forward_has_its_share};
+    assert_finding(judge(cluster, 1), FINDING_SLOW_RANK, CAUSE_COMPUTE, 5, 5, 1.18);
+    size_t notes = notes_count(&verdict.source->notes);
+    cluster.steps = 40;
+    judge(cluster, 0);
+    assert_int_equal(notes_count(&verdict.source->notes), notes + 1);
+    cluster.forward_ns = forward_has_it_all;
+    assert_finding(judge(cluster, 1), FINDING_SLOW_RANK, CAUSE_COMPUTE, 5, 5, 1.18);
+}
+
 FAULT(two_ranks, rank == 1 || rank == 6, rank == 1 ? 50 * MS : 20 * MS, ACTIVITY_NONE)
 FAULT(second_node, rank >= 4 && step >= 20, 40 * MS, ACTIVITY_IO)
 
@@ -233,6 +259,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(noise_and_warm_up_are_no_faults),
         cmocka_unit_test(a_straggler_has_its_steps_and_its_cost),
+        cmocka_unit_test(a_core_that_is_slow_at_everything_must_stay_so),
         cmocka_unit_test(stragglers_do_not_hide_each_other),
         cmocka_unit_test(work_that_moves_blames_no_card),
         cmocka_unit_test(the_whole_job_can_be_slow),

@@ -63,7 +63,9 @@ def train(fault, folder, results):
     meter, other, kept, hog, waited = Meter(), Meter(), [], None, 0
     state = torch.ones(16 << 20)
     if fault == "gc":
-        gc.callbacks.append(lambda phase, _: meter.__enter__() if phase == "start" else meter.__exit__())
+        gc.callbacks.append(
+            lambda phase, _: meter.__enter__() if phase == "start" else meter.__exit__()
+        )
     if fault == "hog":
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
         hog = subprocess.Popen([sys.executable, "-c", "while True: pass", "hog.py"])

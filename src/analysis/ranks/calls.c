@@ -93,6 +93,7 @@ struct call *calls_take(struct calls *calls, uint32_t member, const struct beat 
     if (beat->pattern != PATTERN_RECEIVE)
         call->bytes = MAX(call->bytes, beat->bytes);
     call->failed |= beat->failed;
+    call->has_empty_part |= beat->bytes == 0;
     if (beat->kind == BEAT_START)
         arrival->started_ns = beat->time_ns;
     if (beat->kind == BEAT_FINISH) {

@@ -14,7 +14,7 @@ struct call {
     uint32_t group, operation;
     bool is_pair;  /* then the sender's arrival comes first */
     bool is_whole; /* the team has every member */
-    bool failed;
+    bool failed, has_empty_part;
     uint8_t pattern;
     int64_t bytes, last_issue_ns;
     size_t count, issued, finished;

@@ -69,6 +69,16 @@ static void take_call(struct links *links, const struct call *call, const struct
     }
 }
 
+/* MPI does not wait for a member that has nothing to give, and all_to_all may have such pairs. */
+static bool waits_for_all(const struct call *call, const struct team *team)
+{
+    struct text operation = table_text(&team->operations, call->operation);
+    if (call->is_pair || text_equal(operation, text_of("barrier")))
+        return true;
+    return call->pattern == PATTERN_ALL && !call->has_empty_part &&
+           !text_equal(operation, text_of("all_to_all"));
+}
+
 static void find_links(struct links *links, struct team *team)
 {
     /* Ranks start at about the same time, which keeps few calls open however far off a clock is. */
@@ -83,7 +93,7 @@ static void find_links(struct links *links, struct team *team)
     for (const struct beat *beat; (beat = merge_next(&merge, &member));) {
         struct arrival *own;
         const struct call *call = calls_take(&calls, member, beat, &own);
-        if (call && call_is_complete(call) && call->pattern != PATTERN_ROOTED)
+        if (call && call_is_complete(call) && waits_for_all(call, team))
             take_call(links, call, team, presences);
     }
     merge_close(&merge);

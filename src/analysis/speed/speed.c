@@ -5,6 +5,7 @@
 
 #include "analysis/speed/replay.h"
 #include "analysis/speed/searches.h"
+#include "analysis/speed/shared_cores.h"
 #include "analysis/speed/wording.h"
 
 #define LEAST_LOST_NS (50 * NS_PER_MS)
@@ -43,7 +44,7 @@ static double price(struct faults *faults, struct pace *pace)
             fault->lost_ns_per_step = fault_excess(fault, MEASURE_STEP);
             slowdown = faults->count == 1 ? fault->slowdown : slowdown;
         }
-        if (!is_worth_telling(fault, pace))
+        if (!is_worth_telling(fault, pace) || is_shared_core(fault, pace))
             faults_remove(faults, pace, i);
     }
     return faults->count ? slowdown : 1;

@@ -23,6 +23,15 @@ static int64_t stamp(const struct cluster *cluster, int rank, int64_t ns)
            (cluster->clock_ahead_ns ? cluster->clock_ahead_ns(node, ns) : 0);
 }
 
+static void add_phases(struct memory_source *memory, int64_t begin_ns, int64_t forward_ns,
+                       int64_t end_ns)
+{
+    memory_source_span(memory, begin_ns, begin_ns + forward_ns,
+                       (struct span){.kind = SPAN_PHASE, .phase = PHASE_FORWARD});
+    memory_source_span(memory, begin_ns + forward_ns, end_ns,
+                       (struct span){.kind = SPAN_PHASE, .phase = PHASE_BACKWARD});
+}
+
 static void add_rank(struct memory_source *memory, const struct cluster *cluster, int rank,
                      const int64_t *ends, const char *members)
 {
@@ -38,6 +47,9 @@ static void add_rank(struct memory_source *memory, const struct cluster *cluster
         int64_t end_ns = stamp(cluster, rank, ends[step]);
         struct collective call = {text_of("world"),       text_of(members), text_of("all_reduce"),
                                   .call = (uint64_t)step, .sequence = step, .bytes = 1 << 20};
+        if (cluster->forward_ns)
+            add_phases(memory, stamp(cluster, rank, ends[step - 1]), cluster->forward_ns(rank),
+                       issue_ns);
         memory_source_add(memory, EVENT_COLLECTIVE, issue_ns)->collective = call;
         uint32_t wait = memory_source_begin(
             memory, issue_ns,
@@ -49,6 +61,7 @@ static void add_rank(struct memory_source *memory, const struct cluster *cluster
             &memory_source_step(memory, stamp(cluster, rank, ends[step - 1]), end_ns)->summary;
         activities[ACTIVITY_COLLECTIVE_WAIT] = end_ns - issue_ns;
         memcpy(summary->activity_ns, activities, sizeof activities);
+        summary->on_cpu_ns = cluster->forward_ns ? activities[ACTIVITY_NONE] : 0;
         summary->thread = memory->thread;
         summary->flags = step == 1 ? STEP_HOLDS_START_UP : 0;
     }

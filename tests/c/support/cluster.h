@@ -12,6 +12,7 @@ struct cluster {
     /* Each may be NULL. */
     int64_t (*extra_ns)(int rank, int step, enum activity *activity);
     int64_t (*extra_transfer_ns)(int step);
+    int64_t (*forward_ns)(int rank); /* then the rest is backward, and all is on a CPU */
     int64_t (*clock_ahead_ns)(int node, int64_t since_start_ns);
 };
 
