@@ -183,7 +183,9 @@ void memory_find_outside_growth(struct memory *memory, const struct step_clock *
 {
     struct rise resident = drift_find_rise(&memory->outside_series[0], clock, memory->settled_ns);
     struct rise mapped = drift_find_rise(&memory->outside_series[1], clock, memory->settled_ns);
-    if (memory->can_judge_leaks && mapped.bytes >= resident.bytes / 2)
+    /* Forgotten tensors would count as memory outside tensors. */
+    if (memory->can_judge_leaks && !memory->process->forgotten_blocks &&
+        mapped.bytes >= resident.bytes / 2)
         memory->outside = resident;
 }
 
@@ -233,7 +235,8 @@ static void finish(struct pass *pass, const struct event *last)
 void memory_read(struct memory *memory, struct source *source, const struct process *process,
                  const struct selection *selection)
 {
-    *memory = (struct memory){process, .last_step = NO_STEP};
+    *memory =
+        (struct memory){process, .lost_events = process->forgotten_blocks, .last_step = NO_STEP};
     struct pass *pass = xcalloc(1, sizeof *pass);
     pass->memory = memory;
     pass->selection = selection;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/caveats.h"
+#include "analysis/left_open.h"
 #include "model/nesting.h"
 
 /* Keeps memory bounded when every range has a name of its own. */
@@ -156,10 +157,12 @@ static bool is_call(const struct span *span)
            span->kind != SPAN_FUNCTION;
 }
 
-static void read_rank(struct rank_pass *pass, struct cursor *cursor)
+static void read_rank(struct rank_pass *pass, struct cursor *cursor, const struct process *process,
+                      struct left_open *open)
 {
     int64_t open_step = NO_STEP;
     for (struct event event; cursor->next(cursor, &event);) {
+        left_open_take(open, process, pass->selection, &event);
         /* A step whose end was skipped or damaged is not whole. */
         if (event.step != open_step) {
             settle_pending(pass, false);
@@ -220,6 +223,7 @@ void operator_table_make(struct operator_table *table, struct source *source,
 {
     *table = (struct operator_table){0};
     struct number_set lossy = {0}, unfinished = {0};
+    struct left_open open = {0};
     for (size_t i = 0; i < source->process_count; i++) {
         const struct process *process = &source->processes[i];
         if (process->role != ROLE_RANK || !selection_has_rank(selection, process->rank))
@@ -227,13 +231,14 @@ void operator_table_make(struct operator_table *table, struct source *source,
         struct rank_pass pass = {table, selection, .lossy_steps = &lossy,
                                  .unfinished_steps = &unfinished, .last_ended_step = NO_STEP};
         struct cursor *cursor = source->read(source, process, selection);
-        read_rank(&pass, cursor);
+        read_rank(&pass, cursor, process, &open);
         cursor->close(cursor);
         finish_rank(&pass, process->rank);
     }
     note_steps(source, &lossy, "in which events were lost");
     note_steps(source, &unfinished, "which did not finish");
     caveats_note(source, selection);
+    left_open_note(&open, &source->notes);
 }
 
 void operator_table_free(struct operator_table *table)

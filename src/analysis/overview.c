@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/caveats.h"
+#include "analysis/left_open.h"
 #include "analysis/memory_survey.h"
 #include "analysis/ranks/aligned.h"
 #include "analysis/trouble/trouble.h"
@@ -40,11 +41,12 @@ static void add_step(struct step_totals *totals, const struct event *event)
 }
 
 static void read_rank(struct overview *overview, struct rank_overview *rank, struct cursor *cursor,
-                      const struct selection *selection)
+                      const struct selection *selection, struct left_open *open)
 {
     struct step_totals classes[CLASS_COUNT] = {0};
     for (struct event event; cursor->next(cursor, &event);) {
         const struct step *step = &event.summary;
+        left_open_take(open, rank->process, selection, &event);
         if (event.kind != EVENT_STEP || event.step == NO_STEP || step->flags & STEP_UNFINISHED ||
             !selection_holds_step(selection, &event))
             continue;
@@ -86,6 +88,7 @@ void overview_make(struct overview *overview, struct source *source,
     trouble_find(source, selection, &overview->findings);
     source_align(source);
     struct rank_overview *rank = NULL;
+    struct left_open open = {0};
     for (size_t i = 0; i < source->process_count; i++) {
         const struct process *process = &source->processes[i];
         if (!selection_has_rank(selection, process->rank))
@@ -95,13 +98,14 @@ void overview_make(struct overview *overview, struct source *source,
             rank = &overview->ranks[overview->rank_count++];
             *rank = (struct rank_overview){process, .first_step = NO_STEP, .last_step = NO_STEP};
             struct cursor *cursor = source->read(source, process, selection);
-            read_rank(overview, rank, cursor, selection);
+            read_rank(overview, rank, cursor, selection, &open);
             cursor->close(cursor);
         } else if (rank && process->rank == rank->process->rank) {
             rank->served_by++;
         }
     }
     caveats_note(source, selection);
+    left_open_note(&open, &source->notes);
     speed_judge(&overview->speed, source, selection, &overview->findings);
     memory_survey(source, selection, &overview->findings, NULL, NULL);
     trouble_yield_to_memory(&overview->findings);

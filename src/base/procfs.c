@@ -43,6 +43,7 @@ bool procfs_status(int64_t pid, struct procfs_status *status)
     int64_t fields[STAT_WAIT_STATUS + 1];
     for (int i = STAT_STATE + 1; i <= STAT_WAIT_STATUS; i++)
         fields[i] = strtoll(at, &at, 10);
+    status->state = state;
     status->parent = fields[STAT_PARENT];
     status->started = fields[STAT_STARTED];
     status->user_ticks = fields[STAT_USER];

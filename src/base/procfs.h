@@ -12,6 +12,7 @@ struct procfs_status {
     int64_t mapped_bytes; /* 0 once it is giving up its memory */
     int64_t reaped_ticks; /* of the children that it has waited for */
     int64_t wait_status;  /* once it has ended */
+    char state;           /* of its first thread: R runs, T is stopped */
     bool ended;
 };
 

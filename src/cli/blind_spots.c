@@ -53,6 +53,13 @@ void blind_spots_check_program(struct blind_spots *spots, const char *path)
     check_file(spots, path, basename(path));
 }
 
+void blind_spots_check_command(struct blind_spots *spots, const char *program,
+                               const char *first_word)
+{
+    if (strcmp(basename(program), "steptrace") == 0 && first_word && strcmp(first_word, "run") == 0)
+        STRING_COPY(spots->cause, "the job is inside another steptrace run, which has its events");
+}
+
 /* 1 if a part of the /proc file holds `needle`, 0 if none does, -1 if the file is empty. */
 static int search(int64_t pid, const char *entry, int separator, const char *prefix,
                   const char *needle)
@@ -72,15 +79,19 @@ static int search(int64_t pid, const char *entry, int separator, const char *pre
 
 static void check_process(struct blind_spots *spots, int64_t pid)
 {
+    char path[64], words[PATH_MAX + 8] = "";
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/cmdline", pid);
+    files_read_string(path, words, sizeof words - 1);
+    blind_spots_check_command(spots, words, words + strlen(words) + 1);
     if (search(pid, "maps", '\n', "", "/" LIBRARY_NAME) == 1) {
         spots->saw_loaded = true;
         spots->saw_torch = spots->saw_torch || search(pid, "maps", '\n', "", "/libtorch") == 1;
         return;
     }
-    char title[96], program[64];
+    char title[96];
     procfs_title(pid, title, sizeof title);
-    snprintf(program, sizeof program, "/proc/%" PRId64 "/exe", pid);
-    check_file(spots, program, title);
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/exe", pid);
+    check_file(spots, path, title);
     if (!*spots->cause && *title && search(pid, "environ", '\0', "LD_PRELOAD=", LIBRARY_NAME) == 0)
         snprintf(spots->cause, sizeof spots->cause,
                  "%s ran without steptrace in LD_PRELOAD, which a wrapper must have cleared or "

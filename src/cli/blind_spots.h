@@ -12,6 +12,9 @@ struct blind_spots {
 
 /* Whether the loader would ignore LD_PRELOAD for this file. */
 void blind_spots_check_program(struct blind_spots *spots, const char *path);
+/* Whether the command is `steptrace run`, which takes its job for itself. */
+void blind_spots_check_command(struct blind_spots *spots, const char *program,
+                               const char *first_word);
 /* Looks at the process and its descendants. */
 void blind_spots_check_tree(struct blind_spots *spots, int64_t pid);
 /* Why nothing was traced, as a sentence. */

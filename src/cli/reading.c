@@ -5,7 +5,6 @@
 #include "analysis/ranks/aligned.h"
 #include "base/escape.h"
 #include "ring/client.h"
-#include "ring/settings.h"
 #include "trace/run.h"
 
 #define SYNC_TIMEOUT_MS 2000
@@ -70,11 +69,7 @@ size_t reading_parse_top(const struct command *command, const char *value, size_
 
 void reading_catch_up(const char *path)
 {
-    char directory[PATH_MAX];
-    struct error ignored;
-    struct collector_call call = {directory, NULL, SYNC_TIMEOUT_MS, {REQUEST_SYNC}};
-    if (settings_absolute_path(path, directory, &ignored) == 0)
-        collector_hang_up(collector_call(&call, &ignored));
+    collector_ask_to_write(path, SYNC_TIMEOUT_MS);
 }
 
 int reading_open(struct reading *reading, struct error *err)

@@ -1,3 +1,4 @@
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -19,6 +20,7 @@
 
 #define START_TIMEOUT_MS 10000
 #define FINISH_TIMEOUT_MS 30000
+#define RETRY_PAUSE_NS (5 * NS_PER_SECOND)
 #define FIRST_LOOK_MS 2
 #define LAST_LOOK_MS 30000
 
@@ -29,17 +31,37 @@ struct launch {
     struct process launcher;
     struct trace_writer *writer;
     int connection;
+    int64_t call_due_ns;
     struct blind_spots spots;
     struct hang_watch hangs;
 };
 
-static int sync_collector(struct launch *launch, const char *program, int timeout_ms,
-                          struct reply *reply, struct error *err)
+/* Starts one if need be. While `run` is connected, it stays. */
+static int call_collector(struct launch *launch, enum request_kind kind, int timeout_ms,
+                          struct collector_call *call, struct error *err)
 {
-    struct collector_call call = {launch->settings.output, program, timeout_ms, {REQUEST_SYNC}};
-    int connection = collector_call(&call, err);
-    *reply = call.reply;
-    return connection;
+    *call = (struct collector_call){
+        launch->settings.output, launch->installation.program, timeout_ms, {kind}};
+    call->is_hurried = kind != REQUEST_SYNC;
+    int connection = collector_call(call, err);
+    if (connection < 0)
+        return -1;
+    collector_hang_up(launch->connection);
+    launch->connection = connection;
+    return 0;
+}
+
+/* Processes replace a dead collector too, but only while they record. */
+static void keep_a_collector(struct launch *launch)
+{
+    struct pollfd hung_up = {launch->connection};
+    struct collector_call call;
+    struct error ignored;
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if ((launch->connection >= 0 && poll(&hung_up, 1, 0) <= 0) || now_ns < launch->call_due_ns)
+        return;
+    bool failed = call_collector(launch, REQUEST_STALLS, START_TIMEOUT_MS, &call, &ignored) < 0;
+    launch->call_due_ns = now_ns + (failed ? RETRY_PAUSE_NS : 0);
 }
 
 static int prepare(struct launch *launch, const char *command_name, struct error *err)
@@ -49,10 +71,10 @@ static int prepare(struct launch *launch, const char *command_name, struct error
         installation_preload(&launch->installation, &launch->settings, err) < 0 ||
         files_make_directory(launch->settings.output, err) < 0)
         return -1;
-    struct reply reply;
-    launch->connection =
-        sync_collector(launch, launch->installation.program, START_TIMEOUT_MS, &reply, err);
-    if (launch->connection < 0)
+    struct collector_call call;
+    launch->connection = -1;
+    if (call_collector(launch, REQUEST_STALLS, START_TIMEOUT_MS, &call, err) < 0 &&
+        !call.is_pending)
         return -1;
 
     struct process *launcher = &launch->launcher;
@@ -84,6 +106,7 @@ static void supervise(struct launch *launch, struct job *job)
     for (int pause_ms = FIRST_LOOK_MS;
          !job_wait(job, pause_ms ? MIN(pause_ms, HANG_WATCH_PAUSE_MS) : HANG_WATCH_PAUSE_MS);) {
         note_signal(launch, job);
+        keep_a_collector(launch);
         hang_watch_poll(&launch->hangs);
         int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
         if (!pause_ms || now_ns < look_due_ns)
@@ -106,15 +129,14 @@ static void record_end(struct launch *launch, int status)
         launcher->exit_code = WEXITSTATUS(status);
 
     char note[sizeof(struct error) + 64] = "";
-    struct reply reply;
+    struct collector_call call;
     struct error err;
-    int connection = sync_collector(launch, NULL, FINISH_TIMEOUT_MS, &reply, &err);
-    if (connection < 0 || *reply.failure.message)
+    bool failed = call_collector(launch, REQUEST_SYNC, FINISH_TIMEOUT_MS, &call, &err) < 0;
+    if (failed || *call.reply.failure.message)
         snprintf(note, sizeof note, "The run is incomplete: %s.",
-                 connection < 0 ? err.message : reply.failure.message);
+                 failed ? err.message : call.reply.failure.message);
     else if (!verdict_await_traces(&launch->settings))
         blind_spots_explain(&launch->spots, note, sizeof note);
-    collector_hang_up(connection);
     collector_hang_up(launch->connection);
     if (*note)
         process_facts_note(&launcher->facts, note);
@@ -147,6 +169,7 @@ static int run(const struct command *command, char **words)
     /* From here on, only the job decides how this process ends. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    blind_spots_check_command(&launch.spots, words[0], words[1]);
     supervise(&launch, &job);
     record_end(&launch, job.status);
     hang_watch_finish(&launch.hangs);

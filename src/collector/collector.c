@@ -1,18 +1,21 @@
 #include "collector/collector.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "collector/admission.h"
 #include "collector/control.h"
 #include "collector/identity.h"
 #include "collector/storage.h"
 #include "collector/stream.h"
-#include "ring/drain.h"
-#include "ring/socket.h"
+#include "ring/segment.h"
 #include "ring/ticks.h"
 
 #define CALM_POLL_MS 20
@@ -32,7 +35,8 @@ struct collector {
     struct observer *machine, *storage;
     size_t socket_count, socket_capacity;
     struct stream **streams;
-    size_t stream_count, stream_capacity;
+    int *segments; /* of each stream's ring */
+    size_t stream_count, stream_capacity, segment_capacity;
     struct error write_failure;
     int64_t checked_ns, flushed_ns, needed_ns;
 };
@@ -62,6 +66,7 @@ static void close_ended_streams(struct collector *collector, int64_t replaced)
         timebase_advance(&collector->timebase);
         stream_close(collector->streams[i], &collector->timebase, true, &collector->write_failure);
         collector->streams[i] = collector->streams[--collector->stream_count];
+        collector->segments[i] = collector->segments[collector->stream_count];
     }
     if (!collector->stream_count)
         close_node_observers(collector);
@@ -84,33 +89,20 @@ static void flush_streams(struct collector *collector)
         stream_flush(collector->streams[i], &collector->write_failure);
 }
 
-/* Gives the ring's descriptor. */
-static int open_stream(struct collector *collector, int64_t pid, const struct process_facts *facts,
-                       int memory_fd, struct error *err)
+/* Takes over the ring and `memory_fd`, even on failure. */
+static struct stream *open_stream(struct collector *collector, const struct applicant *applicant,
+                                  int segment, int memory_fd, struct error *err)
 {
-    close_ended_streams(collector, pid);
-    timebase_advance(&collector->timebase);
-    struct process process;
-    process_init(&process);
-    process.facts = *facts;
-    process_facts_repair(&process.facts);
-    struct ring *ring = NULL;
-    int fd = identity_describe(&process, pid, collector->timebase.now.ns)
-                 ? ring_create(&ring, collector->timebase.cycle_counter, err)
-                 : error_set(err, "the collector cannot see this process in /proc");
-    if (fd < 0) {
-        if (memory_fd >= 0)
-            close(memory_fd);
-        return -1;
-    }
+    const struct process *process = &applicant->process;
     if (!collector->storage)
-        collector->storage = storage_open(collector->run_directory, &process);
-    struct stream *stream = stream_open(collector->run_directory, &process, ring, memory_fd, err);
-    if (!stream) {
-        close(fd);
-        return -1;
-    }
+        collector->storage = storage_open(collector->run_directory, process);
+    struct stream *stream =
+        stream_open(collector->run_directory, process, applicant->ring, memory_fd, err);
+    if (!stream)
+        return NULL;
     ARRAY_RESERVE(collector->streams, collector->stream_capacity, collector->stream_count + 1);
+    ARRAY_RESERVE(collector->segments, collector->segment_capacity, collector->stream_count + 1);
+    collector->segments[collector->stream_count] = segment;
     collector->streams[collector->stream_count++] = stream;
     for (struct observer *const *at = stream_observers(stream); *at; at++)
         if ((*at)->fd >= 0)
@@ -118,7 +110,75 @@ static int open_stream(struct collector *collector, int64_t pid, const struct pr
                       &(struct epoll_event){EPOLLIN, {.ptr = *at}});
     if (!collector->machine)
         collector->machine = control_open_node(collector->run_directory);
-    return fd;
+    return stream;
+}
+
+/* A process that hangs would never ask again. Its memory is read if the system allows it. */
+static void adopt_orphans(struct collector *collector)
+{
+    struct applicant applicant;
+    for (int cursor = 0, segment; admit_orphan(&applicant, &cursor, &segment,
+                                               collector->run_directory, &collector->timebase);) {
+        char path[64];
+        snprintf(path, sizeof path, "/proc/%" PRId64 "/mem", applicant.process.id.pid);
+        applicant.ring->link.introduced = false;
+        open_stream(collector, &applicant, segment, open(path, O_RDONLY | O_CLOEXEC),
+                    &collector->write_failure);
+    }
+}
+
+static struct stream *find_stream(const struct collector *collector, int64_t pid, int segment)
+{
+    for (size_t i = 0; segment != NO_SEGMENT && i < collector->stream_count; i++)
+        if (collector->segments[i] == segment &&
+            stream_process_id(collector->streams[i]).pid == pid)
+            return collector->streams[i];
+    return NULL;
+}
+
+/* A caller that still waits asks for a ring instead. */
+static void turn_down(struct collector *collector, int connection, const struct request *request)
+{
+    struct pollfd caller = {connection};
+    struct applicant applicant;
+    struct error ignored;
+    if (request->kind != REQUEST_ADOPT || poll(&caller, 1, 0) <= 0 ||
+        admit_too_late(&applicant, socket_own_peer(connection), request, &collector->timebase,
+                       &ignored) < 0)
+        return;
+    close(applicant.ring_fd);
+    open_stream(collector, &applicant, NO_SEGMENT, -1, &ignored);
+}
+
+/* Takes over `memory_fd`. Gives the descriptor of a ring for the caller, or -1. */
+static int admit(struct collector *collector, int connection, const struct request *request,
+                 int memory_fd, struct reply *reply)
+{
+    int64_t pid = socket_own_peer(connection);
+    struct stream *stream = find_stream(collector, pid, request->segment);
+    if (stream) {
+        stream_introduce(stream, memory_fd);
+        return -1;
+    }
+    struct applicant applicant;
+    timebase_advance(&collector->timebase);
+    bool is_admitted = request->kind == REQUEST_RING
+                           ? admit_with_new_ring(&applicant, pid, request, &collector->timebase,
+                                                 &reply->failure) == 0
+                           : admit_with_own_ring(&applicant, pid, request, collector->run_directory,
+                                                 &collector->timebase);
+    if (!is_admitted) {
+        if (memory_fd >= 0)
+            close(memory_fd);
+        reply->cannot_adopt = request->kind != REQUEST_RING;
+        turn_down(collector, connection, request);
+        return -1;
+    }
+    close_ended_streams(collector, pid);
+    stream = open_stream(collector, &applicant, request->segment, memory_fd, &reply->failure);
+    if (stream)
+        stream_introduce(stream, -1);
+    return applicant.ring_fd;
 }
 
 static void catch_up(struct collector *collector, int64_t leaving)
@@ -139,10 +199,9 @@ static bool answer(struct collector *collector, int connection)
         return errno == EAGAIN || errno == EINTR;
     struct reply reply = {0};
     int fd = -1;
-    if (request.kind == REQUEST_RING) {
-        fd = open_stream(collector, socket_own_peer(connection), &request.facts, memory_fd,
-                         &reply.failure);
-        if (fd < 0)
+    if (request_is_about_a_ring(&request)) {
+        fd = admit(collector, connection, &request, memory_fd, &reply);
+        if (*reply.failure.message)
             collector->write_failure = reply.failure;
     } else {
         if (memory_fd >= 0)
@@ -157,7 +216,7 @@ static bool answer(struct collector *collector, int connection)
     if (fd >= 0)
         close(fd);
     /* A fork in the job may have copied its end, so it is not waited for. */
-    return sent == 0 && request.kind != REQUEST_RING;
+    return sent == 0 && !request_is_about_a_ring(&request);
 }
 
 static void serve_sockets(struct collector *collector)
@@ -235,6 +294,7 @@ int collector_serve(const char *run_directory, int listener, struct error *err)
     timebase_init(&collector.timebase, ticks_cycle_counter_is_stable());
     add_socket(&collector, listener);
     add_socket(&collector, epoll_create1(EPOLL_CLOEXEC));
+    adopt_orphans(&collector);
     int result = 0;
     for (int64_t drain_due_ns = 0, look_due_ns = 0;;) {
         if (wait_until(&collector, MIN(drain_due_ns, look_due_ns)) < 0) {
@@ -263,6 +323,7 @@ int collector_serve(const char *run_directory, int listener, struct error *err)
     for (size_t i = 0; i < collector.socket_count; i++)
         close(collector.sockets[i].fd);
     free(collector.streams);
+    free(collector.segments);
     free(collector.sockets);
     return result;
 }

@@ -12,7 +12,7 @@ static uint32_t intern(struct frames *frames, struct frame frame, bool may_add)
     uint32_t index = table_find(&frames->keys, (struct text){(const char *)key, sizeof key});
     if (index != TABLE_MISSING)
         return index + 1;
-    if (!may_add)
+    if (!may_add || frames->keys.count + 1 >= MAX_STACKS)
         return frame.caller;
     frame.stack = (uint32_t)frames->keys.count + 1;
     stacks_add(&frames->tree, &frame);
@@ -81,6 +81,19 @@ void frames_write(struct frames *frames, uint32_t stack, struct trace_writer *wr
     while (count--)
         if (stacks_frame(&frames->tree, frames->chain[count], &frame))
             trace_writer_define(writer, &frame);
+}
+
+void frames_restore(struct frames *frames, const struct stacks *written)
+{
+    struct frame frame;
+    uint32_t last = (uint32_t)MIN(written->capacity, MAX_STACKS - 1);
+    while (last && !stacks_frame(written, last, &frame))
+        last--;
+    for (uint32_t stack = 1; stack <= last; stack++)
+        /* A number that was never written stays unused. */
+        if (!stacks_frame(written, stack, &frame) || intern(frames, frame, true) != stack)
+            table_add(&frames->keys, (struct text){(const char *)&stack, sizeof stack});
+    frames->own_count = last;
 }
 
 void frames_free(struct frames *frames)

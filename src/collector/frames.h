@@ -27,4 +27,6 @@ uint32_t frames_adopt(struct frames *frames, const struct stack_table *table, ui
 uint32_t frames_push(struct frames *frames, const struct frame *frame);
 bool frames_are_full(const struct frames *frames);
 void frames_write(struct frames *frames, uint32_t stack, struct trace_writer *writer);
+/* Gives stacks the numbers that they have in the files already. Only while `frames` is empty. */
+void frames_restore(struct frames *frames, const struct stacks *written);
 void frames_free(struct frames *frames);

@@ -1,12 +1,38 @@
 #include "collector/stream.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "collector/control.h"
 #include "collector/glances.h"
+#include "collector/own_files.h"
 #include "collector/python_reader.h"
 #include "collector/stream_parts.h"
+
+/* A process whose collector was killed goes on as its files describe it. */
+static bool open_files(struct stream *stream, const char *run_directory, struct error *err)
+{
+    struct process *process = &stream->watched.process, earlier;
+    struct ring_bookmark *bookmark = &stream->watched.ring->bookmark;
+    struct segment_list files = {0};
+    if (bookmark->begin_ns)
+        files = own_files_find(run_directory, process);
+    if (files.count && trace_read_process(files, &earlier, err) == 0)
+        *process = earlier;
+    stream->watched.writer =
+        trace_writer_open_at(run_directory, process, own_files_next_segment(files), err);
+    if (!stream->watched.writer) {
+        stream->watched.ring->link.refusal = *err;
+        stream->watched.ring->link.refused = true;
+    } else if (bookmark->begin_ns) {
+        stream_resume(stream, files);
+    } else {
+        bookmark->begin_ns = process->begin_ns;
+    }
+    own_files_free(files);
+    return stream->watched.writer != NULL;
+}
 
 struct stream *stream_open(const char *run_directory, const struct process *process,
                            struct ring *ring, int memory_fd, struct error *err)
@@ -23,14 +49,13 @@ struct stream *stream_open(const char *run_directory, const struct process *proc
         stream->watched.process.provisional = true;
     }
     step_fold_init(&stream->fold, (uint32_t)process->id.pid, process->begin_ns);
-    stream->watched.writer = trace_writer_open(run_directory, &stream->watched.process, err);
-    if (!stream->watched.writer) {
+    stream->memory.watched = &stream->watched;
+    if (!open_files(stream, run_directory, err)) {
         watched_free(&stream->watched);
         ring_destroy(ring);
         free(stream);
         return NULL;
     }
-    stream->memory.watched = &stream->watched;
     memory_sampler_init(&stream->memory.sampler, process->id.pid);
     scheduler_init(&stream->scheduler, &stream->watched);
     stalls_init(&stream->stalls, &stream->watched, &stream->fold);
@@ -39,6 +64,18 @@ struct stream *stream_open(const char *run_directory, const struct process *proc
     *next++ = glances_open(&stream->watched, &stream->fold);
     *next = control_open(&stream->watched, &stream->fold);
     return stream;
+}
+
+void stream_introduce(struct stream *stream, int memory_fd)
+{
+    struct watched *watched = &stream->watched;
+    if (watched->memory_fd < 0) {
+        watched->memory_fd = memory_fd;
+        python_reader_free(watched);
+    } else if (memory_fd >= 0) {
+        close(memory_fd);
+    }
+    watched->ring->link.introduced = true;
 }
 
 struct observer *const *stream_observers(const struct stream *stream)
@@ -81,9 +118,33 @@ static void notice_role(struct stream *stream)
     trace_writer_restart_steps(stream->watched.writer, NO_STEP);
 }
 
+/* `coming` is 1 just before a record is taken, else 0. */
+static void move_bookmark(struct stream *stream, uint32_t coming)
+{
+    struct ring_bookmark *bookmark = &stream->drain.ring->bookmark;
+    bookmark->unwritten = trace_writer_unwritten(stream->watched.writer) + coming;
+    bookmark->taken_ns = stream->watched.now.time_ns + coming;
+    bookmark->step = stream->watched.now.step;
+    bookmark->step_begin_ns = stream->fold.step.begin_ns;
+    memcpy(bookmark->cost_ns, stream->cost_at_boundary, sizeof bookmark->cost_ns);
+    bookmark->lost_in_gaps = stream->lost_in_gaps;
+}
+
+/* First, so that a record which kills this collector is not met by the next. */
+static void mark_as_taken(struct stream *stream, const struct drained *record)
+{
+    struct ring *ring = stream->drain.ring;
+    size_t index = (size_t)(record->data - (const uint8_t *)ring->chunks) / sizeof *ring->chunks;
+    move_bookmark(stream, 1);
+    ring->bookmark.places[index].read = stream->drain.read[index];
+    atomic_signal_fence(memory_order_seq_cst);
+    ring->bookmark.places[index].ticket = ring->chunks[index].ticket + 1;
+}
+
 size_t stream_drain(struct stream *stream, const struct timebase *timebase)
 {
     stream->timebase = timebase;
+    stream->drain.ring->link.heartbeat_ns = timebase->now.ns - timebase->epoch_offset_ns;
     ring_drain_start(&stream->drain, timebase->now.ticks);
     /* These change by orders alone. */
     struct host_options host = stream->watched.process.facts.host;
@@ -92,8 +153,11 @@ size_t stream_drain(struct stream *stream, const struct timebase *timebase)
     stream->watched.process.facts.host = host;
     scheduler_read(&stream->scheduler, step_fold_thread(&stream->fold), timebase->now.ns);
     size_t size = 0;
-    for (struct drained record; ring_drain_next(&stream->drain, &record); size += record.head.size)
+    for (struct drained record; ring_drain_next(&stream->drain, &record);
+         size += record.head.size) {
+        mark_as_taken(stream, &record);
         stream_take_record(stream, &record);
+    }
     ring_drain_finish(&stream->drain);
     stream_write_posted(stream, timebase->now.ns);
     take_counts(stream);
@@ -105,12 +169,15 @@ size_t stream_drain(struct stream *stream, const struct timebase *timebase)
     stream_memory_sample(&stream->memory, timebase->now.ns, size ? SAMPLE_ACTIVE : SAMPLE_IF_STALE);
     stalls_check(&stream->stalls, timebase->now.ns);
     stream->watched.process.end_ns = timebase->now.ns;
+    move_bookmark(stream, 0);
     return size;
 }
 
 void stream_flush(struct stream *stream, struct error *failure)
 {
     trace_writer_flush(stream->watched.writer);
+    move_bookmark(stream, 0);
+    stream->drain.ring->bookmark.lost_written = stream->lost_in_ring;
     if (trace_writer_failure(stream->watched.writer))
         *failure = *trace_writer_failure(stream->watched.writer);
 }
@@ -150,6 +217,7 @@ void stream_close(struct stream *stream, const struct timebase *timebase, bool e
     if (ended)
         record_end(stream);
     stream_flush(stream, failure);
+    stream->drain.ring->link.finished = ended;
     stalls_free(&stream->stalls);
     python_reader_free(&stream->watched);
     watched_free(&stream->watched);

@@ -10,6 +10,8 @@ struct stream;
 /* Takes over `ring` and `memory_fd`, even on failure, and copies `process`. */
 struct stream *stream_open(const char *run_directory, const struct process *process,
                            struct ring *ring, int memory_fd, struct error *err);
+/* The process itself has asked for this collector. Takes over `memory_fd`. */
+void stream_introduce(struct stream *stream, int memory_fd);
 /* Ended by NULL. */
 struct observer *const *stream_observers(const struct stream *stream);
 /* Takes in the records up to the timebase's `now`. Gives their size. */

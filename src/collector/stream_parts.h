@@ -9,6 +9,7 @@
 #include "collector/stream.h"
 #include "collector/stream_collectives.h"
 #include "collector/stream_memory.h"
+#include "trace/reader.h"
 #include "trace/writer.h"
 
 #define TIME_SLICE_NS NS_PER_SECOND
@@ -55,6 +56,9 @@ void stream_take_step(struct stream *stream, const struct drained *record);
 void stream_take_named(struct stream *stream, const struct drained *record);
 void stream_take_gap(struct stream *stream, const struct drained *record);
 void stream_take_operator_end(struct stream *stream, const struct drained *record);
+
+/* stream_resume.c. `files` are those that a killed collector wrote. */
+void stream_resume(struct stream *stream, struct segment_list files);
 
 /* stream_records.c */
 void stream_write_posted(struct stream *stream, int64_t until_ns);

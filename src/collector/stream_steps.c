@@ -78,6 +78,10 @@ void stream_take_step(struct stream *stream, const struct drained *record)
     stream->watched.process.provisional = (record->head.small & BOUNDARY_PROVISIONAL) != 0;
     stream->lost_in_step |= step.lost_events != stream->lost_at_boundary;
     stream->lost_at_boundary = step.lost_events;
+    /* Steps whose ends were lost are summed up with this one. */
+    if (stream->lost_in_step && stream->watched.process.numbering && !afresh &&
+        stream->watched.now.step != NO_STEP && step.ended > stream->watched.now.step)
+        stream->fold.step.count = MIN(step.ended - stream->watched.now.step + 1, INT32_MAX);
     if (afresh)
         trace_writer_restart_steps(stream->watched.writer, step.ended);
     stream->watched.now.step = step.ended;

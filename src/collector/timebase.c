@@ -3,6 +3,7 @@
 #include "ring/ticks.h"
 
 #define READINGS 3
+#define FIRST_WINDOW_NS (2 * NS_PER_MS)
 #define RATE_WINDOW_NS NS_PER_SECOND
 
 /* The tightest of a few readings, in case the collector is preempted inside one. */
@@ -28,6 +29,9 @@ void timebase_init(struct timebase *timebase, bool cycle_counter)
     *timebase = (struct timebase){cycle_counter, .ns_per_tick = 1};
     timebase->epoch_offset_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_MONOTONIC);
     timebase->older = timebase->newer = timebase->now = read_anchor(timebase);
+    /* A ring may already hold records that are minutes old, so the rate must be known at once. */
+    while (cycle_counter && timebase->now.ns - timebase->older.ns < FIRST_WINDOW_NS)
+        timebase_advance(timebase);
 }
 
 void timebase_advance(struct timebase *timebase)

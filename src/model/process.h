@@ -84,6 +84,7 @@ struct process {
     uint32_t ended;
     int64_t exit_code, exit_signal;
     int64_t lost_events;
+    int64_t forgotten_blocks; /* live when a collector was killed, and not counted since */
     /* If it vanished just as the kernel counted a kill for memory, its last RSS; else 0. */
     int64_t killed_at_bytes;
     char limit_name[24]; /* of the tightest limit on its memory */

@@ -111,11 +111,7 @@ __attribute__((destructor)) static void await_naming(void)
     if (!last_push_ns || !recorder_attachment->ring ||
         clock_ns(CLOCK_MONOTONIC) - last_push_ns > NAMING_TIMEOUT_MS * NS_PER_MS)
         return;
-    static struct collector_call call;
-    struct error ignored;
-    call = (struct collector_call){recorder_settings()->output, NULL, NAMING_TIMEOUT_MS};
-    call.request.kind = REQUEST_SYNC;
-    collector_hang_up(collector_call(&call, &ignored));
+    collector_ask_to_write(recorder_settings()->output, NAMING_TIMEOUT_MS);
 }
 
 static void find_interpreter(void)

@@ -72,8 +72,11 @@ static inline void *open_record(size_t size, enum priority priority, bool may_at
     self.busy = true;
     atomic_signal_fence(memory_order_seq_cst);
     struct record *record = NULL;
-    if (LIKELY(is_current()) || join_thread(may_attach))
+    if (LIKELY(is_current()) || join_thread(may_attach)) {
+        if (UNLIKELY(!ring_has_room(&self.writer, size, priority)))
+            recorder_check_collector();
         record = ring_reserve(&self.writer, size, priority);
+    }
     if (UNLIKELY(!record))
         self.busy = false;
     return record;
@@ -221,6 +224,7 @@ void record_step(enum step_source source, int64_t ended, int64_t next, unsigned 
 {
     struct record_step *record = open_record(sizeof *record, PRIORITY_VITAL, true);
     if (record) {
+        recorder_check_collector();
         record->ended = ended;
         record->next = next;
         record->lost_events = self.writer.ring->lost_events;

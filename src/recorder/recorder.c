@@ -12,11 +12,10 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/old_systems.h"
 #include "recorder/environment.h"
-#include "ring/client.h"
+#include "recorder/link.h"
 #include "ring/writer.h"
-
-#define ATTACH_TIMEOUT_MS 5000
 
 static struct attachment not_attached;
 struct attachment *recorder_attachment = &not_attached;
@@ -29,9 +28,9 @@ static struct settings settings;
 static struct error settings_failure;
 static struct process_facts facts;
 static struct python_layout python_layout;
-static char collector_program[PATH_MAX];
 static uint64_t attachments;
 static _Atomic bool given_up;
+static bool is_linking, warned_of_link; /* under the lock, which the same thread may take again */
 static struct stat first_stderr;
 
 static void warn(const char *cause, const char *consequence)
@@ -58,6 +57,7 @@ static void forget_parent(void)
     lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     recorder_attachment->ring = NULL;
     recorder_attachment->serial = 0;
+    is_linking = false;
     facts.role = ROLE_RANK;
     facts.rank_source = RANK_BY_START_ORDER;
     facts.rank = facts.world_size = facts.worker = -1;
@@ -77,16 +77,6 @@ static void pass_on_settings(void)
     }
 }
 
-/* Now, as the library's path may be relative and the job may change directory. */
-static void find_collector_program(void)
-{
-    Dl_info self;
-    char library[PATH_MAX];
-    if (dladdr(&settings, &self) && realpath(self.dli_fname, library))
-        snprintf(collector_program, sizeof collector_program, "%.*s../bin/steptrace",
-                 (int)MIN(basename(library) - library, PATH_MAX - 32), library);
-}
-
 static void start(void)
 {
     int saved_errno = errno;
@@ -94,7 +84,7 @@ static void start(void)
     process_facts_init(&facts);
     settings_read(&settings, &settings_failure);
     pass_on_settings();
-    find_collector_program();
+    link_find_program();
     void *page = mmap(NULL, sizeof(struct attachment), PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (page != MAP_FAILED) {
@@ -117,38 +107,14 @@ const struct settings *recorder_settings(void)
     return &settings;
 }
 
-static struct ring *map_ring(int fd, struct error *err)
+static struct ring *open_ring(struct error *err)
 {
-    struct ring *ring = mmap(NULL, sizeof *ring, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (ring == MAP_FAILED) {
-        error_from_errno(err, "cannot map the collector's memory");
-        return NULL;
-    }
-    madvise(ring, sizeof *ring, MADV_DONTFORK);
-    madvise(ring, sizeof *ring, MADV_DONTDUMP);
-    return ring;
-}
-
-/* The job keeps no descriptor of ours, so it may close them all. */
-static struct ring *ask_for_ring(struct error *err)
-{
-    static struct collector_call call; /* too large for a small thread's stack */
     settings_describe(&settings, &facts);
     environment_describe(&facts);
-    call = (struct collector_call){settings.output, collector_program, ATTACH_TIMEOUT_MS};
-    call.request.kind = REQUEST_RING;
-    call.request.facts = facts;
-    int connection = collector_call(&call, err);
-    if (connection < 0)
-        return NULL;
-    close(connection);
-    if (call.ring_fd < 0) {
-        error_set(err, "%s",
-                  *call.reply.failure.message ? call.reply.failure.message : "too many open files");
-        return NULL;
-    }
-    struct ring *ring = map_ring(call.ring_fd, err);
-    close(call.ring_fd);
+    struct ring *ring = link_open(settings.output, &facts, err);
+    /* For a collector that finds the ring by itself. */
+    if (ring)
+        ring_publish_facts(ring, &facts);
     return ring;
 }
 
@@ -157,14 +123,14 @@ static void record_exit(int status, void *unused)
     (void)unused;
     recorder_edit_facts()->exit_code = status & 0xff;
     facts.exited = true;
-    recorder_release_facts();
-    /* When a container's first process ends, the kernel kills the collector too. */
-    if (getpid() == 1) {
-        static struct collector_call call;
-        struct error ignored;
-        call = (struct collector_call){settings.output, NULL, ATTACH_TIMEOUT_MS, {REQUEST_END}};
-        collector_hang_up(collector_call(&call, &ignored));
+    struct ring *ring = recorder_attachment->ring;
+    if (ring && !is_linking) {
+        is_linking = true;
+        ring_publish_facts(ring, &facts);
+        link_close(ring, &facts);
+        is_linking = false;
     }
+    recorder_release_facts();
 }
 
 static void publish_python(struct ring *ring)
@@ -180,7 +146,7 @@ static void attach(void)
     struct error err = settings_failure;
     if (*settings_failure.message && *settings.output && !attachments)
         warn(settings_failure.message, "using the default");
-    struct ring *ring = *settings.output ? ask_for_ring(&err) : NULL;
+    struct ring *ring = *settings.output ? open_ring(&err) : NULL;
     if (!ring) {
         given_up = true;
         warn(err.message, "this process runs untraced");
@@ -207,6 +173,27 @@ struct ring *recorder_attach(void)
         errno = saved_errno;
     }
     return recorder_attachment->ring;
+}
+
+void recorder_check_collector(void)
+{
+    struct ring *ring = recorder_attachment->ring;
+    if (!ring || !link_needs_a_look(ring) || pthread_mutex_trylock(&lock) != 0)
+        return;
+    static struct error err;
+    int saved_errno = errno, cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    if (!is_linking) {
+        is_linking = true;
+        if (link_look(ring, &facts, &err) < 0 && !warned_of_link) {
+            warned_of_link = true;
+            warn(err.message, "events are lost until a collector takes them");
+        }
+        is_linking = false;
+    }
+    pthread_mutex_unlock(&lock);
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = saved_errno;
 }
 
 void recorder_offer_python(const struct python_layout *layout)

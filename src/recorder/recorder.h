@@ -20,6 +20,8 @@ extern _Atomic bool recorder_paused;
 const struct settings *recorder_settings(void);
 /* NULL if recording is impossible, which has then been said once on standard error. */
 struct ring *recorder_attach(void);
+/* Call often. It only reads the clock unless the collector is silent, and replaces a dead one. */
+void recorder_check_collector(void);
 /* For this process's ring, now or once it attaches, and for those of its forks. */
 void recorder_offer_python(const struct python_layout *layout);
 

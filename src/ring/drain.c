@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/old_systems.h"
 
 /* Minutes on any clock. A stamp this far ahead was never read from one. */
 #define IMPLAUSIBLE_LEAD (1ULL << 40)
@@ -12,7 +13,7 @@
 
 int ring_create(struct ring **ring, bool cycle_counter, struct error *err)
 {
-    int fd = memfd_create("steptrace", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = memory_file_create("steptrace", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     *ring = MAP_FAILED;
     if (fd >= 0 && ftruncate(fd, sizeof **ring) == 0 &&
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)

@@ -8,12 +8,12 @@
 
 #include "model/process.h"
 #include "ring/control_words.h"
+#include "ring/link.h"
 #include "ring/python_map.h"
 
 /* Part of the collector's address, so that builds which differ here never meet. */
-#define RING_PROTOCOL 5
+#define RING_PROTOCOL 6
 
-#define RING_CHUNKS 1024
 #define RING_CHUNK_SIZE 8192
 #define RECORD_MAX_NAME 1024
 #define RECORD_MAX_SHAPES 1024
@@ -83,6 +83,8 @@ struct ring {
     _Alignas(64) _Atomic uint64_t taken[RING_CHUNKS / 64];
     _Atomic uint64_t tickets, lost_events;
     _Atomic uint64_t owners, on_offer[RING_CHUNKS / 64]; /* shared chunks that nobody writes to */
+    _Alignas(64) struct ring_link link;
+    _Alignas(64) struct ring_bookmark bookmark;
     _Alignas(4096) struct chunk chunks[RING_CHUNKS];
     struct stack_table stacks;
 };

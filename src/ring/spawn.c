@@ -14,6 +14,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "ring/bare_calls.h"
+
 #define STACK_SIZE ((size_t)64 << 10)
 /* No fork handlers run, no memory is copied, and no SIGCHLD is sent. */
 #define QUIET_CLONE (CLONE_VM | CLONE_VFORK)
@@ -24,35 +26,40 @@ struct spawn {
     const struct collector_address *address;
     const char *arguments[4], *environment[3];
     char *stacks;
+    long descriptor_limit;
     int failure;
     bool stays;
     _Atomic bool started;
 };
 
-/* Runs on the job's memory, so it makes bare system calls that no other preload can wrap. */
+/* Runs on the job's memory, as does its parent. */
 static int become_collector(void *context)
 {
     struct spawn *spawn = context;
-    syscall(SYS_setsid);
-    syscall(SYS_close, COLLECTOR_LISTENER_FD);
+    const struct collector_address *address = spawn->address;
+    bare_call(SYS_setsid, 0, 0, 0, 0);
+    bare_call(SYS_close, COLLECTOR_LISTENER_FD, 0, 0, 0);
     /* Binding is the election. Doing it here keeps the socket out of the job's forks. */
-    long listener = syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0);
-    if (listener >= 0 &&
-        syscall(SYS_bind, listener, &spawn->address->name, spawn->address->size) == 0 &&
-        syscall(SYS_listen, listener, SOMAXCONN) == 0 &&
-        (listener == COLLECTOR_LISTENER_FD ||
-         syscall(SYS_dup3, listener, COLLECTOR_LISTENER_FD, 0) >= 0))
-        syscall(SYS_execve, spawn->arguments[0], spawn->arguments, spawn->environment);
-    spawn->failure = errno == EADDRINUSE ? 0 : errno;
+    long listener = bare_call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, 0);
+    long result = listener;
+    if (result >= 0)
+        result = bare_call(SYS_bind, listener, (long)&address->name, address->size, 0);
+    if (result >= 0)
+        result = bare_call(SYS_listen, listener, SOMAXCONN, 0, 0);
+    if (result >= 0 && listener != COLLECTOR_LISTENER_FD)
+        result = bare_call(SYS_dup3, listener, COLLECTOR_LISTENER_FD, 0, 0);
+    if (result >= 0)
+        result = bare_call(SYS_execve, (long)spawn->arguments[0], (long)spawn->arguments,
+                           (long)spawn->environment, 0);
+    spawn->failure = result == -EADDRINUSE ? 0 : (int)-result;
     return 0;
 }
 
-static void close_every_descriptor(void)
+static void close_every_descriptor(long limit)
 {
-    struct rlimit limit = {0};
-    if (syscall(CLOSE_RANGE, 0U, ~0U, 0) < 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        for (long fd = 0; fd < (long)MIN(limit.rlim_cur, 1 << 20); fd++)
-            syscall(SYS_close, fd);
+    if (bare_call(CLOSE_RANGE, 0, ~0U, 0, 0) < 0)
+        for (long fd = 0; fd < limit; fd++)
+            bare_call(SYS_close, fd, 0, 0, 0);
 }
 
 /*
@@ -63,14 +70,14 @@ static int be_the_parent(void *context)
 {
     struct spawn *spawn = context;
     bool stays = spawn->stays;
-    long collector = clone(become_collector, spawn->stacks + STACK_SIZE, QUIET_CLONE, spawn);
+    long collector = bare_clone(become_collector, spawn->stacks + STACK_SIZE, QUIET_CLONE, spawn);
     if (collector < 0)
-        spawn->failure = errno;
+        spawn->failure = (int)-collector;
     if (stays)
-        close_every_descriptor();
+        close_every_descriptor(spawn->descriptor_limit);
     spawn->started = true;
     if (stays && collector > 0)
-        syscall(SYS_wait4, collector, NULL, __WALL, NULL);
+        bare_call(SYS_wait4, collector, 0, __WALL, 0);
     return 0;
 }
 
@@ -98,6 +105,9 @@ int collector_spawn(const char *program, const char *run_directory,
     struct spawn spawn = {address, {program, "collector", run_directory}};
     choose_environment(&spawn);
     spawn.stays = adopts_orphans();
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    spawn.descriptor_limit = (long)MIN(limit.rlim_cur, 1 << 20);
     spawn.stacks = mmap(NULL, 2 * STACK_SIZE, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
     if (spawn.stacks == MAP_FAILED)
@@ -106,10 +116,10 @@ int collector_spawn(const char *program, const char *run_directory,
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pid_t middle = clone(be_the_parent, spawn.stacks + 2 * STACK_SIZE,
-                         spawn.stays ? CLONE_VM : QUIET_CLONE, &spawn);
+    pid_t middle = (pid_t)bare_clone(be_the_parent, spawn.stacks + 2 * STACK_SIZE,
+                                     spawn.stays ? CLONE_VM : QUIET_CLONE, &spawn);
     if (middle < 0)
-        spawn.failure = errno;
+        spawn.failure = -middle;
     while (middle > 0 && waitpid(middle, NULL, __WCLONE | (spawn.stays ? WNOHANG : 0)) == 0 &&
            !spawn.started)
         poll(NULL, 0, 1);

@@ -31,11 +31,17 @@ static inline size_t record_padded(size_t size)
     return (size + 7) & ~(size_t)7;
 }
 
+static inline bool ring_has_room(const struct ring_writer *writer, size_t size,
+                                 enum priority priority)
+{
+    return priority >= writer->floor && size <= (size_t)(writer->end - writer->at);
+}
+
 /* Room for a record of a padded size, or NULL once the loss is counted. */
 static inline struct record *ring_reserve(struct ring_writer *writer, size_t size,
                                           enum priority priority)
 {
-    if (LIKELY(priority >= writer->floor && size <= (size_t)(writer->end - writer->at)))
+    if (LIKELY(ring_has_room(writer, size, priority)))
         return (struct record *)writer->at;
     return ring_reserve_slowly(writer, size, priority);
 }

@@ -208,6 +208,7 @@ static const struct field process_fields[] = {
     U32(facts.budget_ppm),
     STRING(facts.functions),
     SIZE(snapshot_ns),
+    SIZE(forgotten_blocks),
     SIZE(stall.since_ns),
     SIZE(stall.limit_ns),
     I64(stall.step),

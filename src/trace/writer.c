@@ -97,10 +97,17 @@ static char *node_directory(const char *run_directory, const char *host)
 struct trace_writer *trace_writer_open(const char *run_directory, struct process *process,
                                        struct error *err)
 {
+    return trace_writer_open_at(run_directory, process, 0, err);
+}
+
+struct trace_writer *trace_writer_open_at(const char *run_directory, struct process *process,
+                                          uint32_t segment, struct error *err)
+{
     struct trace_writer *writer = xcalloc(1, sizeof *writer);
     char *directory = node_directory(run_directory, process->host);
     writer->process = process;
     writer->fd = -1;
+    writer->segment = segment;
     writer->stem = xasprintf("%s/%" PRId64 "-%" PRIx64, directory, process->id.pid,
                              (uint64_t)process->begin_ns);
     if (files_make_directory(directory, &writer->failure) == 0)
@@ -143,6 +150,11 @@ void trace_writer_define(struct trace_writer *writer, const struct frame *frame)
                 &(struct event){EVENT_FRAME, .step = NO_STEP, .frame = *frame});
     if (encoder_size(&writer->definitions) >= BLOCK_TARGET_SIZE)
         write_definitions(writer);
+}
+
+uint32_t trace_writer_unwritten(const struct trace_writer *writer)
+{
+    return writer->encoder.header.event_count;
 }
 
 uint32_t trace_writer_generation(const struct trace_writer *writer)

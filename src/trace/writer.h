@@ -9,6 +9,11 @@ struct trace_writer;
 /* Borrows `process`, and adds to its lost_events what cannot be written. */
 struct trace_writer *trace_writer_open(const char *run_directory, struct process *process,
                                        struct error *err);
+/* The same for a process that has files already, with numbers below `segment`. */
+struct trace_writer *trace_writer_open_at(const char *run_directory, struct process *process,
+                                          uint32_t segment, struct error *err);
+/* The events that are in no block yet. */
+uint32_t trace_writer_unwritten(const struct trace_writer *writer);
 void trace_writer_add(struct trace_writer *writer, const struct event *event);
 /* Definitions go in blocks of their own, which no reader skips. */
 void trace_writer_define(struct trace_writer *writer, const struct frame *frame);
