@@ -1,15 +1,19 @@
 """A collector that is killed or stalled, under `run` and under a bare LD_PRELOAD."""
 
+import contextlib
+import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import time
 from collections import Counter
 
 import pytest
 
 from support.runs import JOBS, foreign_libtorch, slices, stepping_job, steps_by_rank
+from support.trouble import Job, line, troubles, wait_until
 
 # Each job has its run directory as its argument, and signals only that run's collector.
 PRELUDE = """
@@ -273,3 +277,34 @@ def test_without_system_v_memory_the_collector_lends_the_ring(steptrace, tmp_pat
     steptrace("run", "-o", tmp_path, "unshare", "--ipc", *stepping_job(10))
     report = steptrace.json("report", tmp_path)
     assert (steps_by_rank(report), report["notes"], report["other_processes"]) == ({0: 10}, [], [])
+
+
+@pytest.mark.torch
+def test_a_hang_keeps_its_culprit_across_killed_collectors(steptrace, tmp_path):
+    """One is killed before it has noticed the hang, and the next after."""
+
+    def has_another_collector(old):
+        with contextlib.suppress(AssertionError):
+            return job.collector() != old
+
+    def replace_collector():
+        old = job.collector()
+        os.kill(old, signal.SIGKILL)
+        wait_until(lambda: has_another_collector(old), "a new collector")
+
+    def all_have_stepped():
+        report = steptrace("report", job.run, "--json", check=False).stdout
+        return report and steps_by_rank(json.loads(report)) == dict.fromkeys(range(4), 3)
+
+    with Job(steptrace, tmp_path, "sleeps", options=("--hang-after", "2")) as job:
+        wait_until(all_have_stepped, "three steps")
+        time.sleep(0.5)
+        all_have_stepped()
+        for _ in range(2):
+            replace_collector()
+            job.await_words("HANG  Rank 2 ")
+        time.sleep(0.5)
+        [hang] = troubles(steptrace, job.run)
+    assert (hang["ranks"], hang["waiting_ranks"], hang["where"]) == ([2], [0, 1, 3], line("sleep"))
+    assert hang["collective"]["where"] == line("all_reduce")
+    assert "is over" not in job.said()

@@ -15,9 +15,9 @@
 #define DUTY_AFTER_CHANGE 5
 #define DUTY 100
 
-static bool ask_collector(const struct hang_watch *watch, enum request_kind kind, uint64_t *stalls)
+static bool ask_for_stalls(const struct hang_watch *watch, uint64_t *stalls)
 {
-    struct collector_call call = {watch->settings->output, NULL, ASK_TIMEOUT_MS, {kind}};
+    struct collector_call call = {watch->settings->output, NULL, ASK_TIMEOUT_MS, {REQUEST_STALLS}};
     struct error ignored;
     int connection = collector_call(&call, &ignored);
     collector_hang_up(connection);
@@ -107,7 +107,7 @@ void hang_watch_poll(struct hang_watch *watch)
     if (now_ns - watch->asked_ns < FIRST_PAUSE_NS || now_ns < watch->earliest_ns)
         return;
     watch->asked_ns = now_ns;
-    if (!ask_collector(watch, REQUEST_STALLS, &stalls))
+    if (!ask_for_stalls(watch, &stalls))
         return;
     bool changed = stalls != watch->stalls;
     if (!changed && !watch->in_doubt && (!(stalls || watch->shown) || now_ns < watch->due_ns))
@@ -115,7 +115,7 @@ void hang_watch_poll(struct hang_watch *watch)
     watch->stalls = stalls;
     if (!stalls && !watch->shown && !watch->in_doubt)
         return;
-    ask_collector(watch, REQUEST_SYNC, &stalls);
+    collector_ask_to_write(watch->settings->output, ASK_TIMEOUT_MS);
     int64_t begin_ns = clock_ns(CLOCK_MONOTONIC);
     int64_t longest_ns = look(watch, false) ? LONGEST_PAUSE_NS : LONGEST_PAUSE_AMONG_NODES_NS;
     int64_t cost_ns = clock_ns(CLOCK_MONOTONIC) - begin_ns;

@@ -123,7 +123,12 @@ struct observer *control_open(struct watched *watched, const struct step_fold *f
     const struct host_options *host = &watched->process.facts.host;
     control->sources_off = (host->sample_hz ? 0 : 1U << SOURCE_SAMPLING) |
                            (host->sources & HOST_COUNTER_SOURCES ? 0 : 1U << SOURCE_COUNTERS);
-    follow_sources(control, watched->process.begin_ns);
+    /* Orders that a killed collector passed on still hold. In a new ring, these are zero. */
+    const struct control_words *words = &watched->ring->control;
+    control->sources_off |= words->sources_off & ((1U << SOURCE_COUNT) - 1);
+    control->version = (words->order_version + 1) & ~1U;
+    control->stops = words->stops;
+    follow_sources(control, MAX(watched->now.time_ns, watched->process.begin_ns));
     /* So that it says when it wants to be woken. */
     watched->ring->control.bell = true;
     return &control->observer;

@@ -218,12 +218,25 @@ static void look(struct stalls *stalls, int64_t limit, int64_t now_ns)
     declare(stalls, stall, state, now_ns);
 }
 
+void stalls_inherit(struct stalls *stalls, struct stall stall)
+{
+    struct watched *watched = stalls->watched;
+    watched->process.stall = stalls->latest = stall;
+    stalls->snapshot_ns = watched->process.snapshot_ns;
+    stalls->progress.made_ns = stall.since_ns ?: watched->now.time_ns;
+    stalls->inherited_ns = stall.since_ns;
+    stalls->broken_ns = 0;
+}
+
 void stalls_check(struct stalls *stalls, int64_t now_ns)
 {
     struct process *process = &stalls->watched->process;
     if (now_ns - stalls->checked_ns > FROZEN_NS && !process->stall.since_ns)
         stalls->progress.made_ns = now_ns;
     stalls->checked_ns = now_ns;
+    /* To a new collector, every line and counter looks like progress. */
+    if (stalls->inherited_ns == stalls->progress.made_ns)
+        return;
     if (stalls->broken_ns && now_ns - stalls->broken_ns < DYING_NS)
         return;
     if (process->stall.since_ns &&

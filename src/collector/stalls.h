@@ -20,6 +20,7 @@ struct stalls {
     int64_t step_ns[RECENT_STEPS];
     size_t step_count;
     int64_t checked_ns, look_due_ns;
+    int64_t inherited_ns;
     bool stopped;
 
     /* The latest stall is kept for a while after it lapses, as the process may only be dying. */
@@ -44,6 +45,9 @@ void stalls_take_step(struct stalls *stalls, bool afresh);
 void stalls_take_call(struct stalls *stalls, const struct collective *call);
 /* An uncaught exception or a call to exit, with its stack. */
 void stalls_take_failure(struct stalls *stalls, uint32_t stack);
+
+/* Takes over from a killed collector. Its stall, if any, stands until the job next records work. */
+void stalls_inherit(struct stalls *stalls, struct stall stall);
 
 /* After each drain. */
 void stalls_check(struct stalls *stalls, int64_t now_ns);

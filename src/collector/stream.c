@@ -49,6 +49,7 @@ struct stream *stream_open(const char *run_directory, const struct process *proc
         stream->watched.process.provisional = true;
     }
     step_fold_init(&stream->fold, (uint32_t)process->id.pid, process->begin_ns);
+    stalls_init(&stream->stalls, &stream->watched, &stream->fold);
     stream->memory.watched = &stream->watched;
     if (!open_files(stream, run_directory, err)) {
         watched_free(&stream->watched);
@@ -58,7 +59,6 @@ struct stream *stream_open(const char *run_directory, const struct process *proc
     }
     memory_sampler_init(&stream->memory.sampler, process->id.pid);
     scheduler_init(&stream->scheduler, &stream->watched);
-    stalls_init(&stream->stalls, &stream->watched, &stream->fold);
     struct observer **next = stream->observers;
     *next++ = endings_init(&stream->endings, &stream->watched, &stream->fold);
     *next++ = glances_open(&stream->watched, &stream->fold);
@@ -136,6 +136,7 @@ static void mark_as_taken(struct stream *stream, const struct drained *record)
     struct ring *ring = stream->drain.ring;
     size_t index = (size_t)(record->data - (const uint8_t *)ring->chunks) / sizeof *ring->chunks;
     move_bookmark(stream, 1);
+    ring->bookmark.is_written = false;
     ring->bookmark.places[index].read = stream->drain.read[index];
     atomic_signal_fence(memory_order_seq_cst);
     ring->bookmark.places[index].ticket = ring->chunks[index].ticket + 1;
@@ -177,6 +178,7 @@ void stream_flush(struct stream *stream, struct error *failure)
 {
     trace_writer_flush(stream->watched.writer);
     move_bookmark(stream, 0);
+    stream->drain.ring->bookmark.is_written = true;
     stream->drain.ring->bookmark.lost_written = stream->lost_in_ring;
     if (trace_writer_failure(stream->watched.writer))
         *failure = *trace_writer_failure(stream->watched.writer);

@@ -27,6 +27,7 @@ struct stream {
     struct stalls stalls;
     struct endings endings;
     int64_t settled_ns;
+    bool has_inherited_spans; /* in `fold`, from a killed collector */
     bool detail_wanted, detail_is_told, lost_in_step;
     uint32_t detail_flags; /* of the open step */
     uint64_t cost_at_boundary[COST_COUNT];
@@ -59,6 +60,8 @@ void stream_take_operator_end(struct stream *stream, const struct drained *recor
 
 /* stream_resume.c. `files` are those that a killed collector wrote. */
 void stream_resume(struct stream *stream, struct segment_list files);
+/* Before each record, while there are any. */
+void stream_leave_inherited_spans(struct stream *stream, const struct drained *record);
 
 /* stream_records.c */
 void stream_write_posted(struct stream *stream, int64_t until_ns);

@@ -75,6 +75,8 @@ void stream_take_record(struct stream *stream, const struct drained *record)
     stream->watched.now.thread = record->thread;
     stream->watched.now.thread_name = record->thread_name;
     stream_advance_time(stream, time_ns);
+    if (UNLIKELY(stream->has_inherited_spans))
+        stream_leave_inherited_spans(stream, record);
     switch (record->head.type) {
     case RECORD_OPERATOR_END:
         stream_take_operator_end(stream, record);

@@ -6,15 +6,35 @@
 #include "base/clock.h"
 #include "collector/stream_parts.h"
 
-/* What the files end with. */
-struct written {
-    struct ledger ledger;
-    int64_t step, step_begin_ns; /* the open one; NO_STEP if none has ended */
-};
-
-static void read_back(struct written *written, const struct process *process,
-                      struct segment_list files)
+/* Brings what watches steps and stalls to where it stood, without writing anything. */
+static void replay(struct stream *stream, const struct event *event)
 {
+    struct event *now = &stream->watched.now;
+    const struct span *span = &event->span;
+    now->time_ns = event->time_ns;
+    now->thread = event->thread;
+    if (event->kind == EVENT_STEP) {
+        step_fold_close(&stream->fold, event->time_ns, 0, false);
+        stream->fold.counting_thread = event->summary.thread ?: stream->fold.counting_thread;
+        stream->detail_is_told = event->summary.source > STEPS_BY_TIME;
+        now->step = event->summary.next;
+        if (stream->detail_is_told)
+            stalls_take_step(&stream->stalls, false);
+    } else if (event->kind == EVENT_COLLECTIVE) {
+        stalls_take_call(&stream->stalls, &event->collective);
+    } else if (event->kind == EVENT_SPAN_BEGIN && span->kind >= SPAN_PHASE) {
+        step_fold_span(&stream->fold, event);
+        if (span->kind == SPAN_PHASE)
+            stalls_take_phase(&stream->stalls, span);
+    } else if (event->kind == EVENT_SPAN_END && !(span->flags & SPAN_STILL_OPEN) &&
+               span->kind >= SPAN_PHASE) {
+        step_fold_span(&stream->fold, event);
+    }
+}
+
+static void read_back(struct stream *stream, struct segment_list files, struct ledger *ledger)
+{
+    const struct process *process = &stream->watched.process;
     /* Sites are written anew as each file's first step ends. Of older files, only stacks count. */
     size_t old_count = files.count - MIN(files.count, 2);
     const struct selection nothing = {.from_ns = INT64_MAX, .to_ns = INT64_MAX};
@@ -28,11 +48,9 @@ static void read_back(struct written *written, const struct process *process,
     };
     for (size_t i = 0; i < COUNT_OF(cursors); i++) {
         for (struct event event; cursors[i]->next(cursors[i], &event);) {
-            ledger_take(&written->ledger, &event);
-            if (event.kind == EVENT_STEP) {
-                written->step = event.summary.next;
-                written->step_begin_ns = event.time_ns;
-            }
+            ledger_take(ledger, &event);
+            if (i > 0)
+                replay(stream, &event);
         }
         cursors[i]->close(cursors[i]);
     }
@@ -100,28 +118,51 @@ static void skip_what_was_taken(struct stream *stream, const struct ring_bookmar
     memcpy(stream->cost_at_boundary, bookmark->cost_ns, sizeof bookmark->cost_ns);
 }
 
+/* A rank that hangs is still where the files leave it, unless records came after them. */
+static void keep_standing(struct stream *stream, struct stall stall, bool is_current)
+{
+    struct step_fold *fold = &stream->fold;
+    if (!is_current) {
+        fold->open_count = 0;
+        last_calls_free(&stream->stalls.calls);
+    }
+    /* No end will name them. */
+    for (size_t i = 0; i < fold->open_count; i++)
+        fold->open[i].slot = NO_SLOT;
+    stream->has_inherited_spans = fold->open_count > 0;
+    stalls_inherit(&stream->stalls, is_current ? stall : (struct stall){0});
+}
+
+void stream_leave_inherited_spans(struct stream *stream, const struct drained *record)
+{
+    struct step_fold *fold = &stream->fold;
+    bool has_moved = record->head.type == RECORD_STEP;
+    for (size_t i = 0; i < fold->open_count; i++)
+        has_moved |= fold->open[i].slot == NO_SLOT && fold->open[i].thread == record->thread;
+    if (!has_moved)
+        return;
+    step_fold_span(fold, &(struct event){EVENT_SPAN_END, .time_ns = stream->watched.now.time_ns,
+                                         .span.slot = NO_SLOT});
+    stream->has_inherited_spans = false;
+}
+
 void stream_resume(struct stream *stream, struct segment_list files)
 {
     struct watched *watched = &stream->watched;
     struct process *process = &watched->process;
-    struct written written = {.step = NO_STEP, process->begin_ns};
-    read_back(&written, process, files);
-    frames_restore(&watched->frames, &written.ledger.stacks);
+    const struct ring_bookmark bookmark = watched->ring->bookmark;
+    struct stall stall = process->stall;
+    struct ledger ledger = {0};
+    read_back(stream, files, &ledger);
+    frames_restore(&watched->frames, &ledger.stacks);
 
-    step_fold_init(&stream->fold, (uint32_t)process->id.pid, written.step_begin_ns);
-    if (written.step != NO_STEP) {
-        watched->now.step = written.step;
-        stream->fold.step.flags = 0;
-        stream->detail_is_told = process->step_source != STEPS_BY_TIME;
-    }
     watched->now.time_ns = process->end_ns;
     watched->now.thread = (uint32_t)process->id.pid;
     watched->now.thread_name = text_of("");
+    keep_standing(stream, stall, bookmark.is_written || bookmark.taken_ns <= process->end_ns);
     process_note(process, "The collector was killed, and another took over.");
-    forget_memory(watched, &written.ledger);
-    ledger_free(&written.ledger);
-
-    struct ring_bookmark bookmark = watched->ring->bookmark;
+    forget_memory(watched, &ledger);
+    ledger_free(&ledger);
     close_gap(stream, &bookmark, clock_ns(CLOCK_REALTIME));
     skip_what_was_taken(stream, &bookmark);
 }

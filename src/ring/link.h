@@ -26,6 +26,7 @@ struct ring_bookmark {
     int64_t begin_ns; /* the process's, which names its files; 0 until it has any */
     int64_t step, step_begin_ns;
     uint64_t cost_ns[COST_COUNT]; /* the process's, as that step began */
+    uint32_t is_written;          /* all that it has taken from the ring is in the files */
     int64_t taken_ns;
     uint64_t unwritten;                  /* of the events up to then */
     uint64_t lost_written, lost_in_gaps; /* of the ring's lost events, those that the files have */
