@@ -130,6 +130,8 @@ if(STEPTRACE_TESTS)
     target_link_libraries(${name} PRIVATE tool ${cmocka_LIBRARY} Threads::Threads)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
+  target_sources(test_detail PRIVATE src/recorder/anomaly.c src/recorder/budget.c
+    src/recorder/windows.c)
   target_sources(test_collectives PRIVATE src/recorder/handles.c src/recorder/period.c)
 
   # TSan goes with no other sanitizer, so this test has its own copy of what it runs.

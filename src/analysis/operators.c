@@ -32,7 +32,7 @@ struct rank_pass {
     struct nesting nesting;
     struct open_call *calls; /* by slot */
     size_t call_capacity;
-    struct number_set steps, *lossy_steps, *unfinished_steps;
+    struct number_set steps, *lossy_steps, *unfinished_steps, *parts_counted, *parts_left;
     int64_t last_ended_step;
     bool open_step_is_detailed;
 };
@@ -141,9 +141,14 @@ static void count_step(struct rank_pass *pass, int64_t step, uint32_t flags)
 static void end_step(struct rank_pass *pass, const struct event *event)
 {
     uint32_t flags = event->summary.flags;
-    bool counts = flags & STEP_DETAILED && event->step != NO_STEP &&
-                  selection_holds_step(pass->selection, event) &&
+    bool is_chosen = event->step != NO_STEP && selection_holds_step(pass->selection, event);
+    bool counts = is_chosen && flags & STEP_DETAILED &&
                   (!(flags & STEP_UNFINISHED) || wants_unfinished(pass, event->step));
+    if (is_chosen && flags & STEP_PARTLY_DETAILED && pass->open_step_is_detailed) {
+        /* Nothing makes a whole slice of time better than a part. */
+        counts = event->summary.source == STEPS_BY_TIME || pass->selection->steps.count;
+        number_set_add(counts ? pass->parts_counted : pass->parts_left, event->step);
+    }
     if (counts)
         count_step(pass, event->step, flags);
     pass->last_ended_step = event->step;
@@ -207,12 +212,13 @@ static void finish_rank(struct rank_pass *pass, int64_t rank)
     number_set_free(&pass->steps);
 }
 
-static void note_steps(struct source *source, struct number_set *steps, const char *remark)
+static void note_steps(struct source *source, struct number_set *steps, const char *verb,
+                       const char *remark)
 {
     if (steps->count) {
         struct buffer list = {0};
         number_set_describe(steps, "step", &list);
-        notes_add(&source->notes, "The counts cover %s, %s.", buffer_string(&list), remark);
+        notes_add(&source->notes, "The counts %s %s, %s.", verb, buffer_string(&list), remark);
         buffer_free(&list);
     }
     number_set_free(steps);
@@ -222,21 +228,29 @@ void operator_table_make(struct operator_table *table, struct source *source,
                          const struct selection *selection)
 {
     *table = (struct operator_table){0};
-    struct number_set lossy = {0}, unfinished = {0};
+    struct number_set lossy = {0}, unfinished = {0}, parts_counted = {0}, parts_left = {0};
     struct left_open open = {0};
     for (size_t i = 0; i < source->process_count; i++) {
         const struct process *process = &source->processes[i];
         if (process->role != ROLE_RANK || !selection_has_rank(selection, process->rank))
             continue;
-        struct rank_pass pass = {table, selection, .lossy_steps = &lossy,
-                                 .unfinished_steps = &unfinished, .last_ended_step = NO_STEP};
+        struct rank_pass pass = {table,
+                                 selection,
+                                 .lossy_steps = &lossy,
+                                 .unfinished_steps = &unfinished,
+                                 .parts_counted = &parts_counted,
+                                 .parts_left = &parts_left,
+                                 .last_ended_step = NO_STEP};
         struct cursor *cursor = source->read(source, process, selection);
         read_rank(&pass, cursor, process, &open);
         cursor->close(cursor);
         finish_rank(&pass, process->rank);
     }
-    note_steps(source, &lossy, "in which events were lost");
-    note_steps(source, &unfinished, "which did not finish");
+    note_steps(source, &lossy, "cover", "in which events were lost");
+    note_steps(source, &unfinished, "cover", "which did not finish");
+    note_steps(source, &parts_counted, "cover", "where operators were on for part of the time");
+    note_steps(source, &parts_left, "leave out",
+               "where operators were on for part of the time: --steps takes them in");
     caveats_note(source, selection);
     left_open_note(&open, &source->notes);
 }

@@ -40,10 +40,31 @@ static void add_step(struct step_totals *totals, const struct event *event)
     totals->forward_inferred += step->flags & STEP_FORWARD_INFERRED ? step->count : 0;
 }
 
+static void add_cost(struct rank_overview *rank, const struct event *event)
+{
+    rank->costed_ns = saturating_add(rank->costed_ns, event->time_ns - event->summary.begin_ns);
+    for (size_t i = 0; i < COST_COUNT; i++)
+        rank->cost_ns[i] = saturating_add(rank->cost_ns[i], MAX(event->summary.cost_ns[i], 0));
+}
+
+static void list_step(struct overview *overview, const struct event *event)
+{
+    uint32_t flags = event->summary.flags;
+    if (flags & STEP_DETAILED)
+        number_set_add(&overview->detailed_steps, event->step);
+    if (flags & STEP_PARTLY_DETAILED)
+        number_set_add(&overview->partly_detailed_steps, event->step);
+    if (flags & STEP_FOLLOWS_ANOMALY && flags & STEP_DETAILED)
+        number_set_add(&overview->anomaly_steps, event->step);
+    if (flags & STEP_LOST_EVENTS)
+        number_set_add(&overview->lossy_steps, event->step);
+}
+
 static void read_rank(struct overview *overview, struct rank_overview *rank, struct cursor *cursor,
                       const struct selection *selection, struct left_open *open)
 {
     struct step_totals classes[CLASS_COUNT] = {0};
+    struct event first = {0};
     for (struct event event; cursor->next(cursor, &event);) {
         const struct step *step = &event.summary;
         left_open_take(open, rank->process, selection, &event);
@@ -56,14 +77,19 @@ static void read_rank(struct overview *overview, struct rank_overview *rank, str
         rank->steps += step->count;
         rank->sources[step->source] = true;
         rank->compile_ns = saturating_add(rank->compile_ns, step->phase_ns[PHASE_COMPILE]);
-        if (step->flags & STEP_DETAILED)
-            number_set_add(&overview->detailed_steps, event.step);
+        list_step(overview, &event);
+        if (step->flags & STEP_HOLDS_START_UP)
+            first = event;
+        else
+            add_cost(rank, &event);
         add_step(
             &classes[step->flags & STEP_HOLDS_START_UP || step->phase_ns[PHASE_COMPILE] ? WARM_UP
-                     : step->flags & STEP_DETAILED                                      ? DETAILED
+                     : step->flags & (STEP_DETAILED | STEP_PARTLY_DETAILED)             ? DETAILED
                                                                                         : PLAIN],
             &event);
     }
+    if (!rank->costed_ns)
+        add_cost(rank, &first);
     struct step_totals *typical = &classes[PLAIN];
     while (!typical->count && typical < &classes[WARM_UP])
         typical++;
@@ -117,4 +143,7 @@ void overview_free(struct overview *overview)
     speed_free(&overview->speed);
     findings_free(&overview->findings);
     number_set_free(&overview->detailed_steps);
+    number_set_free(&overview->partly_detailed_steps);
+    number_set_free(&overview->anomaly_steps);
+    number_set_free(&overview->lossy_steps);
 }

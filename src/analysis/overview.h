@@ -14,6 +14,8 @@ struct rank_overview {
     int64_t phase_ns[PHASE_COUNT], part_ns[PART_COUNT];
     int64_t scheduled_ns, on_cpu_ns, waiting_ns,
         throttled_ns; /* of those that the kernel told of */
+    /* Over all steps but the first, unless it is alone. */
+    int64_t costed_ns, cost_ns[COST_COUNT];
     bool forward_inferred;
     bool sources[STEP_SOURCE_COUNT];
 };
@@ -23,7 +25,7 @@ struct overview {
     struct rank_overview *ranks;
     size_t rank_count;
     int64_t lost_events;
-    struct number_set detailed_steps;
+    struct number_set detailed_steps, partly_detailed_steps, anomaly_steps, lossy_steps;
     struct findings findings;
     struct speed speed;
 };

@@ -203,7 +203,7 @@ static bool note_absent_sources(const struct ctl *ctl)
                 to->delivery == ANSWERED && to->answer.sources[source] == SOURCE_IS_ABSENT)
                 number_set_add(&ranks, to->process->rank);
         is_done &= number_set_size(&ranks) < (int64_t)ctl->ranks;
-        char *words = xasprintf("'%s' cannot be switched on", control_source_name(source));
+        char *words = xasprintf("'%s' cannot be switched for", control_source_name(source));
         note_ranks(ctl->reading.source, &ranks, words, reasons[source] ?: "");
         free(words);
     }

@@ -1,5 +1,6 @@
 #include "cli/findings.h"
 #include "cli/reading.h"
+#include "cli/report_cost.h"
 #include "cli/report_ranks.h"
 #include "cli/report_text.h"
 
@@ -89,6 +90,7 @@ static void write_rank(struct json *json, const struct overview *overview,
     json_string(json, "step_source", step_source_name(process->step_source));
     json_optional(json, "median_step_ns", rank->median_step_ns);
     write_splits(json, overview, rank);
+    report_rank_cost_as_json(rank, json);
     json_integer(json, "compile_ns", rank->compile_ns);
     json_bool(json, "forward_inferred", rank->forward_inferred);
     json_begin_array(json, "workers");
@@ -132,7 +134,7 @@ static void write_json(const struct overview *overview, struct buffer *out)
     write_attempts(&json, source);
     report_ranks_as_json(overview, &json);
     findings_write_slowdown(&json, overview->speed.slowdown);
-    json_integer(&json, "lost_events", overview->lost_events);
+    report_cost_as_json(overview, &json);
     findings_as_json(&overview->findings, &json);
     reading_end_json(source, &json);
 }

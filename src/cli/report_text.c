@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "cli/findings.h"
 #include "cli/reading.h"
+#include "cli/report_cost.h"
 #include "cli/report_ranks.h"
 
 #define RANKS_SHOWN 32
@@ -184,11 +185,7 @@ static void describe_method(const struct overview *overview, struct buffer *out)
     if (inferred)
         buffer_add_string(
             out, "Most steps have no model call, so forward is the time before backward.\n");
-    if (overview->detailed_steps.count) {
-        buffer_add_string(out, "Operators were recorded on ");
-        number_set_describe(&overview->detailed_steps, "step", out);
-        buffer_add_string(out, ": see 'steptrace ops'.\n");
-    }
+    report_cost_as_text(overview, out);
 }
 
 static void describe_others(const struct source *source, struct buffer *out)

@@ -32,7 +32,8 @@ void budget_take_step(struct budget *budget, enum step_use_of_detail use, int64_
         measure(budget, ns, cost_ns);
     bool is_anomaly = use == NOT_DETAILED && anomaly_take_step(&budget->watch, ns);
     double usual_ns = (double)budget->watch.usual_ns;
-    double price_ns = STEPS_AFTER_ANOMALY * budget->cost * usual_ns;
+    /* With one step more, so that the next scheduled one is paid for too. */
+    double price_ns = (STEPS_AFTER_ANOMALY + 1) * budget->cost * usual_ns;
     budget->credit_ns += budget->share * (double)(ns - cost_ns);
     budget->credit_ns -= use == DETAILED_BY_AUTO ? (double)cost_ns : 0;
     budget->credit_ns =

@@ -115,6 +115,22 @@ static void a_core_that_is_slow_at_everything_must_stay_so(void **state)
     assert_finding(judge(cluster, 1), FINDING_SLOW_RANK, CAUSE_COMPUTE, 5, 5, 1.18);
 }
 
+FAULT(rank_5_briefly, rank == 5 && step >= 40 && step < 45, 300 * MS, ACTIVITY_NONE)
+
+static uint32_t detail_after_an_anomaly(int step)
+{
+    return step == 41 || step == 42 ? STEP_DETAILED | STEP_FOLLOWS_ANOMALY : 0;
+}
+
+static void detail_after_an_anomaly_hides_no_fault(void **state)
+{
+    (void)state;
+    struct cluster cluster = {HEALTHY, .extra_ns = rank_5_briefly};
+    int64_t lost_ns = judge(cluster, 1)->lost_ns;
+    cluster.step_flags = detail_after_an_anomaly;
+    assert_int_equal(judge(cluster, 1)->lost_ns, lost_ns);
+}
+
 FAULT(two_ranks, rank == 1 || rank == 6, rank == 1 ? 50 * MS : 20 * MS, ACTIVITY_NONE)
 FAULT(second_node, rank >= 4 && step >= 20, 40 * MS, ACTIVITY_IO)
 
@@ -260,6 +276,7 @@ int main(void)
         cmocka_unit_test(noise_and_warm_up_are_no_faults),
         cmocka_unit_test(a_straggler_has_its_steps_and_its_cost),
         cmocka_unit_test(a_core_that_is_slow_at_everything_must_stay_so),
+        cmocka_unit_test(detail_after_an_anomaly_hides_no_fault),
         cmocka_unit_test(stragglers_do_not_hide_each_other),
         cmocka_unit_test(work_that_moves_blames_no_card),
         cmocka_unit_test(the_whole_job_can_be_slow),

@@ -11,6 +11,9 @@
 #define STALL_FACTOR 5
 #define STALL_NS (3 * NS_PER_SECOND)
 #define MATTERS 0.05
+/* Detail may cost so many times what was measured of it. */
+#define COST_MARGIN 4
+#define CLEARLY_SLOW 1.2
 
 struct walker {
     int64_t charged_ns;
@@ -23,7 +26,8 @@ struct walker {
 struct open_row {
     int64_t step;
     size_t filled;
-    bool unfit, any_detailed, any_plain;
+    bool unfit, any_detailed, any_plain, follows_anomaly;
+    double detail_cost_ns; /* the highest */
     struct cell *cells;
 };
 
@@ -162,16 +166,14 @@ static void add_to_totals(struct member_pace *own, const struct lap *lap, const 
         own->use_ns[use] = saturating_add(own->use_ns[use], uses[use]);
 }
 
-static bool is_stalled(const struct pace *pace, const struct open_row *row)
+/* 0 if there is none yet. */
+static double recent_step_ns(const struct sheet *sheet)
 {
     double recent[RECENT_STEPS];
-    size_t count = MIN(pace->sheet.count, RECENT_STEPS);
+    size_t count = MIN(sheet->count, RECENT_STEPS);
     for (size_t i = 0; i < count; i++)
-        recent[i] = pace->sheet.rows[pace->sheet.count - 1 - i].cells[0].of[MEASURE_STEP];
-    double longest_ns = 0;
-    for (size_t member = 0; member < pace->team.count; member++)
-        longest_ns = MAX(longest_ns, row->cells[member].of[MEASURE_STEP]);
-    return count && pace_is_stall(pace, longest_ns, quantile(recent, count, 0.5));
+        recent[i] = sheet->rows[sheet->count - 1 - i].cells[0].of[MEASURE_STEP];
+    return count ? quantile(recent, count, 0.5) : 0;
 }
 
 /* Steps with operators are slower, and are compared only where there are no others. */
@@ -182,10 +184,16 @@ static void close_row(struct pass *pass, struct open_row *row)
         sheet_clear(sheet);
         pass->saw_plain_step = true;
     }
-    bool stalled = is_stalled(pass->pace, row);
+    double usual_ns = recent_step_ns(sheet), longest_ns = 0;
+    for (size_t member = 0; member < pass->pace->team.count; member++)
+        longest_ns = MAX(longest_ns, row->cells[member].of[MEASURE_STEP]);
+    bool stalled = sheet->count && pace_is_stall(pass->pace, longest_ns, usual_ns);
+    /* Or looking closer at a fault could hide it. */
+    bool is_still_slow = row->follows_anomaly && sheet->count &&
+                         longest_ns - COST_MARGIN * row->detail_cost_ns > CLEARLY_SLOW * usual_ns;
     bool is_like_the_rest = !row->any_detailed || (!row->any_plain && !pass->saw_plain_step);
     bool rises = !sheet->count || row->step > sheet->rows[sheet->count - 1].step;
-    if (!row->unfit && rises && (is_like_the_rest || stalled))
+    if (!row->unfit && rises && (is_like_the_rest || stalled || is_still_slow))
         sheet_add(sheet, row->step, row->cells, stalled);
     else
         free(row->cells);
@@ -222,6 +230,9 @@ static void end_lap(struct pass *pass, uint32_t member, const struct lap *lap)
     row->cells[member] = cell;
     row->unfit |= is_evaluation || lap->step.flags & STEP_LOST_EVENTS;
     *(lap->step.flags & STEP_DETAILED ? &row->any_detailed : &row->any_plain) = true;
+    row->any_detailed |= (lap->step.flags & STEP_PARTLY_DETAILED) != 0;
+    row->follows_anomaly |= (lap->step.flags & STEP_FOLLOWS_ANOMALY) != 0;
+    row->detail_cost_ns = MAX(row->detail_cost_ns, (double)lap->step.cost_ns[COST_DETAIL]);
     if (++row->filled == pace->team.count)
         close_row(pass, row);
 }

@@ -64,6 +64,7 @@ static void add_rank(struct memory_source *memory, const struct cluster *cluster
         summary->on_cpu_ns = cluster->forward_ns ? activities[ACTIVITY_NONE] : 0;
         summary->thread = memory->thread;
         summary->flags = step == 1 ? STEP_HOLDS_START_UP : 0;
+        summary->flags |= cluster->step_flags ? cluster->step_flags(step) : 0;
     }
 }
 

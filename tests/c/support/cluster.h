@@ -14,6 +14,7 @@ struct cluster {
     int64_t (*extra_transfer_ns)(int step);
     int64_t (*forward_ns)(int rank); /* then the rest is backward, and all is on a CPU */
     int64_t (*clock_ahead_ns)(int node, int64_t since_start_ns);
+    uint32_t (*step_flags)(int step);
 };
 
 struct source *cluster_run(const struct cluster *cluster);
