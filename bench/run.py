@@ -57,6 +57,9 @@ class Run:
         if lost:
             sys.exit(f"bench: {lost} events were lost; is the machine busy?")
 
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self.directory.rglob("*") if path.is_file())
+
     def read(self, command: str) -> Any:
         return json.loads(self._call(command, self.directory, "--json"))
 
@@ -82,11 +85,15 @@ def disk_cost(build: Path, scratch: str, steps: int) -> None:
     print(f"\nBytes on disk per operator, {steps} steps at level op (aim: 8)")
     for workload in PAIRS_FACTOR:
         run = Run(build, scratch, "op", sys.executable, HERE / "workloads.py", workload, steps)
-        size = sum(path.stat().st_size for path in run.directory.rglob("*") if path.is_file())
+        size = run.size()
         count = sum(row["count"] for row in run.read("ops")["ops"])
         if count == 0:
             sys.exit("bench: no operator was recorded; steptrace doctor says why")
         print(f"  {workload:<20}{size / count:6.2f}     {size:,} bytes, {count:,} operators")
+    print(f"\nBytes on disk per rank and step, {steps} steps at level auto (aim: 2,000)")
+    for workload in PAIRS_FACTOR:
+        run = Run(build, scratch, "auto", sys.executable, HERE / "workloads.py", workload, steps)
+        print(f"  {workload:<20}{run.size() / steps:6,.0f}     {run.size():,} bytes")
 
 
 def overhead(build: Path, scratch: str, workload: str, count: int) -> None:

@@ -33,8 +33,10 @@ void growth_add(struct growth *growth, struct growth_sample sample)
     growth->count = MAX(growth->count, 1); /* the ground, at no bytes */
     growth->highest = MAX(growth->highest, sample.bytes);
     struct stair *top = &growth->stairs[growth->count - 1];
-    for (; top->from.bytes > sample.bytes && growth->count > 1; top--, growth->count--)
+    for (; top->from.bytes > sample.bytes && growth->count > 1; top--, growth->count--) {
         sample.step = top->from.step;
+        sample.unseen = top->from.unseen;
+    }
     if (top->from.bytes < sample.bytes) {
         top[1] = (struct stair){sample, top->rises + 1};
         growth->count++;
@@ -49,6 +51,27 @@ static int64_t gap_before(const struct stair *to)
     return (to->from.step - to[-1].from.step) / (to->rises - to[-1].rises);
 }
 
+/* The same without the steps that were summed up, in any of which it may have risen. */
+static int64_t seen_gap_before(const struct stair *to)
+{
+    int64_t unseen = to->from.unseen - to[-1].from.unseen;
+    return (to->from.step - to[-1].from.step - unseen) / (to->rises - to[-1].rises);
+}
+
+static int64_t usual_gap(const struct stair *lowest, const struct stair *top)
+{
+    struct median exact = {0}, all = {0};
+    for (const struct stair *at = top; at > lowest; at--) {
+        median_add(&all, gap_before(at));
+        if (at->from.unseen == at[-1].from.unseen)
+            median_add(&exact, gap_before(at));
+    }
+    int64_t usual = median_value(exact.seen ? &exact : &all);
+    median_free(&exact);
+    median_free(&all);
+    return usual;
+}
+
 static double slope(const struct stair *from, const struct stair *to)
 {
     return (double)(to->from.bytes - from->from.bytes) / (double)(to->from.step - from->from.step);
@@ -58,18 +81,13 @@ static double slope(const struct stair *from, const struct stair *to)
 static const struct stair *start_of_climb(const struct growth *growth, int64_t *longest_gap)
 {
     const struct stair *lowest = &growth->stairs[1], *top = &growth->stairs[growth->count - 1];
-    struct median gaps = {0};
-    for (const struct stair *at = top; at > lowest; at--)
-        median_add(&gaps, gap_before(at));
-    int64_t usual = median_value(&gaps);
-    median_free(&gaps);
-
+    int64_t usual = usual_gap(lowest, top);
     const struct stair *first = top;
     for (*longest_gap = 0; first > lowest; first--) {
         /* One pause within a long climb, such as an evaluation, does not end it. */
-        bool steady_before = first - 3 >= lowest && gap_before(first - 1) <= 4 * usual &&
-                             gap_before(first - 2) <= 4 * usual && first - 3 > lowest;
-        if (gap_before(first) > 4 * usual && !steady_before)
+        bool steady_before = first - 3 >= lowest && seen_gap_before(first - 1) <= 4 * usual &&
+                             seen_gap_before(first - 2) <= 4 * usual && first - 3 > lowest;
+        if (seen_gap_before(first) > 4 * usual && !steady_before)
             break;
         *longest_gap = MAX(*longest_gap, MIN(gap_before(first), 4 * usual));
     }

@@ -11,6 +11,7 @@
 struct growth_sample {
     int64_t step, bytes, blocks;
     int64_t work_bytes; /* allocated by the step's forward and backward passes */
+    int64_t unseen;     /* steps so far whose ends were summed up with others */
 };
 
 struct growth {

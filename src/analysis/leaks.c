@@ -47,24 +47,27 @@ static void settle(struct leak_watch *watch, const struct ledger *ledger, size_t
     site->changed = false;
 }
 
-static void sample(const struct leak_watch *watch, struct watched *live, int64_t step)
+static void sample(const struct leak_watch *watch, struct watched *live, const struct event *end)
 {
     if (live->bytes != live->sampled_bytes && live->bytes >= 0)
-        growth_add(&live->growth, (struct growth_sample){step, live->bytes, MAX(live->blocks, 0),
-                                                         MAX(watch->work_bytes, 0)});
+        growth_add(&live->growth,
+                   (struct growth_sample){end->step, live->bytes, MAX(live->blocks, 0),
+                                          MAX(watch->work_bytes, 0) / MAX(end->summary.count, 1),
+                                          watch->unseen_steps});
     live->sampled_bytes = live->bytes;
 }
 
-void leak_watch_end_step(struct leak_watch *watch, const struct ledger *ledger, int64_t step,
-                         bool counts)
+void leak_watch_end_step(struct leak_watch *watch, const struct ledger *ledger,
+                         const struct event *end, bool counts)
 {
     for (size_t i = 0; i < watch->changed_count; i++)
-        settle(watch, ledger, watch->changed[i], step);
+        settle(watch, ledger, watch->changed[i], end->step);
+    watch->unseen_steps += counts ? end->step - first_step_of(end) : 0;
     watch->changed_count = 0;
     for (size_t i = 0; counts && i < ledger->site_count; i++)
-        sample(watch, &watch->sites[i].live, step);
+        sample(watch, &watch->sites[i].live, end);
     for (size_t i = 0; counts && i < watch->line_keys.count; i++)
-        sample(watch, &watch->lines[i], step);
+        sample(watch, &watch->lines[i], end);
 }
 
 struct judge {

@@ -25,13 +25,13 @@ struct leak_watch {
     struct table line_keys; /* a pool's id, then `where` */
     struct watched *lines;
     size_t line_capacity;
-    int64_t work_bytes;
+    int64_t work_bytes, unseen_steps;
 };
 
 void leak_watch_site_changed(struct leak_watch *watch, size_t site);
 /* Brings the sites up to date. Only with `counts` is the step evidence for a leak. */
-void leak_watch_end_step(struct leak_watch *watch, const struct ledger *ledger, int64_t step,
-                         bool counts);
+void leak_watch_end_step(struct leak_watch *watch, const struct ledger *ledger,
+                         const struct event *end, bool counts);
 /* Sets the pool's leaks. Its `end` must be that of the last step that counted. */
 void leak_watch_judge(const struct leak_watch *watch, const struct memory *memory,
                       struct pool_memory *pool);

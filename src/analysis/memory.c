@@ -92,7 +92,7 @@ static void take_ends_if_due(struct pass *pass)
     pass->end_is_due = false;
 }
 
-static void take_peaks(struct pass *pass, int64_t step, bool finished)
+static void take_peaks(struct pass *pass, int64_t first_step, int64_t step, bool finished)
 {
     struct memory *memory = pass->memory;
     for (size_t i = 0; i < memory->ledger.pool_count; i++) {
@@ -102,9 +102,9 @@ static void take_peaks(struct pass *pass, int64_t step, bool finished)
             take_holdings(pass, pool->id, AT_PEAK, step, &pool->peak);
         pool->reserved_bytes = totals->reserved_bytes;
         if (finished)
-            add_point(pool,
-                      (struct memory_point){step, step, totals->peak_bytes, totals->live_bytes,
-                                            totals->reserved_bytes, totals->allocated_bytes});
+            add_point(pool, (struct memory_point){first_step, step, totals->peak_bytes,
+                                                  totals->live_bytes, totals->reserved_bytes,
+                                                  totals->allocated_bytes});
     }
 }
 
@@ -125,13 +125,13 @@ static void end_step(struct pass *pass, const struct event *event)
     bool counts = chosen && finished && event->step > memory->last_step;
     if (!counts)
         take_ends_if_due(pass);
-    leak_watch_end_step(&pass->watch, &memory->ledger, event->step, counts);
+    leak_watch_end_step(&pass->watch, &memory->ledger, event, counts);
     if (chosen)
-        take_peaks(pass, event->step, counts);
-    pass->steps_since_failure += finished;
+        take_peaks(pass, first_step_of(event), event->step, counts);
+    pass->steps_since_failure += finished ? event->summary.count : 0;
     if (!counts)
         return;
-    pass->steps++;
+    pass->steps += event->summary.count;
     step_clock_add(&memory->clock, event->step, event->time_ns);
     memory->last_step = event->step;
     pass->end_is_due = true;
@@ -212,7 +212,7 @@ static void finish(struct pass *pass, const struct event *last)
     const struct process *process = memory->process;
     take_ends_if_due(pass);
     if (process->step_source == STEPS_UNKNOWN)
-        take_peaks(pass, NO_STEP, false);
+        take_peaks(pass, NO_STEP, NO_STEP, false);
     if (!pass->steps)
         settle_counters(pass, last->time_ns);
     memory->last_counters = pass->counters;

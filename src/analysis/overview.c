@@ -22,7 +22,7 @@ static void add_step(struct step_totals *totals, const struct event *event)
 {
     const struct step *step = &event->summary;
     int64_t ns = event->time_ns - step->begin_ns;
-    median_add(&totals->median, ns / step->count);
+    median_add_times(&totals->median, ns / step->count, step_weight(step));
     totals->count += step->count;
     totals->ns = saturating_add(totals->ns, ns);
     for (size_t i = 0; i < PHASE_COUNT; i++)
@@ -84,8 +84,9 @@ static void read_rank(struct overview *overview, struct rank_overview *rank, str
             add_cost(rank, &event);
         add_step(
             &classes[step->flags & STEP_HOLDS_START_UP || step->phase_ns[PHASE_COMPILE] ? WARM_UP
-                     : step->flags & (STEP_DETAILED | STEP_PARTLY_DETAILED)             ? DETAILED
-                                                                                        : PLAIN],
+                     : step->flags & (STEP_DETAILED | STEP_PARTLY_DETAILED | STEP_DETAIL_AGED)
+                         ? DETAILED
+                         : PLAIN],
             &event);
     }
     if (!rank->costed_ns)

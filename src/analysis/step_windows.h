@@ -17,8 +17,3 @@ void step_windows_add(struct step_windows *windows, const struct number_list *ch
 bool step_windows_overlap(const struct step_windows *windows, int64_t begin_ns, int64_t end_ns);
 /* Replaces the selection's steps by the time that they span. False if that leaves nothing. */
 bool step_windows_narrow(const struct step_windows *windows, struct selection *selection);
-
-static inline int64_t first_step_of(const struct event *step)
-{
-    return step->step - (step->summary.count > 1 ? step->summary.count - 1 : 0);
-}

@@ -13,10 +13,14 @@
 
 static int make_one_directory(const char *path, struct error *err)
 {
-    if (mkdir(path, PRIVATE_DIRECTORY_MODE) == 0)
-        return 0;
-    int cause = errno;
     struct stat status;
+    if (mkdir(path, PRIVATE_DIRECTORY_MODE) == 0) {
+        /* A umask may shut out others, but not the owner. */
+        if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && ~status.st_mode & S_IRWXU)
+            chmod(path, (status.st_mode & ALLPERMS) | S_IRWXU);
+        return 0;
+    }
+    int cause = errno;
     if (stat(path, &status) == 0)
         return S_ISDIR(status.st_mode) ? 0 : error_set(err, "%s is not a directory", path);
     errno = cause;
@@ -37,7 +41,22 @@ int files_make_directory(const char *path, struct error *err)
         return -1;
     if (faccessat(AT_FDCWD, path, W_OK | X_OK, AT_EACCESS) < 0)
         return error_from_errno(err, "cannot write to the directory %s", path);
+    struct stat status;
+    if (stat(path, &status) == 0 && status.st_mode & S_IWOTH)
+        return error_set(err,
+                         "everyone can write to %s, so anyone could swap or forge its files: name "
+                         "a new directory inside it, or use chmod o-w",
+                         path);
     return 0;
+}
+
+int files_create_at(int directory, const char *name, int flags)
+{
+    int fd = openat(directory, name, flags | O_CREAT | O_NOFOLLOW | O_CLOEXEC, PRIVATE_FILE_MODE);
+    struct stat status;
+    if (fd >= 0 && fstat(fd, &status) == 0 && ~status.st_mode & (S_IRUSR | S_IWUSR))
+        fchmod(fd, (status.st_mode & ALLPERMS) | S_IRUSR | S_IWUSR);
+    return fd;
 }
 
 int files_write_all(int fd, const void *bytes, size_t size)

@@ -8,8 +8,10 @@
 #define PRIVATE_FILE_MODE 0640
 #define PRIVATE_DIRECTORY_MODE 0750
 
-/* Creates the directory and its parents, and checks that it can be written. */
+/* Creates the directory and its parents, and checks that we can write to it and not everyone. */
 int files_make_directory(const char *path, struct error *err);
+/* Opens with O_CREAT and a private mode, and follows no link. -1 with errno set. */
+int files_create_at(int directory, const char *name, int flags);
 /* -1 with errno set. */
 int files_write_all(int fd, const void *bytes, size_t size);
 /* Fewer bytes only at the end of the file. -1 with errno set. */

@@ -17,6 +17,22 @@ void median_add(struct median *median, int64_t value)
     }
 }
 
+void median_add_times(struct median *median, int64_t value, int64_t times)
+{
+    for (; times > 0 && (times == 1 || median->seen < MEDIAN_KEPT); times--)
+        median_add(median, value);
+    if (times <= 0)
+        return;
+    /* It takes over its share of the sample, which is far less work than adding it so often. */
+    median->seen += (uint64_t)times;
+    uint64_t key[] = {median->seen, 0};
+    uint64_t rounding = text_hash((struct text){(const char *)key, sizeof key}) % median->seen;
+    uint64_t places = ((uint64_t)times * MEDIAN_KEPT + rounding) / median->seen;
+    for (key[1] = 1; key[1] <= places; key[1]++)
+        median->values[text_hash((struct text){(const char *)key, sizeof key}) % MEDIAN_KEPT] =
+            value;
+}
+
 static int by_value(const void *left, const void *right)
 {
     int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;

@@ -13,6 +13,7 @@ struct median {
 };
 
 void median_add(struct median *median, int64_t value);
+void median_add_times(struct median *median, int64_t value, int64_t times);
 /* -1 if nothing was added. */
 int64_t median_value(struct median *median);
 void median_free(struct median *median);

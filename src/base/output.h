@@ -5,8 +5,9 @@
 #include "base/error.h"
 
 struct output {
-    struct buffer pending; /* add to this, then call output_drain() */
-    char *path, *temporary_path;
+    struct buffer pending;                /* add to this, then call output_drain() */
+    char *path, *target, *temporary_path; /* the last two are NULL if it is written directly */
+    bool is_named;                        /* `temporary_path` exists */
     int fd, write_errno;
 };
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/secrets.h"
 
 /* Positions in /proc/PID/stat, as proc(5) counts them. */
 enum {
@@ -59,19 +60,39 @@ bool procfs_status(int64_t pid, struct procfs_status *status)
     return true;
 }
 
+/* A word that is cut short may have lost what shows it to be secret, so it is left out. */
+static struct text read_whole_words(int64_t pid, char *words, size_t capacity)
+{
+    ssize_t size = read_entry(pid, "cmdline", words, capacity);
+    if (size == (ssize_t)capacity - 1)
+        while (size > 0 && words[size - 1])
+            words[--size] = '\0';
+    return (struct text){words, (size_t)MAX(size, 0)};
+}
+
+void procfs_command(int64_t pid, char *line, size_t capacity)
+{
+    char words[8192];
+    secrets_mask_command(read_whole_words(pid, words, sizeof words), line, capacity);
+}
+
 void procfs_title(int64_t pid, char *title, size_t capacity)
 {
-    char words[4096];
-    ssize_t size = read_entry(pid, "cmdline", words, sizeof words);
+    char words[8192], masked[sizeof words], program[512];
+    struct text all = read_whole_words(pid, words, sizeof words);
+    secrets_mask_command(all, masked, sizeof masked);
+    /* A program may have put its whole command line in its first word. */
+    secrets_mask_command(text_of(words), program, sizeof program);
     const char *previous = words, *script = "";
-    for (const char *word = words + strlen(words) + 1; word < words + size && !*script;
+    for (const char *word = words + strlen(words) + 1; word < words + all.size && !*script;
          word += strlen(word) + 1) {
         const char *dot = strrchr(word, '.');
-        if (*word != '-' && (strcmp(previous, "-m") == 0 || (dot && strcmp(dot, ".py") == 0)))
+        if (*word != '-' && (strcmp(previous, "-m") == 0 || (dot && strcmp(dot, ".py") == 0)) &&
+            strstr(masked, word))
             script = basename(word);
         previous = word;
     }
-    snprintf(title, capacity, "%s%s%s", basename(words), *script ? " " : "", script);
+    snprintf(title, capacity, "%s%s%s", basename(program), *script ? " " : "", script);
 }
 
 int64_t procfs_number(const char *path, const char *key)

@@ -20,6 +20,8 @@ struct procfs_status {
 bool procfs_status(int64_t pid, struct procfs_status *status);
 /* The program and its script or module, as "python train.py". Other arguments may be secret. */
 void procfs_title(int64_t pid, char *title, size_t capacity);
+/* The whole command line, with secrets masked. */
+void procfs_command(int64_t pid, char *line, size_t capacity);
 /* The number after `key` at the start of a line, as in /proc/meminfo. -1 if there is none. */
 int64_t procfs_number(const char *path, const char *key);
 /* The same in a file that has been read. */

@@ -42,6 +42,18 @@ struct label bytes_label(int64_t bytes)
     return label;
 }
 
+struct label size_limit_label(int64_t bytes)
+{
+    static const char *const names[] = {"B", "KB", "MB", "GB", "TB", "PB", "EB"};
+    double size = (double)bytes;
+    size_t unit = 0;
+    for (; size >= 999.5; unit++)
+        size /= 1000;
+    struct label label;
+    snprintf(label.text, sizeof label.text, "%.3g %s", size, names[unit]);
+    return label;
+}
+
 struct label count_label(int64_t count)
 {
     struct label label = {{0}};

@@ -12,6 +12,8 @@ struct label {
 struct label duration_label(int64_t ns);
 /* "1.50 MiB"; with a minus sign if negative. */
 struct label bytes_label(int64_t bytes);
+/* "1.5 MB", in the powers of ten that limits are given in. */
+struct label size_limit_label(int64_t bytes);
 /* "12,345" */
 struct label count_label(int64_t count);
 /* "12%" */

@@ -9,6 +9,7 @@ static void write_process(struct json *json, const struct process *process)
     json_string(json, "host", process->host);
     json_integer(json, "pid", process->id.pid);
     json_string(json, "program", process->title);
+    json_string(json, "command", process->command);
 }
 
 static void write_servant(struct json *json, const struct process *process)
@@ -91,6 +92,9 @@ static void write_rank(struct json *json, const struct overview *overview,
     json_optional(json, "median_step_ns", rank->median_step_ns);
     write_splits(json, overview, rank);
     report_rank_cost_as_json(rank, json);
+    json_optional(json, "detail_removed_to_step",
+                  process->aged.detail_ns ? process->aged.detail_step : -1);
+    json_optional(json, "summed_to_step", process->aged.summed_ns ? process->aged.summed_step : -1);
     json_integer(json, "compile_ns", rank->compile_ns);
     json_bool(json, "forward_inferred", rank->forward_inferred);
     json_begin_array(json, "workers");

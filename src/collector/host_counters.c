@@ -148,6 +148,7 @@ struct observer *machine_counters_open(const char *run_directory, const struct p
     machine.facts.role = ROLE_MACHINE;
     machine.facts.host = first->facts.host;
     machine.begin_ns = machine.end_ns = MAX(first->begin_ns, first->end_ns);
+    machine.facts.storage_limit = first->facts.storage_limit;
     STRING_COPY(machine.host, first->host);
     struct error ignored;
     return start_with_files(run_directory, &machine, &ignored);

@@ -31,6 +31,7 @@ bool identity_describe(struct process *process, int64_t pid, int64_t now_ns)
     process->begin_ns = process->end_ns = now_ns;
     process->id.pid = pid;
     procfs_title(pid, process->title, sizeof process->title);
+    procfs_command(pid, process->command, sizeof process->command);
 
     struct procfs_status status;
     if (!procfs_status(pid, &status))

@@ -173,7 +173,8 @@ static void write_site(const struct folded_pool *pool, struct folded_site *site,
     }
     bool is_idle = !figures.allocated_blocks && !figures.live_blocks && !figures.peak_bytes;
     if (memcmp(&figures, &site->written, sizeof figures) == 0 &&
-        (site->generation == output->generation || is_idle))
+        (site->generation == output->generation ||
+         (is_idle && site->generation > output->lost_generation)))
         return;
     site->written = figures;
     site->generation = output->generation;

@@ -30,7 +30,8 @@ struct fold_output {
     /* Gets each EVENT_SITE and EVENT_POOL with only its kind and figures set. */
     void (*write)(void *context, const struct event *event);
     void *context;
-    uint32_t generation; /* when it changes, everything is written again */
+    uint32_t generation;      /* when it changes, everything is written again */
+    uint32_t lost_generation; /* what was written up to it may not have reached the file */
 };
 
 /* Writes the sites and pools whose figures so far differ from those last written. */

@@ -11,7 +11,8 @@ static void write_now(void *context, const struct event *figures)
 static void write_totals(struct stream_memory *memory, enum fold_span span)
 {
     struct fold_output output = {write_now, memory,
-                                 trace_writer_generation(memory->watched->writer)};
+                                 trace_writer_generation(memory->watched->writer),
+                                 trace_writer_lost_generation(memory->watched->writer)};
     memory_fold_write(&memory->fold, span, &output);
 }
 

@@ -3,33 +3,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static uint32_t stack_of(const struct event *event)
-{
-    switch (event->kind) {
-    case EVENT_SPAN_BEGIN:
-        return event->span.stack;
-    case EVENT_ALLOCATE:
-    case EVENT_FREE:
-    case EVENT_OUT_OF_MEMORY:
-        return event->allocation.stack;
-    case EVENT_SITE:
-        return event->site.id.stack;
-    case EVENT_COLLECTIVE:
-        return event->collective.stack;
-    case EVENT_LAST_CALL:
-        return event->last_call.call.stack;
-    case EVENT_SAMPLE:
-        return event->sample.stack;
-    case EVENT_SYSTEM_CALL:
-        return event->system_call.stack;
-    default:
-        return NO_STACK;
-    }
-}
-
 static void write_as(struct watched *watched, struct event event, const struct event *author)
 {
-    frames_write(&watched->frames, stack_of(&event), watched->writer);
+    frames_write(&watched->frames, event_stack(&event), watched->writer);
     event.thread = author->thread;
     event.thread_name = author->thread_name;
     event.time_ns = watched->now.time_ns;

@@ -2,6 +2,30 @@
 
 #include <stdio.h>
 
+uint32_t event_stack(const struct event *event)
+{
+    switch (event->kind) {
+    case EVENT_SPAN_BEGIN:
+        return event->span.stack;
+    case EVENT_ALLOCATE:
+    case EVENT_FREE:
+    case EVENT_OUT_OF_MEMORY:
+        return event->allocation.stack;
+    case EVENT_SITE:
+        return event->site.id.stack;
+    case EVENT_COLLECTIVE:
+        return event->collective.stack;
+    case EVENT_LAST_CALL:
+        return event->last_call.call.stack;
+    case EVENT_SAMPLE:
+        return event->sample.stack;
+    case EVENT_SYSTEM_CALL:
+        return event->system_call.stack;
+    default:
+        return NO_STACK;
+    }
+}
+
 const char *phase_name(enum phase phase)
 {
     static const char *const names[PHASE_COUNT] = {

@@ -90,6 +90,7 @@ enum step_flag {
     STEP_SCHEDULER_KNOWN = 32,
     STEP_PARTLY_DETAILED = 64,  /* operators were switched inside it */
     STEP_FOLLOWS_ANOMALY = 128, /* which is why it is detailed */
+    STEP_DETAIL_AGED = 256,     /* operators were on in it, and ageing has removed them */
 };
 
 /* What recording took from the job: for what is always on, and for detail. */
@@ -107,6 +108,7 @@ struct step {
     int64_t on_cpu_ns, waiting_ns;       /* with STEP_SCHEDULER_KNOWN; waiting is for a CPU */
     int64_t throttled_ns;                /* how long its cgroup was out of CPU quota */
     int64_t cost_ns[COST_COUNT];         /* of all threads; estimated from a sample of calls */
+    uint32_t stands_for; /* if ageing kept it as a sample, of so many steps; else 0 */
 };
 
 struct mark {
@@ -345,6 +347,19 @@ static inline bool step_is_plausible(int64_t step)
     return step >= NO_STEP && step < INT64_MAX / 2;
 }
 
+static inline int64_t first_step_of(const struct event *step)
+{
+    return step->step - (step->summary.count > 1 ? step->summary.count - 1 : 0);
+}
+
+/* How many steps a whole one speaks for, in sums over a run. */
+static inline int64_t step_weight(const struct step *step)
+{
+    return step->stands_for ? step->stands_for : 1;
+}
+
+/* NO_STACK for a kind that has none. */
+uint32_t event_stack(const struct event *event);
 const char *phase_name(enum phase phase);
 const char *span_kind_name(enum span_kind kind);
 const char *activity_name(enum activity activity);

@@ -79,6 +79,7 @@ struct process_id {
 struct process {
     struct process_facts facts;
     char host[72], title[96], device[16];
+    char command[512];                              /* with secrets masked */
     struct process_id id, ancestors[MAX_ANCESTORS]; /* nearest first */
     int64_t begin_ns, end_ns;
     uint32_t ended;
@@ -99,6 +100,12 @@ struct process {
     int64_t snapshot_ns;
 
     size_t stream; /* the source's own handle */
+    /* What ageing has done to its files. A time is 0 where it has done nothing. */
+    struct aged {
+        int64_t detail_step, detail_ns; /* up to here, detail is gone */
+        int64_t summed_step, summed_ns; /* up to here, most steps are summed up */
+        int64_t stride;                 /* of which at least one in so many is whole */
+    } aged;
     /* Set by ranks_assign(), never stored. */
     enum role role;
     enum rank_source rank_source;

@@ -33,5 +33,6 @@ static inline bool selection_overlaps(const struct selection *selection, int64_t
 static inline bool selection_holds_step(const struct selection *selection, const struct event *step)
 {
     return selection_has_step(selection, step->step) &&
+           selection_has_step(selection, first_step_of(step)) &&
            step->summary.begin_ns >= selection->from_ns && step->time_ns <= selection->to_ns;
 }

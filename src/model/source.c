@@ -31,7 +31,8 @@ static bool find_step(struct source *source, const struct selection *wanted,
             continue;
         struct cursor *cursor = source->read(source, process, wanted);
         for (struct event event; !found && cursor->next(cursor, &event);) {
-            found = number_list_has(asked, event.step);
+            found = number_list_overlaps(
+                asked, event.kind == EVENT_STEP ? first_step_of(&event) : event.step, event.step);
             if (event.kind == EVENT_STEP && event.step != NO_STEP &&
                 !(event.summary.flags & STEP_UNFINISHED))
                 number_set_add(met, event.step);

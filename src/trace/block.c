@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stddef.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
@@ -134,4 +135,22 @@ void block_file_close(struct block_file *file)
         close(file->fd);
     file->fd = -1;
     buffer_free(&file->stored);
+}
+
+bool trace_is_file_name(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcmp(dot, TRACE_SUFFIX) == 0;
+}
+
+struct text trace_stem_of(const char *path)
+{
+    const char *name = basename(path);
+    return (struct text){path, (size_t)(name - path) + strcspn(name, ".")};
+}
+
+int64_t trace_segment_of(const char *path)
+{
+    const char *dot = path + trace_stem_of(path).size;
+    return *dot ? strtoll(dot + 1, NULL, 10) : 0;
 }

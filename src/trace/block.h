@@ -12,7 +12,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "headers are written as they lie");
 
-enum block_kind { BLOCK_PROCESS, BLOCK_EVENTS, BLOCK_DEFINITIONS };
+enum block_kind { BLOCK_PROCESS, BLOCK_EVENTS, BLOCK_DEFINITIONS, BLOCK_AGE };
 
 /* The headers are the index: a reader hops along them by step and time. */
 struct block_header {
@@ -45,3 +45,8 @@ bool block_file_next(struct block_file *file, struct block_header *header);
 bool block_file_read(struct block_file *file, const struct block_header *header,
                      struct buffer *payload);
 void block_file_close(struct block_file *file);
+
+/* Files are named STEM.SEGMENT.stt. A path's stem includes its directory. */
+bool trace_is_file_name(const char *path);
+struct text trace_stem_of(const char *path);
+int64_t trace_segment_of(const char *path);

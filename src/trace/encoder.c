@@ -95,7 +95,7 @@ static void put_step_and_time(struct encoder *encoder, const struct event *event
     header->last_ns = MAX(header->last_ns, event->time_ns);
 }
 
-static void put_span_begin(struct encoder *encoder, const struct event *event)
+static void open_span(struct encoder *encoder, const struct event *event, uint32_t thread_name)
 {
     const struct span *span = &event->span;
     open_spans_add(&encoder->open, event);
@@ -103,8 +103,12 @@ static void put_span_begin(struct encoder *encoder, const struct event *event)
     struct span_texts *texts = &encoder->open_texts[span->slot];
     texts->name = table_add(&encoder->texts, span->name);
     texts->shapes = table_add(&encoder->texts, span->shapes);
-    texts->thread_name = encoder->thread_name;
-    put_span(encoder, span);
+    texts->thread_name = thread_name;
+}
+
+void encoder_carry(struct encoder *encoder, const struct event *begin)
+{
+    open_span(encoder, begin, table_add(&encoder->texts, begin->thread_name));
 }
 
 void encoder_add(struct encoder *encoder, const struct event *event)
@@ -117,7 +121,8 @@ void encoder_add(struct encoder *encoder, const struct event *event)
     put_step_and_time(encoder, event);
     put(encoder, CODE_EVENT + event->kind);
     if (event->kind == EVENT_SPAN_BEGIN) {
-        put_span_begin(encoder, event);
+        open_span(encoder, event, encoder->thread_name);
+        put_span(encoder, &event->span);
     } else if (event->kind == EVENT_SPAN_END) {
         encoder->open.slots[event->span.slot].order = 0;
         put(encoder, event->span.slot);
@@ -128,6 +133,8 @@ void encoder_add(struct encoder *encoder, const struct event *event)
             put(encoder, event->span.gc.uncollectable);
         }
     } else {
+        if (event->kind == EVENT_STEP)
+            encoder->header.first_step = MIN(encoder->header.first_step, first_step_of(event));
         fields_put_event(event, &encoder->texts, &encoder->codes);
     }
 }

@@ -22,6 +22,8 @@ struct encoder {
 
 /* Of a span's end, only the slot, flags, GC result, time and step are read. */
 void encoder_add(struct encoder *encoder, const struct event *event);
+/* Before the first event: a span that is open already. */
+void encoder_carry(struct encoder *encoder, const struct event *begin);
 /* Replaces `payload`, and gives the header so far. The next event starts a new block. */
 struct block_header encoder_finish(struct encoder *encoder, struct buffer *payload);
 /* Moves the open spans into `step`, when steps are counted afresh. */

@@ -3,6 +3,7 @@
 #include <stddef.h>
 
 #include "base/number_list.h"
+#include "trace/age.h"
 
 enum field_type { FIELD_U32, FIELD_SIZE, FIELD_64, FIELD_64_ARRAY, FIELD_TEXT, FIELD_STRING };
 
@@ -35,12 +36,19 @@ struct layout {
 
 #define OWNER struct event
 static const struct field step_fields[] = {
-    I64(summary.count),         I64(summary.begin_ns),
-    I64(summary.next),          ENUM(summary.source, STEP_SOURCE_COUNT),
-    U32(summary.flags),         ARRAY(summary.phase_ns),
-    U32(summary.thread),        ARRAY(summary.activity_ns),
-    SIZE(summary.on_cpu_ns),    SIZE(summary.waiting_ns),
-    SIZE(summary.throttled_ns), ARRAY(summary.cost_ns),
+    I64(summary.count),
+    I64(summary.begin_ns),
+    I64(summary.next),
+    ENUM(summary.source, STEP_SOURCE_COUNT),
+    U32(summary.flags),
+    ARRAY(summary.phase_ns),
+    U32(summary.thread),
+    ARRAY(summary.activity_ns),
+    SIZE(summary.on_cpu_ns),
+    SIZE(summary.waiting_ns),
+    SIZE(summary.throttled_ns),
+    ARRAY(summary.cost_ns),
+    ENUM(summary.stands_for, MAX_STRIDE + 1),
 };
 static const struct field mark_fields[] = {TEXT(mark.name)};
 static const struct field gap_fields[] = {
@@ -225,6 +233,7 @@ static const struct field process_fields[] = {
     ENUM(ending.phase, PHASE_COUNT),
     STRING(ending.place),
     STRING(ending.exception),
+    STRING(command),
 };
 #undef OWNER
 

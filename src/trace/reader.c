@@ -1,5 +1,8 @@
 #include "trace/reader.h"
 
+#include <errno.h>
+
+#include "trace/age.h"
 #include "trace/decoder.h"
 
 struct reader {
@@ -20,7 +23,17 @@ struct reader {
     struct event *queue; /* ends and begins that make up for blocks that were not read */
     size_t queue_size, queue_at, queue_capacity;
     int64_t time_ns, step, last_step_end_ns;
+    bool made_up;
+
+    /* The last aged file: which it is, what it stands for, and where it ends. */
+    size_t aged_index;
+    struct age age;
+    /* After going back to a file that has aged meanwhile: up to here, events were passed on. */
+    int64_t repeats_until_ns;
+    size_t unrepeated; /* so many at the queue's head are from before going back */
 };
+
+static void end_open_spans(struct reader *reader, const bool *kept, uint32_t flags);
 
 static void close_segment(struct reader *reader)
 {
@@ -38,15 +51,59 @@ static void close_segment(struct reader *reader)
     block_file_close(file);
 }
 
+static bool stands_for(const char *aged_path, struct age age, const char *path)
+{
+    return age.stride && text_equal(trace_stem_of(aged_path), trace_stem_of(path)) &&
+           trace_segment_of(path) <= age.last_segment;
+}
+
+/* A file has gone since the run was listed. False unless an earlier one has taken it in. */
+static bool go_back(struct reader *reader, size_t missing)
+{
+    char **paths = reader->segments.paths;
+    size_t index = missing;
+    struct age age = {0};
+    while (index > 0 && !age.stride)
+        age = age_of_file(paths[--index]);
+    if (!stands_for(paths[index], age, paths[missing]))
+        return false;
+    reader->next_segment = reader->aged_index = index;
+    reader->age = age;
+    for (size_t slot = 0; slot < reader->open.capacity; slot++)
+        if (reader->open.slots[slot].begin.time_ns <= reader->repeats_until_ns)
+            reader->open.slots[slot].order = 0;
+    end_open_spans(reader, NULL, SPAN_END_LOST);
+    reader->unrepeated = reader->queue_size;
+    reader->repeats_until_ns = MAX(reader->repeats_until_ns, reader->time_ns);
+    notes_add(reader->notes, "Old steps were summed up while the run was being read, so a few may "
+                             "be left out here.");
+    return true;
+}
+
+static void open_next_segment(struct reader *reader)
+{
+    char **paths = reader->segments.paths;
+    size_t index = reader->next_segment++;
+    struct error err;
+    if (index > reader->aged_index &&
+        stands_for(paths[reader->aged_index], reader->age, paths[index]))
+        return;
+    if (block_file_open(&reader->file, paths[index], &err) < 0 &&
+        !(errno == ENOENT && go_back(reader, index)))
+        notes_add(reader->notes, "Part of the run is missing: %s.", err.message);
+}
+
 static bool next_header(struct reader *reader, struct block_header *header)
 {
     while (reader->file.fd < 0 || !block_file_next(&reader->file, header)) {
         close_segment(reader);
         if (reader->next_segment == reader->segments.count)
             return false;
-        struct error err;
-        if (block_file_open(&reader->file, reader->segments.paths[reader->next_segment++], &err))
-            notes_add(reader->notes, "Part of the run is missing: %s.", err.message);
+        open_next_segment(reader);
+    }
+    if (header->kind == BLOCK_AGE) {
+        reader->aged_index = reader->next_segment - 1;
+        reader->age = age_of_block(&reader->file, header);
     }
     return true;
 }
@@ -186,13 +243,16 @@ static bool accept(struct reader *reader, struct event *event)
         if (reader->withdrawn)
             return false;
         reader->last_step_end_ns = event->time_ns;
+        /* It began in a file that has lost its detail. */
+        if (event->summary.begin_ns < reader->age.last_ns)
+            age_take_detail(&event->summary);
     }
     return true;
 }
 
-static bool reader_next(struct cursor *cursor, struct event *event)
+static bool next_event(struct reader *reader, struct event *event)
 {
-    struct reader *reader = (struct reader *)cursor;
+    reader->made_up = false;
     while (reader->queue_at == reader->queue_size) {
         if (reader->in_block) {
             int result = decoder_next(&reader->decoder, event);
@@ -204,7 +264,7 @@ static bool reader_next(struct cursor *cursor, struct event *event)
         }
         if (reader->finished)
             return false;
-        reader->queue_at = reader->queue_size = 0;
+        reader->queue_at = reader->queue_size = reader->unrepeated = 0;
         reader->in_block = start_next_block(reader);
         if (!reader->in_block) {
             reader->finished = true;
@@ -212,7 +272,44 @@ static bool reader_next(struct cursor *cursor, struct event *event)
         }
     }
     *event = reader->queue[reader->queue_at++];
+    reader->made_up = true;
     return true;
+}
+
+/* Sites and pools pass again, as later ones are only changes to them. */
+static bool is_repeat(const struct reader *reader, struct event *event)
+{
+    int64_t until_ns = reader->repeats_until_ns;
+    switch (event->kind) {
+    case EVENT_FRAME:
+    case EVENT_SITE:
+    case EVENT_POOL:
+        event->time_ns = MAX(event->time_ns, until_ns);
+        return false;
+    case EVENT_SPAN_BEGIN:
+    case EVENT_SPAN_END:
+        return event->span.begin_ns <= until_ns &&
+               !(reader->made_up && reader->queue_at <= reader->unrepeated);
+    case EVENT_STEP:
+        return event->time_ns <= until_ns ||
+               (event->summary.count > 1 && event->summary.begin_ns < until_ns);
+    default:
+        return event->time_ns <= until_ns;
+    }
+}
+
+static bool reader_next(struct cursor *cursor, struct event *event)
+{
+    struct reader *reader = (struct reader *)cursor;
+    while (next_event(reader, event))
+        if (LIKELY(reader->repeats_until_ns < 0) || !is_repeat(reader, event))
+            return true;
+    return false;
+}
+
+bool trace_reader_made_up(const struct cursor *cursor)
+{
+    return ((const struct reader *)cursor)->made_up;
 }
 
 static void reader_close(struct cursor *cursor)
@@ -264,6 +361,7 @@ struct cursor *trace_reader_open(struct segment_list segments, const struct proc
         .time_ns = process->begin_ns,
         .step = NO_STEP,
         .last_step_end_ns = INT64_MIN,
+        .repeats_until_ns = -1,
     };
     return &reader->cursor;
 }

@@ -8,7 +8,8 @@
 
 #include "model/attempts.h"
 #include "model/ranks.h"
-#include "trace/reader.h"
+#include "trace/aged_notes.h"
+#include "trace/node_directory.h"
 
 struct run {
     struct source source;
@@ -17,12 +18,6 @@ struct run {
     struct segment_list *streams; /* by a process's `stream` */
     char **machine_paths;
 };
-
-static bool is_trace_name(const char *name)
-{
-    const char *dot = strrchr(name, '.');
-    return dot && strcmp(dot, TRACE_SUFFIX) == 0;
-}
 
 static void add_path(struct run *run, char *path)
 {
@@ -38,8 +33,10 @@ static int find_files(struct run *run, const char *directory, bool with_nodes, s
     for (const struct dirent *entry; (entry = readdir(listing));) {
         if (entry->d_name[0] == '.')
             continue;
+        if (strcmp(entry->d_name, USAGE_FILE) == 0)
+            aged_note_removals(&run->source.notes, directory);
         char *path = xasprintf("%s/%s", directory, entry->d_name);
-        if (is_trace_name(entry->d_name)) {
+        if (trace_is_file_name(entry->d_name)) {
             add_path(run, path);
             continue;
         }
@@ -60,7 +57,7 @@ static int list_files(struct run *run, const char *path, struct error *err)
     if (S_ISDIR(status.st_mode)) {
         if (find_files(run, path, true, err) < 0)
             return -1;
-    } else if (is_trace_name(path)) {
+    } else if (trace_is_file_name(path)) {
         add_path(run, xstrdup(path));
     } else {
         return error_set(err,
@@ -78,13 +75,6 @@ static int list_files(struct run *run, const char *path, struct error *err)
     return error_set(err, "%s is not a steptrace run: it holds no " TRACE_SUFFIX " files", path);
 }
 
-/* A file's path without its segment number and suffix. */
-static struct text stem_of(const char *path)
-{
-    const char *name = basename(path);
-    return (struct text){path, (size_t)(name - path) + strcspn(name, ".")};
-}
-
 static int by_path(const void *left, const void *right)
 {
     return strverscmp(*(char *const *)left, *(char *const *)right);
@@ -98,6 +88,13 @@ static int by_begin(const void *left, const void *right)
     return (a->stream > b->stream) - (a->stream < b->stream);
 }
 
+/* By ageing, since the directory was listed. */
+static bool has_been_removed(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) < 0 && errno == ENOENT;
+}
+
 static int read_processes(struct run *run, struct error *err)
 {
     struct source *source = &run->source;
@@ -106,13 +103,14 @@ static int read_processes(struct run *run, struct error *err)
     size_t capacity = 0, machine_capacity = 0;
     for (size_t first = 0, end; first < run->path_count; first = end) {
         for (end = first + 1; end < run->path_count; end++)
-            if (!text_equal(stem_of(run->paths[first]), stem_of(run->paths[end])))
+            if (!text_equal(trace_stem_of(run->paths[first]), trace_stem_of(run->paths[end])))
                 break;
         run->streams[first] = (struct segment_list){run->paths + first, end - first};
         ARRAY_RESERVE(source->processes, capacity, source->process_count + 1);
         struct process *process = &source->processes[source->process_count];
         if (trace_read_process(run->streams[first], process, err) < 0) {
-            notes_add(&source->notes, "A process is left out: %s.", err->message);
+            if (!has_been_removed(run->paths[first]))
+                notes_add(&source->notes, "A process is left out: %s.", err->message);
             continue;
         }
         process->stream = first;
@@ -216,6 +214,12 @@ static void keep_machines(struct run *run)
     source->machine_count = kept;
 }
 
+static void find_aged(const struct run *run, struct process *processes, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        processes[i].aged = aged_find(run->streams[processes[i].stream]);
+}
+
 static struct cursor *run_read(struct source *source, const struct process *process,
                                const struct selection *wanted)
 {
@@ -252,5 +256,8 @@ struct source *run_open(const char *path, struct attempt_choice choice, struct e
     keep_machines(run);
     ranks_assign(source->processes, source->process_count, &source->notes);
     qsort(source->processes, source->process_count, sizeof *source->processes, ranks_compare);
+    find_aged(run, source->processes, source->process_count);
+    find_aged(run, source->machines, source->machine_count);
+    aged_note(source);
     return source;
 }

@@ -24,7 +24,7 @@ struct walker {
 };
 
 struct open_row {
-    int64_t step;
+    int64_t step, weight;
     size_t filled;
     bool unfit, any_detailed, any_plain, follows_anomaly;
     double detail_cost_ns; /* the highest */
@@ -136,23 +136,30 @@ static bool evaluates(struct walker *walker, const struct lap *lap)
     return spare > usual;
 }
 
+static void add_weighted(int64_t *sum, int64_t ns, int64_t weight)
+{
+    *sum = saturating_add(*sum, saturating_multiply(ns, weight));
+}
+
 static void add_to_totals(struct member_pace *own, const struct lap *lap, const struct cell *cell,
                           bool is_evaluation)
 {
-    own->steps++;
-    own->ns = saturating_add(own->ns, lap_ns(lap));
-    own->forwards += lap->forwards;
-    own->backwards += lap->backwards;
-    own->calls += (int64_t)cell->of[MEASURE_CALLS];
-    own->last_arrivals += (int64_t)cell->of[MEASURE_LAST_ARRIVALS];
+    int64_t weight = step_weight(&lap->step);
+    own->steps += weight;
+    add_weighted(&own->ns, lap_ns(lap), weight);
+    own->forwards += lap->forwards * weight;
+    own->backwards += lap->backwards * weight;
+    own->calls += (int64_t)cell->of[MEASURE_CALLS] * weight;
+    own->last_arrivals += (int64_t)cell->of[MEASURE_LAST_ARRIVALS] * weight;
     for (int part = 0; part < PART_COUNT; part++) {
         struct part_total *total = &own->parts[part];
         int64_t ns = is_evaluation && part == ACTIVITY_LOADER ? 0 : lap->parts[part];
-        total->ns = saturating_add(total->ns, ns);
-        total->worst_ns = MAX(total->worst_ns, ns);
+        add_weighted(&total->ns, ns, weight);
+        total->worst_ns = MAX(total->worst_ns, saturating_multiply(ns, weight));
         if ((double)ns > MATTERS * (double)lap_ns(lap)) {
-            total->first_step = total->steps++ ? total->first_step : lap->number;
+            total->first_step = total->steps ? total->first_step : lap->number;
             total->last_step = lap->number;
+            total->steps += weight;
         }
     }
     int64_t busy_ns = MIN(
@@ -163,7 +170,7 @@ static void add_to_totals(struct member_pace *own, const struct lap *lap, const 
     uses[STEP_USE_COMMUNICATION] = MIN((int64_t)cell->of[MEASURE_TRANSFER], lap_ns(lap) - busy_ns);
     uses[STEP_USE_IDLE] = lap_ns(lap) - busy_ns - uses[STEP_USE_COMMUNICATION];
     for (int use = 0; use < STEP_USE_COUNT; use++)
-        own->use_ns[use] = saturating_add(own->use_ns[use], uses[use]);
+        add_weighted(&own->use_ns[use], uses[use], weight);
 }
 
 /* 0 if there is none yet. */
@@ -194,7 +201,7 @@ static void close_row(struct pass *pass, struct open_row *row)
     bool is_like_the_rest = !row->any_detailed || (!row->any_plain && !pass->saw_plain_step);
     bool rises = !sheet->count || row->step > sheet->rows[sheet->count - 1].step;
     if (!row->unfit && rises && (is_like_the_rest || stalled || is_still_slow))
-        sheet_add(sheet, row->step, row->cells, stalled);
+        sheet_add(sheet, row->step, row->cells, stalled ? 1 : (double)row->weight, stalled);
     else
         free(row->cells);
     *row = (struct open_row){0};
@@ -207,7 +214,7 @@ static void end_lap(struct pass *pass, uint32_t member, const struct lap *lap)
     struct cell cell = walker->cell;
     walker->cell = (struct cell){0};
     walker->used_pairs = false;
-    if (lap->step.flags & STEP_LOST_EVENTS)
+    if (lap->step.flags & STEP_LOST_EVENTS || lap->step.count > 1)
         walker->moving = 0;
     if (!pace_counts(lap))
         return;
@@ -228,8 +235,10 @@ static void end_lap(struct pass *pass, uint32_t member, const struct lap *lap)
         *row = (struct open_row){lap->number, .cells = xcalloc(pace->team.count, sizeof cell)};
     }
     row->cells[member] = cell;
+    row->weight = MAX(row->weight, step_weight(&lap->step));
     row->unfit |= is_evaluation || lap->step.flags & STEP_LOST_EVENTS;
-    *(lap->step.flags & STEP_DETAILED ? &row->any_detailed : &row->any_plain) = true;
+    *(lap->step.flags & (STEP_DETAILED | STEP_DETAIL_AGED) ? &row->any_detailed : &row->any_plain) =
+        true;
     row->any_detailed |= (lap->step.flags & STEP_PARTLY_DETAILED) != 0;
     row->follows_anomaly |= (lap->step.flags & STEP_FOLLOWS_ANOMALY) != 0;
     row->detail_cost_ns = MAX(row->detail_cost_ns, (double)lap->step.cost_ns[COST_DETAIL]);

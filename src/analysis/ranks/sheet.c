@@ -38,7 +38,7 @@ static void thin(struct sheet *sheet, double share)
     sheet->count = kept;
 }
 
-void sheet_add(struct sheet *sheet, int64_t step, struct cell *cells, bool pinned)
+void sheet_add(struct sheet *sheet, int64_t step, struct cell *cells, double weight, bool pinned)
 {
     size_t limit = row_limit(sheet);
     if (sheet->count == limit)
@@ -47,7 +47,7 @@ void sheet_add(struct sheet *sheet, int64_t step, struct cell *cells, bool pinne
     pinned = pinned && sheet->pinned < limit / 16;
     sheet->pinned += pinned;
     ARRAY_RESERVE(sheet->rows, sheet->capacity, sheet->count + 1);
-    sheet->rows[sheet->count++] = (struct row){step, 1, pinned, cells};
+    sheet->rows[sheet->count++] = (struct row){step, weight, pinned, cells};
 }
 
 size_t sheet_find(const struct sheet *sheet, int64_t step)

@@ -40,7 +40,7 @@ struct sheet {
 };
 
 /* Takes over `cells`. Steps must rise. A pinned row is kept for good, as long as there are few. */
-void sheet_add(struct sheet *sheet, int64_t step, struct cell *cells, bool pinned);
+void sheet_add(struct sheet *sheet, int64_t step, struct cell *cells, double weight, bool pinned);
 /* SIZE_MAX if the step has no row. */
 size_t sheet_find(const struct sheet *sheet, int64_t step);
 /* Leaves it empty. */

@@ -131,6 +131,7 @@ static void end_lap(struct replay *replay, const struct runner *runner, const st
 {
     const struct faults *faults = replay->faults;
     double row_weight = runner->row == SIZE_MAX ? 0 : replay->pace->sheet.rows[runner->row].weight;
+    double weight = (double)step_weight(&lap->step);
     bool touched = false;
     if (!pace_counts(lap))
         return;
@@ -138,12 +139,12 @@ static void end_lap(struct replay *replay, const struct runner *runner, const st
         bool in_row = row_weight > 0 && faults->items[i].rows[runner->row];
         touched |= in_row;
         add_cost(&replay->costs[i], runner, lap,
-                 faults->items[i].part_share ? 1
+                 faults->items[i].part_share ? weight
                  : in_row                    ? row_weight
                                              : 0);
     }
     add_cost(&replay->costs[faults->count], runner, lap,
-             replay->counts_every_step ? 1
+             replay->counts_every_step ? weight
              : touched                 ? row_weight
                                        : 0);
 }
