@@ -19,16 +19,25 @@ static size_t wide_character_size(const uint8_t *at, size_t left)
     return code < smallest[size] || code > 0x10ffff || surrogate ? 0 : size;
 }
 
+/* A control character of several bytes, or one that breaks the line or turns text round; else 0. */
+static uint32_t wide_control(const uint8_t *at, size_t size)
+{
+    uint32_t code = size == 2   ? (at[0] & 0x1fU) << 6 | (at[1] & 0x3fU)
+                    : size == 3 ? (at[0] & 0xfU) << 12 | (at[1] & 0x3fU) << 6 | (at[2] & 0x3fU)
+                                : 0;
+    bool steers = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    return code < 0xa0 || steers ? code : 0;
+}
+
 /* How many bytes at `at` may be copied as they are. */
 static size_t safe_size(const uint8_t *at, size_t left, enum target target)
 {
     if (*at >= 0x80) {
         size_t size = wide_character_size(at, left);
-        bool control = size == 2 && at[0] == 0xc2 && at[1] < 0xa0;
-        return control && target == TERMINAL ? 0 : size;
+        return target != PLAIN && wide_control(at, size) ? 0 : size;
     }
     if (target == JSON)
-        return *at >= ' ' && *at != '"' && *at != '\\';
+        return *at >= ' ' && *at != 0x7f && *at != '"' && *at != '\\';
     return target == PLAIN || (*at >= ' ' && *at != 0x7f);
 }
 
@@ -43,15 +52,18 @@ static void escape(struct buffer *out, struct text text, enum target target)
             continue;
         }
         buffer_add(out, bytes + copied, at - copied);
+        size = target == JSON ? wide_character_size(bytes + at, text.size - at) : 0;
         if (target != JSON)
             buffer_printf(out, "\\x%02x", bytes[at]);
+        else if (size)
+            buffer_printf(out, "\\u%04x", wide_control(bytes + at, size));
         else if (bytes[at] >= 0x80)
             buffer_printf(out, "\\\\x%02x", bytes[at]);
-        else if (bytes[at] < ' ')
+        else if (bytes[at] < ' ' || bytes[at] == 0x7f)
             buffer_printf(out, "\\u%04x", bytes[at]);
         else
             buffer_printf(out, "\\%c", bytes[at]);
-        copied = ++at;
+        copied = at += MAX(size, 1);
     }
     if (copied < text.size)
         buffer_add(out, bytes + copied, text.size - copied);

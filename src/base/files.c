@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
 
 static int make_one_directory(const char *path, struct error *err)
@@ -94,6 +95,13 @@ ssize_t files_read_string(const char *path, char *string, size_t capacity)
     close(fd);
     string[MAX(size, 0)] = '\0';
     return size;
+}
+
+char *files_expand_home(const char *path)
+{
+    const char *home = getenv("HOME");
+    bool has_tilde = home && *home == '/' && path[0] == '~' && (!path[1] || path[1] == '/');
+    return xasprintf("%s%s", has_tilde ? home : "", path + has_tilde);
 }
 
 const char *files_temporary_directory(void)

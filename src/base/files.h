@@ -18,6 +18,8 @@ int files_write_all(int fd, const void *bytes, size_t size);
 ssize_t files_read_at(int fd, void *bytes, size_t size, off_t offset);
 /* Reads a small file and ends it with NUL. Gives its size, or -1. */
 ssize_t files_read_string(const char *path, char *string, size_t capacity);
+/* With ~ replaced, which a shell leaves alone after = or in quotes. For the caller to free. */
+char *files_expand_home(const char *path);
 /* $TMPDIR, or /tmp. */
 const char *files_temporary_directory(void);
 /* Follows no link. -1 with errno set. */

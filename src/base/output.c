@@ -37,7 +37,8 @@ static int open_unnamed(const char *beside)
 
 int output_open(struct output *output, const char *path, struct error *err)
 {
-    *output = (struct output){.path = xstrdup(path)};
+    *output = (struct output){.path = files_expand_home(path)};
+    path = output->path;
     if (strcmp(path, "-") == 0) {
         output->fd = dup(STDOUT_FILENO);
     } else if (!(output->target = file_to_replace(path))) {

@@ -38,6 +38,7 @@ struct collector {
     int *segments; /* of each stream's ring */
     size_t stream_count, stream_capacity, segment_capacity;
     struct error write_failure;
+    bool has_warned;
     int64_t checked_ns, flushed_ns, needed_ns;
 };
 
@@ -87,6 +88,12 @@ static void flush_streams(struct collector *collector)
 {
     for (size_t i = 0; i < collector->stream_count; i++)
         stream_flush(collector->streams[i], &collector->write_failure);
+    bool has_launcher = collector->socket_count > FIRST_CONNECTION;
+    if (*collector->write_failure.message && !collector->has_warned && !has_launcher &&
+        collector->stream_count) {
+        stream_warn(collector->streams[0], &collector->write_failure);
+        collector->has_warned = true;
+    }
 }
 
 /* Takes over the ring and `memory_fd`, even on failure. */

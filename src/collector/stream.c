@@ -184,6 +184,12 @@ void stream_flush(struct stream *stream, struct error *failure)
         *failure = *trace_writer_failure(stream->watched.writer);
 }
 
+void stream_warn(struct stream *stream, const struct error *warning)
+{
+    stream->drain.ring->link.warning = *warning;
+    stream->drain.ring->link.has_warning = true;
+}
+
 static void record_end(struct stream *stream)
 {
     int64_t last_ns = stream->watched.now.time_ns;

@@ -21,6 +21,8 @@ void stream_flush(struct stream *stream, struct error *failure);
 /* Drains, flushes and frees. Without `ended`, the process is recorded as still running. */
 void stream_close(struct stream *stream, const struct timebase *timebase, bool ended,
                   struct error *failure);
+/* Has the process print it, at its next step or its exit. */
+void stream_warn(struct stream *stream, const struct error *warning);
 struct process_id stream_process_id(const struct stream *stream);
 /* While the process is stalled, the time of its latest snapshot; else 0. */
 int64_t stream_trouble_ns(const struct stream *stream);

@@ -42,6 +42,9 @@ static void warn(const char *cause, const char *consequence)
         return;
     char line[sizeof(struct error) + 128];
     int size = snprintf(line, sizeof line, "steptrace: %s; %s\n", cause, consequence);
+    /* A path in it may hold anything. */
+    for (int i = 0; i < size - 1; i++)
+        line[i] = (char)((unsigned char)line[i] < ' ' ? '?' : line[i]);
     /* Standard error may be a closed pipe, and our SIGPIPE must not end the job. */
     sigset_t pipe_signal, before;
     sigemptyset(&pipe_signal);
@@ -118,12 +121,26 @@ static struct ring *open_ring(struct error *err)
     return ring;
 }
 
+static void pass_on_warning(struct ring *ring)
+{
+    if (LIKELY(!ring || !ring->link.has_warning) ||
+        !atomic_exchange(&ring->link.has_warning, false))
+        return;
+    int saved_errno = errno, cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    ring->link.warning.message[sizeof ring->link.warning.message - 1] = '\0';
+    warn(ring->link.warning.message, "events are lost while that lasts");
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = saved_errno;
+}
+
 static void record_exit(int status, void *unused)
 {
     (void)unused;
     recorder_edit_facts()->exit_code = status & 0xff;
     facts.exited = true;
     struct ring *ring = recorder_attachment->ring;
+    pass_on_warning(ring);
     if (ring && !is_linking) {
         is_linking = true;
         ring_publish_facts(ring, &facts);
@@ -178,6 +195,7 @@ struct ring *recorder_attach(void)
 void recorder_check_collector(void)
 {
     struct ring *ring = recorder_attachment->ring;
+    pass_on_warning(ring);
     if (!ring || !link_needs_a_look(ring) || pthread_mutex_trylock(&lock) != 0)
         return;
     static struct error err;

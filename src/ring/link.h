@@ -19,6 +19,8 @@ struct ring_link {
     _Atomic bool finished;        /* the process is recorded as ended */
     _Atomic bool refused;         /* for the reason below */
     struct error refusal;
+    _Atomic bool has_warning; /* which the job is to print, as no `run` is there to */
+    struct error warning;
 };
 
 /* How far the collector has come, for the one that follows if it is killed. */

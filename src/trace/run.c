@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/files.h"
 #include "model/attempts.h"
 #include "model/ranks.h"
 #include "trace/aged_notes.h"
@@ -248,8 +249,10 @@ struct source *run_open(const char *path, struct attempt_choice choice, struct e
     struct source *source = &run->source;
     source->read = run_read;
     source->close = run_close;
-    if (list_files(run, path, err) < 0 || read_processes(run, err) < 0 ||
-        keep_one_attempt(source, choice, err) < 0) {
+    char *expanded = files_expand_home(path);
+    int listed = list_files(run, expanded, err);
+    free(expanded);
+    if (listed < 0 || read_processes(run, err) < 0 || keep_one_attempt(source, choice, err) < 0) {
         run_close(source);
         return NULL;
     }
