@@ -1,6 +1,7 @@
 """Jobs that die suddenly, treat their own process roughly, or start again."""
 
 import ctypes.util
+import platform
 import random
 import signal
 import struct
@@ -146,3 +147,12 @@ elif not restart:
     assert [(finding["kind"], finding["ranks"]) for finding in first["findings"]] == [
         ("crash", [1])
     ]
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "aarch64"), reason="it uses clone() here")
+def test_the_library_avoids_what_old_glibc_lacks_or_breaks(steptrace):
+    """glibc 2.17's clone() overwrites the caller's thread id, and its next lock never returns."""
+    listed = subprocess.check_output(["nm", "-Du", steptrace.library], text=True)
+    needed = {word.partition("@")[0] for word in listed.split()}
+    assert "shmget" in needed
+    assert not needed & {"clone", "memfd_create", "reallocarray"}

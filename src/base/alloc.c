@@ -1,6 +1,7 @@
 #include "base/alloc.h"
 
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,7 +43,8 @@ char *xasprintf(const char *format, ...)
 void *array_grow(void *items, size_t item_size, size_t *capacity, size_t needed)
 {
     size_t grown = MAX(needed, MAX(*capacity * 2, 8));
-    char *bytes = must_exist(reallocarray(items, grown, item_size));
+    char *bytes =
+        must_exist(grown > SIZE_MAX / item_size ? NULL : realloc(items, grown * item_size));
     memset(bytes + *capacity * item_size, 0, (grown - *capacity) * item_size);
     *capacity = grown;
     return bytes;
