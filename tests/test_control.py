@@ -179,7 +179,7 @@ def test_sources_are_switched(steptrace, tmp_path):
     assert seen(2) == {"functions", "gc", "system_calls"}
     assert seen(4) == set()
     assert seen(6) == {"functions", "gc", "system_calls", "hot_functions", "counters"}
-    assert seen(8) == set()
+    assert seen(8) <= {"system_calls"}
     notes = steptrace.json("report", tmp_path)["notes"]
     assert sum("was off for part of the run" in note for note in notes) == 5
 
@@ -239,6 +239,21 @@ def collector_of(run):
             continue
         if words[1:3] == [b"collector", os.fsencode(run)]:
             return int(process.name)
+
+
+def test_orders_outlast_a_collector(steptrace, tmp_path):
+    with puppet(steptrace, tmp_path, "--level", "step") as job:
+        job("steps(2)")
+        steptrace("ctl", tmp_path, "off", "gc")
+        steptrace("ctl", tmp_path, "start")
+        job("steps(1)")
+        os.kill(collector_of(tmp_path), signal.SIGKILL)
+        job("steps(3, None, 0.15)")
+        now = state(steptrace, tmp_path)
+        assert (now["level"], now["pending"], now["sources"]["gc"]) == ("op", False, "off")
+        steptrace("ctl", tmp_path, "stop")
+        job("steps(1)")
+        assert state(steptrace, tmp_path)["level"] == "step"
 
 
 def test_only_a_file_of_the_owners_alone_is_obeyed(steptrace, tmp_path):

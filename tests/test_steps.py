@@ -88,10 +88,13 @@ def test_late_marks_show_as_labels(steptrace, loops):
 
 
 def test_auto_details_its_schedule_from_the_first_step_of_a_resumed_job(steptrace, tmp_path):
-    job = "import torch\nm = torch.nn.Linear(2, 2)\nfor _ in range(1200): m(torch.ones(2))"
+    # Steps of microseconds could not afford the schedule.
+    job = "import time, torch\nm = torch.nn.Linear(2, 2)\n"
+    job += "for _ in range(850): m(torch.ones(2)), time.sleep(0.002)"
     steptrace("run", "-o", tmp_path, "--first-step", "201", sys.executable, "-c", job)
-    [rank] = steptrace.json("report", tmp_path)["ranks"]
-    assert (rank["first_step"], rank["last_step"], rank["level"]) == (201, 1400, "auto")
+    report = steptrace.json("report", tmp_path)
+    [rank] = report["ranks"]
+    assert (rank["first_step"], rank["last_step"], rank["level"]) == (201, 1050, "auto")
     ops = steptrace.json("ops", tmp_path)
-    assert ops["detailed_steps"] == [203, 220, 300, 500, 1000]
-    assert counts(ops)["aten::linear"] == 5
+    assert ops["detailed_steps"] == sorted({203, 220, 300, 500, 1000, *report["anomaly_steps"]})
+    assert counts(ops)["aten::linear"] == len(ops["detailed_steps"])

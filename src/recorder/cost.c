@@ -8,6 +8,11 @@
 
 /* One detailed step has to be enough to tell its cost. */
 static const int32_t calls_per_sample[COST_COUNT] = {[COST_ALWAYS] = 128, [COST_DETAIL] = 32};
+/*
+ * The whole cost over the part that can be timed from here, by the benchmark's paired steps. The
+ * rest is the way into the hooks, PyTorch's work to call them, and the caches that they disturb.
+ */
+static const int64_t whole_over_timed[COST_COUNT] = {[COST_ALWAYS] = 2, [COST_DETAIL] = 5};
 
 __thread int32_t cost_countdown[COST_COUNT];
 static __thread int64_t clock_cost_ns;
@@ -30,7 +35,7 @@ void cost_finish_sample(enum cost_kind cost, int64_t began_ns)
     cost_countdown[cost] = 1 + (int32_t)(random % (uint64_t)(2 * calls_per_sample[cost] - 1));
     struct ring *ring = recorder_attachment->ring;
     if (ring && !is_first && ns > 0 && ns < LONGEST_SAMPLE_NS)
-        ring->control.cost_ns[cost] += (uint64_t)(ns * calls_per_sample[cost]);
+        ring->control.cost_ns[cost] += (uint64_t)(ns * calls_per_sample[cost] * whole_over_timed[cost]);
 }
 
 int64_t cost_total_ns(enum cost_kind cost)

@@ -11,8 +11,8 @@
 #define STALL_FACTOR 5
 #define STALL_NS (3 * NS_PER_SECOND)
 #define MATTERS 0.05
-/* Detail may cost so many times what was measured of it. */
-#define COST_MARGIN 4
+/* Detail may cost so many times its estimate. */
+#define COST_MARGIN 2
 #define CLEARLY_SLOW 1.2
 
 struct walker {
