@@ -169,7 +169,7 @@ static void reconsider(int64_t now_ns)
     plan.patient_until_ns = 0;
     windows_advance(&windows, plan.step, now_ns, false);
     switch_inside_step(wanted_level(now_ns, false));
-    windows.is_owed &= !(probes && detail_on && now_ns >= windows.from_ns);
+    windows.is_owed &= !(plan.has_steps && detail_on && now_ns >= windows.from_ns);
 }
 
 void detail_answer_bell(void)
@@ -288,6 +288,5 @@ void detail_offer(struct detail_probe *probe)
     recorder_edit_facts()->can_record_operators = true;
     say_how_it_started();
     recorder_release_facts();
-    windows.is_owed &= !detail_on;
     leave(now_ns);
 }
