@@ -6,13 +6,16 @@ PYTHON ?= python3
 # Formatting differs a little between versions, and the sources follow 14.
 CLANG_FORMAT ?= $(shell command -v clang-format-14 || echo clang-format)
 CLANG_TIDY ?= $(shell command -v clang-tidy-14 || echo clang-tidy)
-export PYTHON CLANG_FORMAT CLANG_TIDY
+CLANG ?= $(shell command -v clang-14 || echo clang)
+export PYTHON CLANG CLANG_FORMAT CLANG_TIDY
 
 # Each has a file in requirements/.
 TORCH ?= 2.16.0
 TORCH_MATRIX ?= 2.1.2 2.7.1 2.16.0
 # Some tests measure time, which more workers than this would disturb.
 PYTEST_WORKERS ?= 2
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
+FUZZ_SECONDS ?= 600
 
 MAKEFLAGS += --no-print-directory
 SANITIZED := $(BUILD)/sanitized
@@ -21,7 +24,7 @@ PYTEST = -m pytest -n $(PYTEST_WORKERS) --dist loadfile $(PYTEST_FLAGS)
 export STEPTRACE_BUILD := $(abspath $(BUILD))
 
 .PHONY: all demo test test-c test-python test-matrix test-mindspore lint format bench accuracy clean
-.PHONY: jobs sanitized-config
+.PHONY: test-fuzz fuzz soak jobs sanitized-config
 .NOTPARALLEL:
 
 all:
@@ -35,12 +38,32 @@ demo:
 
 # All system packages come first, so that sudo asks for its password at the start.
 test:
-	@scripts/system-packages build python lint cmocka sanitizers test
-	@$(MAKE) lint test-c test-python
+	@scripts/system-packages build python lint cmocka sanitizers fuzz test
+	@$(MAKE) lint test-c test-fuzz test-python
 
 test-c: sanitized-config
 	cmake --build $(SANITIZED) -j $(JOBS)
 	cd $(SANITIZED) && ctest --output-on-failure -j $(JOBS)
+
+# $(call build-fuzzers,DIRECTORY,FLAGS)
+define build-fuzzers
+	@scripts/system-packages build fuzz
+	cmake -S . -B $1 --log-level=WARNING -DCMAKE_C_COMPILER=$(CLANG) -DSTEPTRACE_FUZZ=ON \
+	    -DSTEPTRACE_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='$2'
+	cmake --build $1 -j $(JOBS) --target fuzzers
+endef
+
+# Not optimised, as the build takes longer than the run.
+test-fuzz:
+	$(call build-fuzzers,$(BUILD)/fuzz-brief,-O0 -gline-tables-only)
+	rm -rf $(BUILD)/fuzz-brief/corpora
+	scripts/fuzz $(BUILD)/fuzz-brief $(BUILD)/fuzz-brief/corpora "$(FUZZ_TARGETS)" \
+	    -seed=1 -runs=2000 -max_total_time=10
+
+fuzz:
+	$(call build-fuzzers,$(BUILD)/fuzz,-O1 -gline-tables-only)
+	scripts/fuzz $(BUILD)/fuzz $(BUILD)/fuzz/corpora "$(FUZZ_TARGETS)" \
+	    -max_total_time=$(FUZZ_SECONDS)
 
 test-python: jobs
 	@scripts/system-packages python test
@@ -82,6 +105,10 @@ bench: jobs
 accuracy: all
 	python=$$(scripts/python-env demo) && \
 	    "$$python" -u bench/faults/accuracy.py --build $(BUILD) $(ACCURACY_FLAGS)
+
+soak: jobs
+	python=$$(scripts/python-env demo) && \
+	    "$$python" -u bench/soak/soak.py --build $(BUILD) $(SOAK_FLAGS)
 
 clean:
 	rm -rf -- "$(BUILD)"
