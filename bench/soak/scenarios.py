@@ -41,9 +41,7 @@ SCENARIOS = [
     Scenario("c-living-threads", "crowd", 100_000),
     Scenario("c-names", "names", 10_000_000),
     Scenario("torch-op", "tiny-ops", 24_000, "--level op"),
-    Scenario(
-        "torch-sampled", "transformer", 600, "--sample-hz --host-sys cpu,mem,disk,network"
-    ),
+    Scenario("torch-sampled", "transformer", 600, "--sample-hz --host-sys cpu,mem,disk,network"),
     Scenario("torch-idle", "tiny-ops", 6_000, "--level op --steps 1000000000"),
     Scenario("torch-switched", "tiny-ops", 6_000, "--level step", switches=1000),
 ]

@@ -15,11 +15,10 @@
 #include "ring/writer.h"
 #include "trace/run.h"
 
-#define START_NS 1700000000000000000LL
 #define THREADS 3
 #define MAX_PAUSES 8
 
-enum action { WRITE, SCRIBBLE, PAUSE, ACTION_COUNT };
+enum action { WRITE, SCRIBBLE, PAUSE, REPLACE_COLLECTOR, ACTION_COUNT };
 
 /* It is followed by `size` words of a record's body, or so many bytes to scribble. */
 struct move {
@@ -28,6 +27,9 @@ struct move {
 };
 
 struct job {
+    struct process process;
+    const char *directory;
+    int ring_fd, memory_fd;
     struct ring *ring;
     struct ring_writer threads[THREADS];
     struct timebase clock;
@@ -61,6 +63,9 @@ static void scribble(struct job *job, struct move move, struct text *input)
         offsetof(struct ring, facts.restart),
         offsetof(struct ring, facts.host),
         offsetof(struct ring, python),
+        offsetof(struct ring, control),
+        offsetof(struct ring, link),
+        offsetof(struct ring, bookmark.step),
         offsetof(struct ring, taken),
         offsetof(struct ring, chunks[0]),
         offsetof(struct ring, chunks[1]),
@@ -83,6 +88,29 @@ static void let_collector_work(struct job *job, struct stream *stream, struct mo
     stream_drain(stream, &job->clock);
 }
 
+static struct stream *start_collector(struct job *job)
+{
+    struct error err;
+    struct ring *ring =
+        mmap(NULL, sizeof *ring, PROT_READ | PROT_WRITE, MAP_SHARED, job->ring_fd, 0);
+    FUZZ_REQUIRE(ring != MAP_FAILED);
+    struct stream *stream =
+        stream_open(job->directory, &job->process, ring, dup(job->memory_fd), &err);
+    FUZZ_REQUIRE(stream);
+    return stream;
+}
+
+/* The next one goes by the bookmark as the job left it. */
+static struct stream *replace_collector(struct job *job, struct stream *stream)
+{
+    struct ring_bookmark bookmark = job->ring->bookmark;
+    stream_close(stream, &job->clock, false, &(struct error){""});
+    job->ring->bookmark = bookmark;
+    /* A ring that names no files is that of a new process. */
+    job->process.begin_ns += !bookmark.begin_ns;
+    return start_collector(job);
+}
+
 /* Whatever the job did, the collector writes nothing that a reader must refuse. */
 static void require_sound_run(const char *directory)
 {
@@ -102,20 +130,20 @@ static void require_sound_run(const char *directory)
 
 void fuzz_one(struct text input, const char *directory)
 {
-    struct job job = {.clock = {.now = {1, START_NS}, .ns_per_tick = 1}};
-    struct process process;
+    struct job job = {.directory = directory,
+                      .memory_fd = memfd_create("job", MFD_CLOEXEC),
+                      .clock = {.now = {1, clock_ns(CLOCK_REALTIME)}, .ns_per_tick = 1}};
     struct error err;
-    process_init(&process);
-    process.id.pid = getpid();
-    process.begin_ns = START_NS;
-    close(ring_create(&job.ring, false, &err));
-    int memory = memfd_create("job", MFD_CLOEXEC);
-    FUZZ_REQUIRE(job.ring && files_write_all(memory, input.data, input.size) == 0);
-    ring_publish_facts(job.ring, &process.facts);
+    process_init(&job.process);
+    STRING_COPY(job.process.host, "node");
+    job.process.id.pid = getpid();
+    job.process.begin_ns = job.clock.now.ns;
+    job.ring_fd = ring_create(&job.ring, false, &err);
+    FUZZ_REQUIRE(job.ring && files_write_all(job.memory_fd, input.data, input.size) == 0);
+    ring_publish_facts(job.ring, &job.process.facts);
     for (uint32_t i = 0; i < THREADS; i++)
-        ring_writer_init(&job.threads[i], job.ring, (uint32_t)process.id.pid + i, "thread");
-    struct stream *stream = stream_open(directory, &process, job.ring, memory, &err);
-    FUZZ_REQUIRE(stream);
+        ring_writer_init(&job.threads[i], job.ring, (uint32_t)job.process.id.pid + i, "thread");
+    struct stream *stream = start_collector(&job);
 
     uint8_t reader;
     fuzz_take(&input, &reader, 1);
@@ -125,10 +153,17 @@ void fuzz_one(struct text input, const char *directory)
             write_record(&job, move, &input);
         else if (move.action % ACTION_COUNT == SCRIBBLE)
             scribble(&job, move, &input);
-        else if (job.pauses++ < MAX_PAUSES)
+        else if (job.pauses++ >= MAX_PAUSES)
+            continue;
+        else if (move.action % ACTION_COUNT == PAUSE)
             let_collector_work(&job, stream, move);
+        else
+            stream = replace_collector(&job, stream);
     }
     stream_close(stream, &job.clock, true, &err);
+    ring_destroy(job.ring);
+    close(job.ring_fd);
+    close(job.memory_fd);
     require_sound_run(directory);
     fuzz_run_reader(directory, reader);
 }
@@ -152,7 +187,8 @@ static void add_step(struct buffer *seed, uint64_t step)
     for (uint8_t stage = 0; stage <= COLLECTIVE_FINISHED; stage += 2)
         ADD(seed, WRITE, RECORD_COLLECTIVE, stage, 1, step, step, 4, UINT64_MAX, 0x0001000100010001,
             0, 0x61673030);
-    ADD(seed, WRITE, RECORD_STEP, BOUNDARY_NEXT_DETAILED, STEPS_BY_MARK, step, step + 1, 0);
+    ADD(seed, WRITE, RECORD_STEP, BOUNDARY_NEXT_DETAILED, STEPS_BY_MARK, step, step + 1,
+        [2 + COST_COUNT] = 0);
 }
 
 void fuzz_make_seeds(void)
@@ -161,11 +197,13 @@ void fuzz_make_seeds(void)
     buffer_add(&seed, "", 1);
     ADD(&seed, SCRIBBLE, 1, 1, 0, 0, 0, 2, UINT64_MAX, 1, 0, 1ULL << 32 | LEVEL_OP);
     ADD(&seed, SCRIBBLE, 3, 0, 0, 1, 11, 0, 0, 0, 0, 0, 0, 0, 0, 8, 0, 0);
-    ADD(&seed, SCRIBBLE, 7, 0, sizeof(struct shared_frame), 7ULL << 32, 2ULL << 32 | 2);
-    ADD(&seed, SCRIBBLE, 8, 0, 0, 0x660001);
+    ADD(&seed, SCRIBBLE, 10, 0, sizeof(struct shared_frame), 7ULL << 32, 2ULL << 32 | 2);
+    ADD(&seed, SCRIBBLE, 11, 0, 0, 0x660001);
     for (uint64_t step = 1; step <= 3; step++)
         add_step(&seed, step);
     buffer_add(&seed, &(struct move){PAUSE, 0, 0, 250}, sizeof(struct move));
+    ADD(&seed, SCRIBBLE, 6, 0, 0, 9, 0);
+    buffer_add(&seed, &(struct move){REPLACE_COLLECTOR}, sizeof(struct move));
     ADD(&seed, WRITE, RECORD_MARK, 0, 1, 0, 'm');
     ADD(&seed, WRITE, RECORD_GAP, PRIORITY_VITAL, 0, 1, 5);
     ADD(&seed, WRITE, RECORD_SYSTEM_CALL, ACTIVITY_IO, 1, 500, 9, 1, 'r');

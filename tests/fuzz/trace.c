@@ -58,6 +58,37 @@ void fuzz_one(struct text input, const char *directory)
     fuzz_run_reader(directory, reader);
 }
 
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed);
+
+static uint64_t extreme_number(unsigned *seed)
+{
+    static const unsigned bits[] = {0, 1, 2, 14, 18, 31, 32, 48, 56, 61, 62, 63};
+    uint64_t power = 1ULL << bits[(size_t)rand_r(seed) % COUNT_OF(bits)];
+    return (power << rand_r(seed) % 2) - (uint64_t)rand_r(seed) % 3;
+}
+
+/* Changing bytes seldom makes a number longer, so most turns replace whole numbers. */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed)
+{
+    if (size < 2 || rand_r(&seed) % 4 == 0)
+        return LLVMFuzzerMutate(data, size, capacity);
+    for (int turns = 1 << rand_r(&seed) % 7; turns-- && size + VARINT_MAX_SIZE <= capacity;) {
+        size_t begin = (size_t)rand_r(&seed) % size, end = begin;
+        while (begin && data[begin - 1] & 0x80)
+            begin--;
+        while (end < size && data[end++] & 0x80)
+            continue;
+        uint8_t number[VARINT_MAX_SIZE];
+        size_t length = (size_t)(varint_put(number, extreme_number(&seed)) - number);
+        memmove(data + begin + length, data + end, size - end);
+        memcpy(data + begin, number, length);
+        size = size - (end - begin) + length;
+    }
+    data[0] = (uint8_t)rand_r(&seed);
+    return size;
+}
+
 static void add_piece(struct buffer *seed, char kind, struct text contents)
 {
     buffer_add(seed, &kind, 1);
