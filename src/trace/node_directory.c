@@ -303,7 +303,9 @@ int node_directory_recount(struct node_directory *node, struct node_files *files
     if (result < 0 || count_files(node, &found, files) < 0 || !lock(node, LONG_WAIT_NS))
         return -1;
     result = load_usage(node, &after);
-    after.bytes = found.bytes + MAX(after.granted - before.granted, 0);
+    int64_t at_most = found.bytes + MAX(after.granted - before.granted, 0);
+    /* The old count is a bound too, unless it has proved too low. */
+    after.bytes = after.bytes >= found.bytes ? MIN(after.bytes, at_most) : at_most;
     after.files = found.files + MAX(after.files - before.files, 0);
     result = result < 0 ? -1 : write_usage(node, &after);
     unlock(node);

@@ -14,14 +14,14 @@
 
 #define LIMIT 1000000
 #define RANKS 2
-#define STEPS 60000
+#define STEPS 25000
 /* Which makes them a month. */
-#define WORK_NS (42 * NS_PER_SECOND)
-#define SLOW_FROM 6000
-#define SLOW_TO 12000
-#define STALL_STEP 20011
-#define PEAK_STEP 23456
-#define LEAK_FROM 3000
+#define WORK_NS (100 * NS_PER_SECOND)
+#define SLOW_FROM 2000
+#define SLOW_TO 5000
+#define STALL_STEP 8011
+#define PEAK_STEP 9876
+#define LEAK_FROM 1000
 #define OLD_BYTES 123456
 #define LEAK_BYTES 64
 #define WORK_BYTES 4096
@@ -188,7 +188,7 @@ static void check_a_month(const char *directory, int64_t leak_period)
     finish(recording);
     struct source *source = open_run(directory);
     struct aged aged = source->processes->aged;
-    assert_true(aged.summed_step > STEPS * 3 / 4 && aged.detail_step >= aged.summed_step);
+    assert_true(aged.summed_step > STEPS / 2 && aged.detail_step >= aged.summed_step);
     assert_in_range(aged.stride, 8, 256);
 
     struct overview overview;

@@ -15,8 +15,6 @@
 #define DUE_FROM 46
 #define FIRST_STRIDE 8
 #define STRIDE_LEAP 64
-/* Readers hold every process's description. */
-#define MAX_FILES 10000
 #define ROUND_NS (250 * NS_PER_MS)
 #define SMALL_FILE (64 << 10)
 
@@ -28,17 +26,16 @@ struct round {
     bool has_failed;
 };
 
-static bool has_too_many_files(const struct node_directory *node)
+static bool is_filling(const struct node_directory *node)
 {
-    return node_directory_usage(node).files > MAX_FILES;
+    return node_directory_usage(node).bytes > node->limit / CLAIM_ALL * DUE_FROM;
 }
 
 /* A run that was larger to begin with is not cut down: the limit may be a slip of the pen. */
 bool ageing_is_due(const struct node_directory *node)
 {
-    int64_t bytes = node_directory_usage(node).bytes;
-    return bytes <= node->limit &&
-           (bytes > node->limit / CLAIM_ALL * DUE_FROM || has_too_many_files(node));
+    struct node_usage usage = node_directory_usage(node);
+    return usage.bytes <= node->limit && (usage.files > MAX_FILES || is_filling(node));
 }
 
 static bool describe(struct round *round, const struct stock *file)
@@ -194,8 +191,8 @@ static enum shelf fullest_shelf(const struct round *round)
                                                [SHELF_SMALL] = 2,
                                                [SHELF_SPENT] = 4};
     const int64_t *bytes = round->inventory.shelf_bytes;
-    if (bytes[SHELF_SMALL] && has_too_many_files(round->node))
-        return SHELF_SMALL;
+    if (!is_filling(round->node) || (bytes[SHELF_SMALL] && round->inventory.is_crowded))
+        return round->inventory.is_crowded ? SHELF_SMALL : SHELF_BUSY;
     enum shelf fullest = SHELF_BUSY;
     for (int shelf = 0; shelf < SHELF_BUSY; shelf++)
         if (bytes[shelf] && (fullest == SHELF_BUSY ||

@@ -13,12 +13,12 @@ static int by_name(const void *left, const void *right)
                       ((const struct node_file *)right)->name);
 }
 
-static enum shelf shelf_of(const struct stock *file, bool is_writing, bool is_last)
+static enum shelf shelf_of(const struct stock *file, bool is_writing, bool is_last, bool is_crowded)
 {
     if (is_writing && is_last)
         return SHELF_BUSY;
     bool is_alone = !is_writing && file->end - file->first == 1;
-    if (is_alone && (file->size <= ONE_DISK_BLOCK || file->stride == MAX_STRIDE))
+    if (is_alone && (is_crowded || file->size <= ONE_DISK_BLOCK || file->stride == MAX_STRIDE))
         return SHELF_SMALL;
     if (file->stride == MAX_STRIDE)
         return SHELF_SPENT;
@@ -50,7 +50,7 @@ static void add_process(struct inventory *inventory, struct node_directory *node
         struct stock *file = &inventory->files[i];
         file->first = first;
         file->end = inventory->count;
-        file->shelf = shelf_of(file, is_writing, i + 1 == file->end);
+        file->shelf = shelf_of(file, is_writing, i + 1 == file->end, inventory->is_crowded);
         inventory->shelf_bytes[file->shelf] += node_file_cost(file->size);
     }
 }
@@ -60,6 +60,7 @@ int inventory_take(struct inventory *inventory, struct node_directory *node)
     struct node_files found = {0};
     *inventory = (struct inventory){0};
     int result = node_directory_recount(node, &found);
+    inventory->is_crowded = found.count > MAX_FILES;
     if (result == 0 && found.count) {
         qsort(found.items, found.count, sizeof *found.items, by_name);
         inventory->files = xcalloc(found.count, sizeof *inventory->files);

@@ -4,6 +4,9 @@
 #include "trace/node_directory.h"
 #include "trace/reader.h"
 
+/* Readers hold every process's description. */
+#define MAX_FILES 10000
+
 enum shelf {
     SHELF_RECORDED,
     SHELF_PLAIN,  /* without detail */
@@ -24,6 +27,7 @@ struct inventory {
     struct stock *files; /* by process, then oldest first */
     char **paths;
     size_t count;
+    bool is_crowded; /* then any ended process with one file counts as small */
     int64_t shelf_bytes[SHELF_COUNT];
 };
 
