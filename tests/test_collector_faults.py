@@ -223,6 +223,7 @@ def check_stalled_run(steptrace, run, done):
     report = steptrace.json("report", run)
     assert (steps_by_rank(report), faults_found(report)) == ({0: STEPS + 2}, [])
     assert any("began and ended while the collector was stalled" in n for n in report["notes"])
+    assert not any("schedstat" in note for note in report["notes"])
     names = Counter(event["name"] for event in slices(steptrace, run))
     assert names["afterwards"] == names["attached meanwhile"] == 1
     steps_seen = sum(count for name, count in names.items() if name.startswith("step"))

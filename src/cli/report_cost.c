@@ -77,7 +77,8 @@ void report_cost_as_text(const struct overview *overview, struct buffer *out)
     describe_overhead(overview, out);
     buffer_printf(out, "Events lost: %s",
                   overview->lost_events ? count_label(overview->lost_events).text : "none");
-    describe_steps(&overview->lossy_steps, ", in ", "", out);
+    describe_steps(&overview->lossy_steps,
+                   overview->lost_events ? ", in " : " counted, but a gap falls in ", "", out);
     buffer_add_string(out, ".\n");
 }
 

@@ -64,6 +64,8 @@ int admit_too_late(struct applicant *applicant, int64_t pid, const struct reques
     struct process *process = &applicant->process;
     describe(applicant, pid, &request->facts, timebase->now.ns);
     process->facts.role = ROLE_HELPER;
+    if (!*process->title)
+        STRING_COPY(process->title, "one that ended unseen");
     process_note(process, "A process began and ended while the collector was stalled, and all its "
                           "events were lost uncounted.");
     return create_ring(applicant, timebase, err);

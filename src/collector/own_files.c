@@ -5,14 +5,14 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "trace/age.h"
 
 static void add_matches(struct segment_list *files, size_t *capacity, const char *directory,
                         const char *stem)
 {
     DIR *listing = opendir(directory);
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-        if (!text_starts_with(text_of(entry->d_name), stem) ||
-            strcmp(strrchr(entry->d_name, '.'), TRACE_SUFFIX) != 0)
+        if (!text_starts_with(text_of(entry->d_name), stem) || !trace_is_file_name(entry->d_name))
             continue;
         ARRAY_RESERVE(files->paths, *capacity, files->count + 1);
         files->paths[files->count++] = xasprintf("%s/%s", directory, entry->d_name);
@@ -45,7 +45,9 @@ uint32_t own_files_next_segment(struct segment_list files)
 {
     if (!files.count)
         return 0;
-    return (uint32_t)strtoul(strchr(basename(files.paths[files.count - 1]), '.') + 1, NULL, 10) + 1;
+    const char *last = files.paths[files.count - 1];
+    int64_t named = trace_segment_of(last), aged = age_of_file(last).last_segment;
+    return (uint32_t)MAX(named, aged) + 1;
 }
 
 void own_files_free(struct segment_list files)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "collector/identity.h"
 #include "collector/tasks.h"
 
 #define READ_INTERVAL_NS (15 * NS_PER_MS)
@@ -137,7 +138,7 @@ void scheduler_init(struct scheduler *scheduler, struct watched *watched)
         tally->earlier = tally->written = tally->latest;
     }
     scheduler->refused = scheduler->threads[0].gone;
-    if (scheduler->refused)
+    if (scheduler->refused && identity_is_alive(process->id))
         process_note(process, "Time on a CPU and waiting for one is not recorded: this kernel or "
                               "container gives no /proc/PID/schedstat.");
 }
