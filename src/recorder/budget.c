@@ -64,9 +64,10 @@ int64_t budget_period(const struct budget *budget)
 
 bool budget_schedules(const struct budget *budget, int64_t step, int64_t ordinal)
 {
-    if (budget->share <= 0)
+    int64_t period = budget_period(budget);
+    if (!period)
         return false;
     if (ordinal == 3 || ordinal == 20 || ordinal == LAST_EARLY_STEP)
         return budget->cost <= budget->share * ADVANCE_STEPS;
-    return ordinal > LAST_EARLY_STEP && step % budget_period(budget) == 0;
+    return ordinal > LAST_EARLY_STEP && step % period == 0;
 }

@@ -50,8 +50,8 @@ static void on_torch_usable(const struct import_watch *watch, PyObject *module)
                       "only what passed its self-checks is recorded.",
                       *version ? version : "of unknown version", OLDEST_TESTED_MINOR,
                       NEWEST_TESTED_MINOR);
+    gloo_probe_start(); /* first, or its self-check would count as the job's work */
     torch_operators_start(is_tested(version));
-    gloo_probe_start(); /* first, or its self-check's tensors would count as the job's */
     torch_memory_start();
 }
 
