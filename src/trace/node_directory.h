@@ -15,7 +15,7 @@
 #define NODE_NO_ROOM 1
 
 /* How much of the limit a write may fill, in 64ths. What is left is for those further down. */
-enum claim { CLAIM_EVENTS = 56, CLAIM_DESCRIPTION = 58, CLAIM_ALL = 64 };
+enum claim { CLAIM_EVENTS = 56, CLAIM_DESCRIPTION = 58, CLAIM_AGEING = 63, CLAIM_ALL = 64 };
 
 struct node_directory {
     int fd, usage_fd;

@@ -18,6 +18,7 @@
 /* Of all writers together. */
 #define MAX_WAITING_BYTES (8 << 20)
 #define LAST_WAIT_MS 250
+#define LONELY_WAIT_MS 10000
 #define LAUNCHER_WAIT_MS 2000
 
 /* Blocks wait behind this while ageing makes room for them. */
@@ -29,7 +30,7 @@ struct trace_writer {
     struct process *process;
     struct node_directory node;
     char stem[40];
-    bool is_ageing;
+    bool is_ageing, has_files;
 
     int fd;
     uint32_t file_segment;
@@ -99,6 +100,7 @@ static int write_out(struct trace_writer *writer, struct waiting_block block, co
         snprintf(name, sizeof name, "%s.%06u" TRACE_SUFFIX, writer->stem, block.segment);
     int result = node_directory_append(&writer->node, name, &writer->fd, &writer->file_size,
                                        (struct text){bytes, block.size}, block.claim);
+    writer->has_files |= result == 0;
     if (result < 0)
         error_from_errno(&writer->failure, "cannot write %s/%s", writer->node.path, name);
     return result;
@@ -169,9 +171,12 @@ static void write_block(struct trace_writer *writer, struct block_header *header
     struct waiting_block block = {writer->segment, (uint32_t)writer->packed.size,
                                   header->kind == BLOCK_EVENTS ? header->event_count : 0,
                                   header->kind == BLOCK_PROCESS ? CLAIM_DESCRIPTION : CLAIM_EVENTS};
-    if (writer->is_ageing || writer->process->facts.role == ROLE_LAUNCHER)
+    /* The end of a process that is on record must get through, even beside ageing's own file. */
+    if (writer->process->facts.role == ROLE_LAUNCHER ||
+        (header->kind == BLOCK_PROCESS && writer->process->ended && writer->has_files))
         block.claim = CLAIM_ALL;
     if (writer->is_ageing) {
+        block.claim = CLAIM_AGEING;
         if (!trace_writer_failure(writer) && write_out(writer, block, writer->packed.data) > 0)
             error_set(&writer->failure, TRACE_NO_ROOM_TO_AGE);
         return;
@@ -355,7 +360,9 @@ void trace_writer_flush(struct trace_writer *writer)
     write_description(writer);
     if (!writer->waiting.size || !writer->process->ended)
         return;
-    wait_for_room(writer, LAST_WAIT_MS);
+    /* With no other ring to drain, a backlog is worth a longer wait. */
+    bool can_wait = open_writers == 1 && writer->waiting.size > SMALLEST_SEGMENT;
+    wait_for_room(writer, can_wait ? LONELY_WAIT_MS : LAST_WAIT_MS);
     write_description(writer);
     wait_for_room(writer, 0);
 }
