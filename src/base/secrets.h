@@ -4,4 +4,4 @@
 #include "base/text.h"
 
 /* `words` each end in NUL, as in /proc/PID/cmdline. They are joined by spaces, and cut to fit. */
-void secrets_mask_command(struct text words, char *line, size_t capacity);
+void secrets_mask_command(struct text words, char *joined, size_t capacity);

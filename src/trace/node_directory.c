@@ -110,7 +110,8 @@ static int count_files(const struct node_directory *node, struct node_usage *fou
         files->items[files->count] = (struct node_file){
             "", status.st_size, status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec,
             is_writing};
-        STRING_COPY(files->items[files->count++].name, entry->d_name);
+        STRING_COPY(files->items[files->count].name, entry->d_name);
+        files->count++;
     }
     closedir(listing);
     return 0;

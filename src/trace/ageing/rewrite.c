@@ -106,18 +106,18 @@ static void take_step(struct rewrite *rewrite, struct event *event)
 
 static void thin_out(struct rewrite *rewrite, struct event *event)
 {
+    bool is_memory = event->kind == EVENT_SITE || event->kind == EVENT_POOL;
     enter_part(rewrite, event);
     if (event->kind == EVENT_STEP) {
         take_step(rewrite, event);
-    } else if (event->kind == EVENT_SITE || event->kind == EVENT_POOL) {
-        sums_take(&rewrite->sums, event);
-    } else if (is_evidence(rewrite, event) || (rewrite->is_whole && --rewrite->events_left >= 0)) {
+    } else if (!is_memory && (is_evidence(rewrite, event) ||
+                              (rewrite->is_whole && --rewrite->events_left >= 0))) {
         if (event->kind == EVENT_OUT_OF_MEMORY) {
             sums_write(&rewrite->sums);
             sums_write_memory(&rewrite->sums, event);
         }
         write_event(rewrite, event);
-    } else if (event->kind == EVENT_COUNTER || event->kind == EVENT_GAP) {
+    } else if (is_memory || event->kind == EVENT_COUNTER || event->kind == EVENT_GAP) {
         sums_take(&rewrite->sums, event);
     }
 }
