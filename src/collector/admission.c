@@ -32,7 +32,9 @@ int admit_with_new_ring(struct applicant *applicant, int64_t pid, const struct r
 static int64_t begin_of(const struct ring *ring, const struct timebase *timebase)
 {
     int64_t named_ns = ring->bookmark.begin_ns, created_ns = ring->link.created_ns;
-    if (named_ns > 0 && time_is_plausible(named_ns))
+    /* Not long before the machine started: a slice of time is written for each second since. */
+    if (named_ns > MAX(timebase->epoch_offset_ns - 86400 * NS_PER_SECOND, 0) &&
+        time_is_plausible(named_ns))
         return named_ns;
     if (created_ns <= 0 || created_ns > timebase->now.ns - timebase->epoch_offset_ns)
         return timebase->now.ns;

@@ -184,9 +184,9 @@ static void add_step(struct buffer *seed, uint64_t step)
     ADD(seed, WRITE, RECORD_OPERATOR_END, 0, 0, 0);
     ADD(seed, WRITE, RECORD_SPAN_END, 0, 0, step);
     ADD(seed, WRITE, step % 2 ? RECORD_FREE : RECORD_WEIGHTS, POOL_TENSOR, 0, 64 * step);
-    for (uint8_t stage = 0; stage <= COLLECTIVE_FINISHED; stage += 2)
-        ADD(seed, WRITE, RECORD_COLLECTIVE, stage, 1, step, step, 4, UINT64_MAX, 0x0001000100010001,
-            0, 0x61673030);
+    for (unsigned stage = 0; stage <= COLLECTIVE_FINISHED; stage += 2)
+        ADD(seed, WRITE, RECORD_COLLECTIVE, (uint8_t)stage, 1, step, step, 4, UINT64_MAX,
+            0x0001000100010001, 0, 0x61673030);
     ADD(seed, WRITE, RECORD_STEP, BOUNDARY_NEXT_DETAILED, STEPS_BY_MARK, step, step + 1,
         [2 + COST_COUNT] = 0);
 }

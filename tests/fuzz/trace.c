@@ -103,7 +103,7 @@ static void add_file(struct buffer *seed, const char *path, char number)
     struct error err;
     FUZZ_REQUIRE(block_file_open(&file, path, &err) == 0);
     for (struct block_header header; block_file_next(&file, &header);) {
-        FUZZ_REQUIRE(block_file_read(&file, &header, &payload));
+        FUZZ_REQUIRE(block_file_read(&file, &header, &payload) && payload.data);
         struct scanner in = scanner_over(buffer_text(&payload));
         if (header.kind == BLOCK_PROCESS)
             add_piece(seed, BYTES, buffer_text(&payload));
