@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "ring/device_record.h"
+
 /* A live block is its size and its site in one word. */
 #define SITE_BITS 18
 #define MAX_SITES (1U << SITE_BITS)
@@ -112,17 +114,38 @@ void memory_fold_allocate(struct memory_fold *fold, const struct allocation *blo
     change(pool, site, block->bytes, 1);
 }
 
+static struct folded_pool *find_holder(const struct memory_fold *fold,
+                                       const struct allocation *block)
+{
+    if (block->pool.device.index != ANY_DEVICE)
+        return find_pool(fold, block->pool);
+    for (struct folded_pool *pool = fold->pools; pool < fold->pools + fold->pool_count; pool++)
+        if (pool->now.id.kind == block->pool.kind &&
+            pool->now.id.device.kind == block->pool.device.kind &&
+            map_find(&pool->blocks, block->address))
+            return pool;
+    return NULL;
+}
+
 bool memory_fold_free(struct memory_fold *fold, struct allocation *block)
 {
-    struct folded_pool *pool = find_pool(fold, block->pool);
+    struct folded_pool *pool = find_holder(fold, block);
     const uint64_t *entry = pool ? map_find(&pool->blocks, block->address) : NULL;
     if (!entry)
         return false;
+    block->pool = pool->now.id;
     block->bytes = size_of(*entry);
     block->stack = site_of(fold, *entry)->now.id.stack;
     change(pool, site_of(fold, *entry), -block->bytes, -1);
     map_remove(&pool->blocks, block->address);
     return true;
+}
+
+void memory_fold_reserve(struct memory_fold *fold, const struct allocation *total)
+{
+    struct folded_pool *pool = add_pool(fold, total->pool);
+    if (pool && total->bytes <= MAX_POOL_BYTES)
+        pool->now.reserved_bytes = total->bytes;
 }
 
 void memory_fold_mark_weights(struct memory_fold *fold, const struct allocation *block)

@@ -16,8 +16,9 @@ struct memory_fold {
 /* Ignores a block that cannot be kept. */
 void memory_fold_allocate(struct memory_fold *fold, const struct allocation *block,
                           enum phase phase);
-/* Fills in the size and stack. False for a block that was not recorded. */
+/* Fills in the size, stack and device. False for a block that was not recorded. */
 bool memory_fold_free(struct memory_fold *fold, struct allocation *block);
+void memory_fold_reserve(struct memory_fold *fold, const struct allocation *total);
 void memory_fold_mark_weights(struct memory_fold *fold, const struct allocation *block);
 int64_t memory_fold_live_bytes(const struct memory_fold *fold, struct pool_id pool);
 

@@ -1,6 +1,8 @@
 #include "collector/stream_collectives.h"
 
+#include "collector/stream_devices.h"
 #include "ring/collective_record.h"
+#include "ring/device_record.h"
 
 /* Calls that never finish pile up. Past this many, their issuing steps are forgotten. */
 #define MAX_OPEN_CALLS 32768
@@ -39,7 +41,8 @@ static bool is_number_or_unknown(int64_t value)
 }
 
 bool stream_collectives_take(struct stream_collectives *collectives, struct watched *watched,
-                             const struct drained *record, struct collective *taken)
+                             const struct timebase *timebase, const struct drained *record,
+                             struct collective *taken)
 {
     struct record_collective call;
     uint32_t stage = record->head.small;
@@ -47,6 +50,7 @@ bool stream_collectives_take(struct stream_collectives *collectives, struct watc
         return false;
     memcpy(&call, record->data, sizeof call);
     if (call.pattern >= PATTERN_COUNT || call.failed > 1 || call.peer < -1 || call.tag < -1 ||
+        device_unpack(call.device).kind >= DEVICE_KIND_COUNT ||
         !is_number_or_unknown(call.sequence) || !is_number_or_unknown(call.bytes))
         return false;
     struct text texts[COLLECTIVE_TEXTS];
@@ -75,7 +79,12 @@ bool stream_collectives_take(struct stream_collectives *collectives, struct watc
         .bytes = call.bytes,
         .issuing_step =
             issuing_step(&collectives->issuing_steps, call.call, stage, watched->now.step),
+        .device = device_unpack(call.device),
+        .stream = call.stream,
     };
+    stream_devices_notice(watched, event.collective.device, true);
+    if (call.at_ns)
+        stream_devices_date_stage(watched, timebase, call.at_ns, &event);
     watched_write(watched, &event);
     *taken = event.collective;
     return true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "collector/timebase.h"
 #include "collector/watched.h"
 #include "ring/drain.h"
 
@@ -12,5 +13,6 @@ struct stream_collectives {
 
 /* Writes the event. False for a malformed record. */
 bool stream_collectives_take(struct stream_collectives *collectives, struct watched *watched,
-                             const struct drained *record, struct collective *taken);
+                             const struct timebase *timebase, const struct drained *record,
+                             struct collective *taken);
 void stream_collectives_free(struct stream_collectives *collectives);

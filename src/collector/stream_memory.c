@@ -2,6 +2,9 @@
 
 #include <stddef.h>
 
+#include "collector/stream_devices.h"
+#include "ring/device_record.h"
+
 static void write_now(void *context, const struct event *figures)
 {
     struct stream_memory *memory = context;
@@ -40,17 +43,22 @@ bool stream_memory_take(struct stream_memory *memory, const struct drained *reco
                         enum phase phase, bool in_detail)
 {
     struct record_block block = {0};
-    if (record->head.small >= POOL_COUNT || record->head.value >= RING_STACKS ||
+    uint32_t stack = record->head.value % (1U << BLOCK_STACK_BITS);
+    struct device device = device_unpack(record->head.value >> BLOCK_STACK_BITS);
+    if (record->head.small >= POOL_COUNT || stack >= RING_STACKS ||
+        device.kind >= DEVICE_KIND_COUNT ||
         record->head.size < offsetof(struct record_block, bytes))
         return false;
     memcpy(&block, record->data, MIN(record->head.size, sizeof block));
-    struct event event = {.allocation = {{{DEVICE_CPU}, record->head.small},
-                                         watched_job_stack(memory->watched, record->head.value),
+    struct event event = {.allocation = {{device, record->head.small},
+                                         watched_job_stack(memory->watched, stack),
                                          block.address,
                                          (int64_t)MIN(block.bytes, INT64_MAX - 1)}};
     switch (record->head.type) {
     case RECORD_ALLOCATE:
         event.kind = EVENT_ALLOCATE;
+        if (event.allocation.pool.kind == POOL_TENSOR)
+            stream_devices_notice(memory->watched, device, false);
         memory_fold_allocate(&memory->fold, &event.allocation, phase);
         break;
     case RECORD_FREE:
@@ -62,6 +70,10 @@ bool stream_memory_take(struct stream_memory *memory, const struct drained *reco
         stream_memory_sample(memory, memory->watched->now.time_ns + NS_PER_MS, SAMPLE_EVERYTHING);
         write_totals(memory, FOLD_THIS_STEP);
         in_detail = true;
+        break;
+    case RECORD_RESERVE:
+        memory_fold_reserve(&memory->fold, &event.allocation);
+        in_detail = false;
         break;
     default:
         memory_fold_mark_weights(&memory->fold, &event.allocation);

@@ -1,4 +1,5 @@
 /* Hands each record, and each event that the collector saw itself, to its part. */
+#include "collector/stream_devices.h"
 #include "collector/stream_parts.h"
 
 static void take_system_call(struct stream *stream, const struct drained *record)
@@ -25,7 +26,8 @@ static void take_system_call(struct stream *stream, const struct drained *record
 static void take_collective(struct stream *stream, const struct drained *record)
 {
     struct collective call;
-    if (!stream_collectives_take(&stream->collectives, &stream->watched, record, &call))
+    if (!stream_collectives_take(&stream->collectives, &stream->watched, stream->timebase, record,
+                                 &call))
         return stream_count_unusable(stream);
     stalls_take_call(&stream->stalls, &call);
     endings_take_call(&stream->endings, &call);
@@ -102,6 +104,11 @@ void stream_take_record(struct stream *stream, const struct drained *record)
     case RECORD_COLLECTIVE:
         take_collective(stream, record);
         break;
+    case RECORD_DEVICE_TASK:
+    case RECORD_DEVICE_CALL:
+        if (!stream_devices_take(&stream->watched, stream->timebase, record))
+            stream_count_unusable(stream);
+        break;
     case RECORD_FAILURE:
         take_failure(stream, record);
         break;
@@ -112,6 +119,7 @@ void stream_take_record(struct stream *stream, const struct drained *record)
     case RECORD_FREE:
     case RECORD_OUT_OF_MEMORY:
     case RECORD_WEIGHTS:
+    case RECORD_RESERVE:
         if (record->head.type == RECORD_ALLOCATE && record->head.small == POOL_TENSOR)
             stalls_take_work(&stream->stalls);
         if (!stream_memory_take(&stream->memory, record,

@@ -11,6 +11,7 @@ struct watched {
     struct frames frames;
     struct event now; /* the time, thread and step that the stream has reached */
     struct python_reader *python;
+    struct device device; /* the CPU until it uses another */
 
     struct event *posted; /* in time order */
     size_t posted_count, posted_capacity;

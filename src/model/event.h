@@ -217,6 +217,9 @@ struct collective {
     int64_t peer, tag; /* -1 where there is none */
     int64_t bytes; /* this rank's input, or for a receive or scatter its output; -1 if unknown */
     int64_t issuing_step;
+    /* Off the CPU, issuing only queues it. It starts when its stream gets there. */
+    struct device device;
+    uint32_t stream, time_is_doubtful;
 };
 
 static inline bool collective_is_message(const struct collective *call)
@@ -230,13 +233,31 @@ struct last_call {
     int64_t earlier_uses;   /* of the same stack, to issue calls */
 };
 
-/* A kernel or copy that ended at the event's time. */
+enum task_kind {
+    TASK_KERNEL,
+    TASK_COPY,
+    TASK_SET,
+    TASK_COMMUNICATION, /* a collective's own kernel or task */
+    TASK_OTHER,         /* neither computes nor moves data, such as the wait for an event */
+    TASK_KIND_COUNT
+};
+
+/* Work on a device that ended at the event's time. */
 struct device_task {
     struct device device;
     uint32_t stream;
-    struct text name, type;
+    struct text name, type; /* the operator's type is empty if the vendor gives none */
     uint64_t link;
-    int64_t begin_ns, bytes, issuing_step;
+    int64_t begin_ns, bytes, issuing_step; /* bytes are -1 where none move */
+    uint32_t kind;
+    uint32_t time_is_doubtful; /* it was reversed or absurd, and the task now has no length */
+};
+
+/* A runtime call that has ended. Only stored: sources give it as a SPAN_DEVICE_API. */
+struct device_call {
+    struct text name;
+    uint64_t link;
+    int64_t begin_ns;
 };
 
 struct counter {
@@ -306,6 +327,7 @@ enum event_kind {
     EVENT_RIVAL,
     EVENT_SYSTEM_CALL,
     EVENT_LAST_CALL,
+    EVENT_DEVICE_CALL,
     EVENT_KIND_COUNT
 };
 
@@ -316,6 +338,7 @@ struct event {
     struct text thread_name;
     int64_t time_ns; /* since the epoch, on its node's clock */
     int64_t step;
+    int64_t late_ns; /* as stored, how long before `time_ns` it happened; see model/late.h */
     union {
         struct span span;
         struct step summary;
@@ -333,6 +356,7 @@ struct event {
         struct rival rival;
         struct system_call system_call;
         struct last_call last_call;
+        struct device_call device_call;
     };
 };
 

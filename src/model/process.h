@@ -98,6 +98,8 @@ struct process {
     struct ending ending;
     /* The time of the SAMPLE_STALL and EVENT_LAST_CALL events for the stall, or else the end. */
     int64_t snapshot_ns;
+    int64_t late_ns;        /* how far a reader must look ahead for late events */
+    int64_t doubtful_times; /* of devices: reversed or absurd */
 
     size_t stream; /* the source's own handle */
     /* What ageing has done to its files. A time is 0 where it has done nothing. */

@@ -9,6 +9,7 @@
 #include "recorder/recorder.h"
 #include "recorder/stacks.h"
 #include "recorder/steps.h"
+#include "ring/device_record.h"
 #include "ring/writer.h"
 
 #define COUNTERS (1U << 16)
@@ -157,7 +158,7 @@ const int *collective_group_ranks(const struct collective_group *group)
 }
 
 static void write_stage(const struct collective_call *call, enum collective_stage stage,
-                        bool failed)
+                        bool failed, int64_t at_ns)
 {
     if (recorder_is_paused())
         return;
@@ -180,6 +181,9 @@ static void write_stage(const struct collective_call *call, enum collective_stag
                        (uint16_t)operation_size},
         .pattern = call->pattern,
         .failed = failed,
+        .device = device_pack(call->device),
+        .stream = call->stream,
+        .at_ns = at_ns,
     };
     char *text = whole.room + sizeof whole.record;
     memcpy(text, group->text, group->text_size);
@@ -233,12 +237,18 @@ void collective_issue(struct collective_call *call)
     take_number(call);
     bool is_recording = !recorder_is_paused() && (recorder_attachment->ring || recorder_attach());
     call->stack = is_recording ? stack_current() : NO_STACK;
-    write_stage(call, COLLECTIVE_ISSUED, false);
+    write_stage(call, COLLECTIVE_ISSUED, false, 0);
 }
 
 void collective_start(const struct collective_call *call)
 {
-    write_stage(call, COLLECTIVE_STARTED, false);
+    write_stage(call, COLLECTIVE_STARTED, false, 0);
+}
+
+/* In a record, 0 would mean now. */
+void collective_start_at(const struct collective_call *call, int64_t at_ns)
+{
+    write_stage(call, COLLECTIVE_STARTED, false, at_ns ? at_ns : -1);
 }
 
 void collective_match(struct collective_call *call, int peer, int tag)
@@ -258,7 +268,13 @@ void collective_forget(const struct collective_call *call)
 
 void collective_finish(const struct collective_call *call, bool failed)
 {
-    write_stage(call, COLLECTIVE_FINISHED, failed);
+    write_stage(call, COLLECTIVE_FINISHED, failed, 0);
+    collective_forget(call);
+}
+
+void collective_finish_at(const struct collective_call *call, bool failed, int64_t at_ns)
+{
+    write_stage(call, COLLECTIVE_FINISHED, failed, at_ns ? at_ns : -1);
     collective_forget(call);
 }
 

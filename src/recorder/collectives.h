@@ -31,6 +31,8 @@ struct collective_call {
     int peer; /* a place in the group. It and the next two are -1 if unknown */
     int tag;
     int64_t bytes;
+    struct device device; /* zero for a call that the host carries out */
+    uint32_t stream;
 
     uint64_t id;
     int64_t sequence;
@@ -44,6 +46,9 @@ void collective_start(const struct collective_call *call);
 /* Once a receive from anyone, or with any tag, has found its message. */
 void collective_match(struct collective_call *call, int peer, int tag);
 void collective_finish(const struct collective_call *call, bool failed);
+/* The same two, for times of CLOCK_MONOTONIC that a device gave afterwards. */
+void collective_start_at(const struct collective_call *call, int64_t at_ns);
+void collective_finish_at(const struct collective_call *call, bool failed, int64_t at_ns);
 /* For a call whose end will not be seen. */
 void collective_forget(const struct collective_call *call);
 /* For a send or receive that was withdrawn unmatched: it fails, and the next takes its number. */

@@ -17,5 +17,7 @@ struct record_collective {
     int32_t peer, tag;
     uint16_t text_sizes[COLLECTIVE_TEXTS];
     uint32_t pattern, failed;
+    uint32_t device, stream; /* see ring/device_record.h */
+    int64_t at_ns;           /* for a stage that lies in the past; else 0 */
     char text[];
 };

@@ -114,6 +114,9 @@ enum record_type {
     RECORD_SYSTEM_CALL,
     RECORD_COLLECTIVE, /* see ring/collective_record.h */
     RECORD_FAILURE,
+    RECORD_RESERVE,     /* record_block */
+    RECORD_DEVICE_TASK, /* see ring/device_record.h, as for the next */
+    RECORD_DEVICE_CALL,
 };
 
 /* Records are padded to 8 bytes. */
@@ -144,7 +147,8 @@ struct record_system_call {
     char text[];
 };
 
-/* `small`: the pool; `value`: the stack. Where there is no size, the record ends before it. */
+/* `small`: the pool; `value`: the stack and device. Where there is no size, the record ends before
+ * it. */
 struct record_block {
     struct record head;
     uint64_t address, bytes;

@@ -98,6 +98,11 @@ static const struct field collective_fields[] = {
     I64(collective.tag),
     I64(collective.bytes),
     I64(collective.issuing_step),
+    SIZE(late_ns),
+    ENUM(collective.device.kind, DEVICE_KIND_COUNT),
+    U32(collective.device.index),
+    U32(collective.stream),
+    ENUM(collective.time_is_doubtful, 2),
 };
 static const struct field last_call_fields[] = {
     TEXT(last_call.call.group),
@@ -112,11 +117,27 @@ static const struct field last_call_fields[] = {
     I64(last_call.call.tag),
     I64(last_call.call.bytes),
     SIZE(last_call.earlier_uses),
+    ENUM(last_call.call.device.kind, DEVICE_KIND_COUNT),
 };
 static const struct field device_task_fields[] = {
-    U32(device_task.device.kind), U32(device_task.device.index), U32(device_task.stream),
-    TEXT(device_task.name),       TEXT(device_task.type),        I64(device_task.link),
-    I64(device_task.begin_ns),    I64(device_task.bytes),        I64(device_task.issuing_step),
+    ENUM(device_task.device.kind, DEVICE_KIND_COUNT),
+    U32(device_task.device.index),
+    U32(device_task.stream),
+    TEXT(device_task.name),
+    TEXT(device_task.type),
+    I64(device_task.link),
+    SIZE(device_task.begin_ns),
+    I64(device_task.bytes),
+    I64(device_task.issuing_step),
+    ENUM(device_task.kind, TASK_KIND_COUNT),
+    ENUM(device_task.time_is_doubtful, 2),
+    SIZE(late_ns),
+};
+static const struct field device_call_fields[] = {
+    TEXT(device_call.name),
+    I64(device_call.link),
+    SIZE(device_call.begin_ns),
+    SIZE(late_ns),
 };
 static const struct field counter_fields[] = {
     TEXT(counter.name),
@@ -166,6 +187,7 @@ static const struct layout event_layouts[EVENT_KIND_COUNT] = {
     [EVENT_RIVAL] = LAYOUT(rival_fields),
     [EVENT_SYSTEM_CALL] = LAYOUT(system_call_fields),
     [EVENT_LAST_CALL] = LAYOUT(last_call_fields),
+    [EVENT_DEVICE_CALL] = LAYOUT(device_call_fields),
 };
 
 #define OWNER struct process
@@ -234,6 +256,8 @@ static const struct field process_fields[] = {
     STRING(ending.place),
     STRING(ending.exception),
     STRING(command),
+    SIZE(late_ns),
+    SIZE(doubtful_times),
 };
 #undef OWNER
 
@@ -331,6 +355,7 @@ void fields_scan_event(struct event *event, const struct texts *texts, struct sc
     scan_fields(&event_layouts[event->kind], event, texts, in);
     if ((event->kind == EVENT_STEP && !is_plausible_step(event)) ||
         (event->kind == EVENT_SYSTEM_CALL && event->system_call.begin_ns > event->time_ns) ||
+        (event->kind == EVENT_DEVICE_TASK && event->device_task.begin_ns > event->time_ns) ||
         (event->kind == EVENT_GAP && !time_is_plausible(event->gap.begin_ns)))
         in->failed = true;
 }

@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "model/attempts.h"
+#include "model/late.h"
 #include "model/ranks.h"
 #include "trace/aged_notes.h"
 #include "trace/node_directory.h"
@@ -221,11 +222,18 @@ static void find_aged(const struct run *run, struct process *processes, size_t c
         processes[i].aged = aged_find(run->streams[processes[i].stream]);
 }
 
-static struct cursor *run_read(struct source *source, const struct process *process,
-                               const struct selection *wanted)
+static struct cursor *read_as_written(struct source *source, const struct process *process,
+                                      const struct selection *wanted)
 {
     struct run *run = (struct run *)source;
     return trace_reader_open(run->streams[process->stream], process, wanted, &source->notes);
+}
+
+static struct cursor *run_read(struct source *source, const struct process *process,
+                               const struct selection *wanted)
+{
+    return process->late_ns ? late_events_read(source, process, wanted, read_as_written)
+                            : read_as_written(source, process, wanted);
 }
 
 static void run_close(struct source *source)

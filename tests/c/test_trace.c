@@ -84,7 +84,8 @@ static struct event generate(struct generator *from)
         event.collective =
             (struct collective){name, name, name, name, 1, 2, 3, 1, 4, any, -1, 5, 6, 7};
     } else if (event.kind == EVENT_DEVICE_TASK) {
-        event.device_task = (struct device_task){{DEVICE_CUDA, 1}, 2, name, name, 3, any, 5, 6};
+        event.device_task =
+            (struct device_task){{DEVICE_CUDA, 1}, 2, name, name, 3, START_NS, any, 6};
     } else if (event.kind == EVENT_COUNTER) {
         event.counter = (struct counter){name, name, any};
     } else if (event.kind == EVENT_FRAME) {
