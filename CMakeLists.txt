@@ -152,6 +152,21 @@ if(STEPTRACE_TESTS)
   add_test(NAME test_ring_threads COMMAND ${PROJECT_SOURCE_DIR}/scripts/fixed-addresses
     $<TARGET_FILE:test_ring_threads>)
 
+  # Stand-ins for vendors' libraries: tests/stand_ins/NAME/*.c becomes stand_ins/libNAME.so.
+  file(GLOB stand_in_sources CONFIGURE_DEPENDS tests/stand_ins/*/*.c)
+  foreach(source ${stand_in_sources})
+    get_filename_component(folder ${source} DIRECTORY)
+    get_filename_component(name ${folder} NAME)
+    if(NOT TARGET stand_in_${name})
+      add_library(stand_in_${name} SHARED)
+      set_target_properties(stand_in_${name} PROPERTIES OUTPUT_NAME ${name}
+        C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/stand_ins)
+      target_compile_options(stand_in_${name} PRIVATE -Wno-missing-prototypes)
+      target_link_libraries(stand_in_${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+    endif()
+    target_sources(stand_in_${name} PRIVATE ${source})
+  endforeach()
+
   # Jobs written in C, which the Python tests and the benchmarks trace.
   file(GLOB program_sources CONFIGURE_DEPENDS tests/jobs/*.c bench/*.c bench/soak/*.c)
   foreach(source ${program_sources})
