@@ -35,7 +35,8 @@ void cost_finish_sample(enum cost_kind cost, int64_t began_ns)
     cost_countdown[cost] = 1 + (int32_t)(random % (uint64_t)(2 * calls_per_sample[cost] - 1));
     struct ring *ring = recorder_attachment->ring;
     if (ring && !is_first && ns > 0 && ns < LONGEST_SAMPLE_NS)
-        ring->control.cost_ns[cost] += (uint64_t)(ns * calls_per_sample[cost] * whole_over_timed[cost]);
+        ring->control.cost_ns[cost] +=
+            (uint64_t)(ns * calls_per_sample[cost] * whole_over_timed[cost]);
 }
 
 int64_t cost_total_ns(enum cost_kind cost)
