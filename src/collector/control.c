@@ -122,7 +122,8 @@ struct observer *control_open(struct watched *watched, const struct step_fold *f
     controls = control;
     const struct host_options *host = &watched->process.facts.host;
     control->sources_off = (host->sample_hz ? 0 : 1U << SOURCE_SAMPLING) |
-                           (host->sources & HOST_COUNTER_SOURCES ? 0 : 1U << SOURCE_COUNTERS);
+                           (host->sources & HOST_COUNTER_SOURCES ? 0 : 1U << SOURCE_COUNTERS) |
+                           (host->device_sources ? 0 : 1U << SOURCE_DEVICE_COUNTERS);
     /* Orders that a killed collector passed on still hold. In a new ring, these are zero. */
     const struct control_words *words = &watched->ring->control;
     control->sources_off |= words->sources_off & ((1U << SOURCE_COUNT) - 1);

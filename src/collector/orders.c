@@ -12,8 +12,8 @@
 
 const char *control_source_name(enum control_source source)
 {
-    static const char *const names[SOURCE_COUNT] = {"auto", "memory",   "gc",      "functions",
-                                                    "osrt", "sampling", "counters"};
+    static const char *const names[SOURCE_COUNT] = {
+        "auto", "memory", "gc", "functions", "osrt", "sampling", "counters", "device-counters"};
     return names[source];
 }
 

@@ -12,7 +12,7 @@
 #define ORDER_SUFFIX ".order"
 #define ANSWER_SUFFIX ".answer"
 /* Changes with the two structures. */
-#define ORDER_MAGIC 0x73746331
+#define ORDER_MAGIC 0x73746332
 #define ORDERS_INTERVAL_NS (500 * NS_PER_MS)
 #define MAX_ORDER_STEPS 1000000000
 

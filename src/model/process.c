@@ -34,6 +34,7 @@ void process_facts_repair(struct process_facts *facts)
     facts->level = (uint32_t)within(facts->level, LEVEL_COUNT - 1, LEVEL_STEP);
     facts->host.sample_hz = MIN(facts->host.sample_hz, MAX_SAMPLE_HZ);
     facts->host.counter_hz = MAX(MIN(facts->host.counter_hz, MAX_COUNTER_HZ), 1);
+    facts->host.device_hz = MAX(MIN(facts->host.device_hz, MAX_COUNTER_HZ), 1);
     facts->host.call_threshold_ns = within(facts->host.call_threshold_ns, NUMBER_MAX, 0);
     facts->host.hang_after_ns = within(facts->host.hang_after_ns, NUMBER_MAX, 0);
 }
@@ -91,6 +92,12 @@ const char *role_name(enum role role)
 const char *host_source_name(enum host_source source)
 {
     static const char *const names[HOST_SOURCE_COUNT] = {"cpu", "mem", "disk", "network", "osrt"};
+    return names[source];
+}
+
+const char *device_source_name(enum device_source source)
+{
+    static const char *const names[DEVICE_SOURCE_COUNT] = {"core", "mem", "link", "media"};
     return names[source];
 }
 

@@ -31,6 +31,15 @@ enum rank_source {
 
 enum host_source { HOST_CPU, HOST_MEMORY, HOST_DISK, HOST_NETWORK, HOST_OSRT, HOST_SOURCE_COUNT };
 
+/* The device counters that are read on request. */
+enum device_source {
+    DEVICE_SYS_CORE,
+    DEVICE_SYS_MEM,
+    DEVICE_SYS_LINK,
+    DEVICE_SYS_MEDIA,
+    DEVICE_SOURCE_COUNT
+};
+
 #define MAX_SAMPLE_HZ 1000000
 #define MAX_COUNTER_HZ 100
 
@@ -39,6 +48,7 @@ struct host_options {
     uint32_t sample_hz; /* 0 for off */
     uint32_t sources;   /* a bit for each host_source */
     uint32_t counter_hz;
+    uint32_t device_sources, device_hz; /* a bit for each device_source */
     int64_t call_threshold_ns;
     int64_t hang_after_ns; /* 0 to judge by the steps */
 };
@@ -65,8 +75,9 @@ struct process_facts {
     uint32_t budget_ppm; /* the millionths of its time that level auto may spend on detail */
     uint32_t exited;     /* through exit(), with `exit_code` */
     int64_t exit_code;
-    char environment[768]; /* lines NAME=VALUE */
-    char notes[3072];      /* lines */
+    char environment[768];    /* lines NAME=VALUE */
+    char notes[3072];         /* lines */
+    uint64_t environ_address; /* a job may choose its devices after it starts. Never stored */
     struct host_options host;
     int64_t storage_limit;                 /* bytes on its node */
     char functions[CHOSEN_FUNCTIONS_SIZE]; /* lines: a function_state, then the name */
@@ -100,6 +111,7 @@ struct process {
     int64_t snapshot_ns;
     int64_t late_ns;        /* how far a reader must look ahead for late events */
     int64_t doubtful_times; /* of devices: reversed or absurd */
+    uint32_t has_device_counters;
 
     size_t stream; /* the source's own handle */
     /* What ageing has done to its files. A time is 0 where it has done nothing. */
@@ -128,4 +140,5 @@ const char *level_name(enum level level);
 int level_parse(const char *name);
 const char *role_name(enum role role);
 const char *host_source_name(enum host_source source);
+const char *device_source_name(enum device_source source);
 const char *rank_source_name(enum rank_source source);

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/files.h"
 
@@ -49,6 +50,7 @@ void environment_describe(struct process_facts *facts)
         const char *value = getenv(variables[i]);
         environment_add(facts, variables[i], text_of(value ? value : ""));
     }
+    facts->environ_address = (uintptr_t)&environ;
     environment_add(facts, "malloc",
                     text_of(dlsym(RTLD_DEFAULT, "mallctl")     ? "jemalloc"
                             : dlsym(RTLD_DEFAULT, "tc_malloc") ? "tcmalloc"

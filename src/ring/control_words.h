@@ -14,6 +14,7 @@ enum control_source {
     SOURCE_OSRT,
     SOURCE_SAMPLING,
     SOURCE_COUNTERS,
+    SOURCE_DEVICE_COUNTERS,
     SOURCE_COUNT
 };
 

@@ -258,6 +258,9 @@ static const struct field process_fields[] = {
     STRING(command),
     SIZE(late_ns),
     SIZE(doubtful_times),
+    U32(facts.host.device_sources),
+    U32(facts.host.device_hz),
+    U32(has_device_counters),
 };
 #undef OWNER
 
