@@ -51,8 +51,13 @@ static void add_process(struct caveats *caveats, const struct process *process)
             process);
     if (!*process->device)
         add(caveats,
-            text_of("Work on accelerators is not traced: times are the host's, which "
-                    "may run ahead of its device."),
+            text_of("No work on an accelerator was recorded: times are the host's, which may run "
+                    "ahead of a device. --level kernel records its kernels."),
+            process);
+    if (process->doubtful_times)
+        add(caveats,
+            text_of("Some device times were reversed or absurd. They are left out of all sums and "
+                    "verdicts."),
             process);
 }
 

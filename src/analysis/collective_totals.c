@@ -4,10 +4,12 @@
 
 #include "base/alloc.h"
 #include "base/map.h"
+#include "model/tasks.h"
 
 /* These keep memory bounded when a job makes groups without end, or its calls never finish. */
 #define MAX_ROWS_PER_RANK 1000
 #define MAX_OPEN_CALLS 65536
+#define NOT_BEGUN UINT64_MAX
 #define OTHERS "(others)"
 
 struct rank_pass {
@@ -36,8 +38,8 @@ static struct collective_row *row_of(struct rank_pass *pass, const struct collec
     }
     if (pass->first_row + index == totals->row_count) {
         ARRAY_RESERVE(totals->rows, totals->row_capacity, totals->row_count + 1);
-        totals->rows[totals->row_count++] =
-            (struct collective_row){pass->rank, ids[0], ids[1], ids[2]};
+        totals->rows[totals->row_count++] = (struct collective_row){
+            pass->rank, ids[0], ids[1], ids[2], .on_device = collective_is_on_device(call)};
     }
     return &totals->rows[pass->first_row + index];
 }
@@ -53,7 +55,8 @@ static void issue(struct rank_pass *pass, const struct event *event)
         map_free(&pass->began_ns);
         pass->began_ns = (struct map){0};
     }
-    *map_at(&pass->began_ns, event->collective.call) = (uint64_t)event->time_ns;
+    *map_at(&pass->began_ns, event->collective.call) =
+        collective_is_on_device(&event->collective) ? NOT_BEGUN : (uint64_t)event->time_ns;
     if (totals->first_step == NO_STEP ||
         (event->step != NO_STEP && event->step < totals->first_step))
         totals->first_step = event->step;
@@ -67,12 +70,16 @@ static void take(struct rank_pass *pass, const struct event *event)
     if (call->stage == COLLECTIVE_ISSUED) {
         issue(pass, event);
     } else if (began_ns && call->stage == COLLECTIVE_STARTED) {
-        *began_ns = (uint64_t)event->time_ns;
+        *began_ns = call->time_is_doubtful ? NOT_BEGUN : (uint64_t)event->time_ns;
     } else if (began_ns) {
         struct collective_row *row = row_of(pass, call);
         row->finished++;
         row->failed += call->failed;
-        row->total_ns = saturating_add(row->total_ns, MAX(event->time_ns - (int64_t)*began_ns, 0));
+        if (*began_ns != NOT_BEGUN && !call->time_is_doubtful) {
+            row->timed++;
+            row->total_ns =
+                saturating_add(row->total_ns, MAX(event->time_ns - (int64_t)*began_ns, 0));
+        }
         if (!call->failed && row->bytes >= 0)
             row->bytes = call->bytes < 0 ? -1 : saturating_add(row->bytes, call->bytes);
         map_remove(&pass->began_ns, call->call);

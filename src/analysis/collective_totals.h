@@ -8,8 +8,9 @@
 struct collective_row {
     int64_t rank;
     uint32_t operation, group, members; /* in `texts` */
-    int64_t count, failed, finished;
-    int64_t total_ns; /* of those that finished, from their start or else their issue */
+    int64_t count, failed, finished, timed;
+    bool on_device;
+    int64_t total_ns; /* of the timed: from their start, or on the host else their issue */
     int64_t bytes;    /* of those that succeeded; -1 if any size is unknown */
 };
 

@@ -17,8 +17,18 @@ const char *finding_kind_name(enum finding_kind kind)
 const char *cause_name(enum cause cause)
 {
     static const char *const names[CAUSE_COUNT] = {
-        "",        "compute",    "dataloader",     "gc",          "cpu_contention", "io",
-        "network", "host_bound", "pipeline_stage", "uneven_work", "unknown",
+        "",
+        "compute",
+        "dataloader",
+        "gc",
+        "cpu_contention",
+        "io",
+        "network",
+        "host_bound",
+        "device_throttle",
+        "pipeline_stage",
+        "uneven_work",
+        "unknown",
     };
     return names[cause];
 }

@@ -5,6 +5,7 @@
 #include "analysis/caveats.h"
 #include "analysis/left_open.h"
 #include "model/nesting.h"
+#include "model/tasks.h"
 
 /* Keeps memory bounded when every range has a name of its own. */
 #define MAX_NAMES 100000
@@ -13,12 +14,13 @@
 struct tally {
     /* Whether a step counts is known only at its end. */
     struct operator_totals counted, pending;
-    enum span_kind kind;
+    struct operator_totals stepless; /* of a device, outside every step */
+    const char *kind;
     bool is_pending;
 };
 
 struct open_call {
-    uint32_t name;
+    uint32_t tally;
     int64_t children, children_ns;
     bool child_has_same_name;
 };
@@ -26,15 +28,15 @@ struct open_call {
 struct rank_pass {
     struct operator_table *table;
     const struct selection *selection;
-    struct tally *tallies; /* by name */
+    struct tally *tallies; /* by name and side */
     uint32_t *pending;
     size_t tally_capacity, pending_count, pending_capacity;
-    struct nesting nesting;
-    struct open_call *calls; /* by slot */
+    struct nesting operators, runtime_calls; /* apart, so that neither takes from the other */
+    struct open_call *calls;                 /* by slot */
     size_t call_capacity;
     struct number_set steps, *lossy_steps, *unfinished_steps, *parts_counted, *parts_left;
     int64_t last_ended_step;
-    bool open_step_is_detailed;
+    bool open_step_is_detailed, open_step_uses_device;
 };
 
 static uint32_t name_index(struct table *names, struct text name)
@@ -55,10 +57,54 @@ static void add_totals(struct operator_totals *to, struct operator_totals more)
     to->self_ns = saturating_add(to->self_ns, more.self_ns);
 }
 
-static struct tally *tally_of(struct rank_pass *pass, uint32_t name)
+static uint32_t find_tally(struct rank_pass *pass, enum side side, struct text name,
+                           const char *kind)
 {
-    ARRAY_RESERVE(pass->tallies, pass->tally_capacity, (size_t)name + 1);
-    return &pass->tallies[name];
+    uint32_t index = name_index(&pass->table->names, name) * SIDE_COUNT + side;
+    ARRAY_RESERVE(pass->tallies, pass->tally_capacity, (size_t)index + 1);
+    pass->tallies[index].kind = kind;
+    return index;
+}
+
+static void count_in_step(struct rank_pass *pass, uint32_t index, int64_t step, int64_t time_ns,
+                          struct operator_totals totals)
+{
+    struct tally *tally = &pass->tallies[index];
+    bool of_device = index % SIDE_COUNT != SIDE_HOST;
+    if (step <= pass->last_ended_step) {
+        if (number_set_has(&pass->steps, step))
+            add_totals(&tally->counted, totals);
+        else if (of_device && step == NO_STEP &&
+                 selection_overlaps(pass->selection, time_ns, time_ns))
+            add_totals(&tally->stepless, totals);
+        return;
+    }
+    pass->open_step_is_detailed |= of_device;
+    pass->open_step_uses_device |= of_device;
+    add_totals(&tally->pending, totals);
+    if (!tally->is_pending) {
+        tally->is_pending = true;
+        ARRAY_RESERVE(pass->pending, pass->pending_capacity, pass->pending_count + 1);
+        pass->pending[pass->pending_count++] = index;
+    }
+}
+
+static void take_task(struct rank_pass *pass, const struct event *event)
+{
+    const struct device_task *task = &event->device_task;
+    if (!task_is_work(task))
+        return;
+    int64_t ns = event->time_ns - task->begin_ns;
+    enum side side = task->kind == TASK_COMMUNICATION ? SIDE_DEVICE_COMMUNICATION : SIDE_DEVICE;
+    count_in_step(pass,
+                  find_tally(pass, side, task->type.size ? task->type : task->name,
+                             task_kind_name(task->kind)),
+                  task->issuing_step, event->time_ns, (struct operator_totals){1, ns, ns});
+}
+
+static struct nesting *nesting_of(struct rank_pass *pass, const struct span *span)
+{
+    return span->kind == SPAN_DEVICE_API ? &pass->runtime_calls : &pass->operators;
 }
 
 static struct open_call *call_in(struct rank_pass *pass, uint32_t slot)
@@ -69,11 +115,12 @@ static struct open_call *call_in(struct rank_pass *pass, uint32_t slot)
 
 static void begin_call(struct rank_pass *pass, const struct event *event)
 {
-    uint32_t slot = event->span.slot, name = name_index(&pass->table->names, event->span.name);
-    *call_in(pass, slot) = (struct open_call){name};
-    tally_of(pass, name)->kind = event->span.kind;
-    pass->open_step_is_detailed |= event->span.kind == SPAN_OPERATOR;
-    nesting_begin(&pass->nesting, event->thread, slot);
+    const struct span *span = &event->span;
+    uint32_t tally = find_tally(pass, span->kind == SPAN_DEVICE_API ? SIDE_API : SIDE_HOST,
+                                span->name, span_kind_name(span->kind));
+    *call_in(pass, span->slot) = (struct open_call){tally};
+    pass->open_step_is_detailed |= span->kind == SPAN_OPERATOR;
+    nesting_begin(nesting_of(pass, span), event->thread, span->slot);
 }
 
 static void end_call(struct rank_pass *pass, const struct event *event)
@@ -81,31 +128,19 @@ static void end_call(struct rank_pass *pass, const struct event *event)
     const struct span *span = &event->span;
     const struct open_call *call = call_in(pass, span->slot);
     int64_t ns = event->time_ns - span->begin_ns;
-    struct nesting_link link = nesting_end(&pass->nesting, event->thread, span->slot);
+    struct nesting_link link = nesting_end(nesting_of(pass, span), event->thread, span->slot);
     if (link.outer != NO_SLOT) {
         struct open_call *parent = &pass->calls[link.outer];
         parent->children++;
         /* Time that it shares with a span that outlasts it will be charged by that span. */
         parent->children_ns = saturating_add(parent->children_ns, link.inner == NO_SLOT ? ns : 0);
-        parent->child_has_same_name = parent->name == call->name;
+        parent->child_has_same_name = parent->tally == call->tally && span->kind != SPAN_DEVICE_API;
     }
     struct operator_totals totals = {1, ns, MAX(ns - call->children_ns, 0)};
     /* One overload that only calls another is one call, as in torch.profiler's tables. */
     if (call->children == 1 && call->child_has_same_name)
         totals = (struct operator_totals){0, totals.self_ns, totals.self_ns};
-
-    struct tally *tally = tally_of(pass, call->name);
-    if (span->begin_step <= pass->last_ended_step) {
-        if (number_set_has(&pass->steps, span->begin_step))
-            add_totals(&tally->counted, totals);
-        return;
-    }
-    add_totals(&tally->pending, totals);
-    if (!tally->is_pending) {
-        tally->is_pending = true;
-        ARRAY_RESERVE(pass->pending, pass->pending_capacity, pass->pending_count + 1);
-        pass->pending[pass->pending_count++] = call->name;
-    }
+    count_in_step(pass, call->tally, span->begin_step, span->begin_ns, totals);
 }
 
 static void settle_pending(struct rank_pass *pass, bool counts)
@@ -118,7 +153,7 @@ static void settle_pending(struct rank_pass *pass, bool counts)
         tally->is_pending = false;
     }
     pass->pending_count = 0;
-    pass->open_step_is_detailed = false;
+    pass->open_step_is_detailed = pass->open_step_uses_device = false;
 }
 
 /* Part of a step would spoil counts per step, so it counts only if asked for, or if alone. */
@@ -144,6 +179,8 @@ static void end_step(struct rank_pass *pass, const struct event *event)
     bool is_chosen = event->step != NO_STEP && selection_holds_step(pass->selection, event);
     bool counts = is_chosen && flags & STEP_DETAILED &&
                   (!(flags & STEP_UNFINISHED) || wants_unfinished(pass, event->step));
+    /* Without steps, the table holds all that the device did. */
+    counts |= is_chosen && pass->open_step_uses_device && event->summary.source <= STEPS_BY_TIME;
     if (is_chosen && flags & STEP_PARTLY_DETAILED && pass->open_step_is_detailed) {
         /* Nothing makes a whole slice of time better than a part. */
         counts = event->summary.source == STEPS_BY_TIME || pass->selection->steps.count;
@@ -162,6 +199,15 @@ static bool is_call(const struct span *span)
            span->kind != SPAN_FUNCTION;
 }
 
+/* Such an event may come after its step has ended. */
+static bool is_from_device(const struct event *event)
+{
+    if (event->kind == EVENT_SPAN_BEGIN || event->kind == EVENT_SPAN_END)
+        return event->span.kind == SPAN_DEVICE_API;
+    return event->kind == EVENT_DEVICE_TASK ||
+           (event->kind == EVENT_COLLECTIVE && collective_is_on_device(&event->collective));
+}
+
 static void read_rank(struct rank_pass *pass, struct cursor *cursor, const struct process *process,
                       struct left_open *open)
 {
@@ -169,7 +215,7 @@ static void read_rank(struct rank_pass *pass, struct cursor *cursor, const struc
     for (struct event event; cursor->next(cursor, &event);) {
         left_open_take(open, process, pass->selection, &event);
         /* A step whose end was skipped or damaged is not whole. */
-        if (event.step != open_step) {
+        if (is_from_device(&event) ? event.step > open_step : event.step != open_step) {
             settle_pending(pass, false);
             open_step = event.step;
             pass->last_ended_step = MAX(pass->last_ended_step, open_step - 1);
@@ -180,12 +226,16 @@ static void read_rank(struct rank_pass *pass, struct cursor *cursor, const struc
             begin_call(pass, &event);
         else if (event.kind == EVENT_SPAN_END && is_call(&event.span))
             end_call(pass, &event);
+        else if (event.kind == EVENT_DEVICE_TASK)
+            take_task(pass, &event);
     }
 }
 
 static int by_self_time(const void *left, const void *right, void *names)
 {
     const struct operator_row *a = left, *b = right;
+    if (a->side != b->side)
+        return a->side < b->side ? -1 : 1;
     if (a->totals.self_ns != b->totals.self_ns)
         return a->totals.self_ns > b->totals.self_ns ? -1 : 1;
     return text_compare(table_text(names, a->name), table_text(names, b->name));
@@ -195,12 +245,14 @@ static void finish_rank(struct rank_pass *pass, int64_t rank)
 {
     struct operator_table *table = pass->table;
     size_t first = table->row_count;
-    for (uint32_t name = 0; name < pass->tally_capacity; name++) {
-        const struct tally *tally = &pass->tallies[name];
+    for (uint32_t i = 0; i < pass->tally_capacity; i++) {
+        struct tally *tally = &pass->tallies[i];
+        if (!pass->steps.count && !pass->selection->steps.count)
+            add_totals(&tally->counted, tally->stepless);
         ARRAY_RESERVE(table->rows, table->row_capacity, table->row_count + 1);
         if (tally->counted.count)
-            table->rows[table->row_count++] =
-                (struct operator_row){rank, name, tally->kind, tally->counted};
+            table->rows[table->row_count++] = (struct operator_row){
+                rank, i / SIDE_COUNT, i % SIDE_COUNT, tally->kind, tally->counted};
     }
     if (table->row_count > first)
         qsort_r(table->rows + first, table->row_count - first, sizeof *table->rows, by_self_time,
@@ -208,7 +260,8 @@ static void finish_rank(struct rank_pass *pass, int64_t rank)
     free(pass->tallies);
     free(pass->pending);
     free(pass->calls);
-    nesting_free(&pass->nesting);
+    nesting_free(&pass->operators);
+    nesting_free(&pass->runtime_calls);
     number_set_free(&pass->steps);
 }
 

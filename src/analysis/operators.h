@@ -1,8 +1,10 @@
-/* How often each operator ran on the detailed steps, and for how long. */
+/* How often each operator, runtime call and device task ran on the detailed steps, and how long. */
 #pragma once
 
 #include "base/number_set.h"
 #include "model/source.h"
+
+enum side { SIDE_HOST, SIDE_DEVICE, SIDE_API, SIDE_DEVICE_COMMUNICATION, SIDE_COUNT };
 
 struct operator_totals {
     int64_t count, total_ns, self_ns;
@@ -11,13 +13,14 @@ struct operator_totals {
 struct operator_row {
     int64_t rank;
     uint32_t name; /* in `names` */
-    enum span_kind kind;
+    enum side side;
+    const char *kind;
     struct operator_totals totals;
 };
 
 struct operator_table {
     struct table names;
-    struct operator_row *rows; /* by rank, then by self time, longest first */
+    struct operator_row *rows; /* by rank and side, then by self time, longest first */
     size_t row_count, row_capacity;
     struct number_set steps; /* all that any row covers */
 };

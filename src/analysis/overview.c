@@ -65,8 +65,10 @@ static void read_rank(struct overview *overview, struct rank_overview *rank, str
 {
     struct step_totals classes[CLASS_COUNT] = {0};
     struct event first = {0};
+    struct device_survey devices = {&overview->devices, selection};
     for (struct event event; cursor->next(cursor, &event);) {
         const struct step *step = &event.summary;
+        device_survey_take(&devices, rank->process, &event);
         left_open_take(open, rank->process, selection, &event);
         if (event.kind != EVENT_STEP || event.step == NO_STEP || step->flags & STEP_UNFINISHED ||
             !selection_holds_step(selection, &event))
@@ -89,6 +91,7 @@ static void read_rank(struct overview *overview, struct rank_overview *rank, str
                          : PLAIN],
             &event);
     }
+    device_survey_end_rank(&devices);
     if (!rank->costed_ns)
         add_cost(rank, &first);
     struct step_totals *typical = &classes[PLAIN];
@@ -134,6 +137,11 @@ void overview_make(struct overview *overview, struct source *source,
     caveats_note(source, selection);
     left_open_note(&open, &source->notes);
     speed_judge(&overview->speed, source, selection, &overview->findings);
+    /* A server's device waits for requests. */
+    if (overview->devices.count && !pace_is_serving(&overview->speed.pace)) {
+        double slowdown = device_times_judge(&overview->devices, &overview->findings);
+        overview->speed.slowdown = MAX(overview->speed.slowdown, slowdown);
+    }
     memory_survey(source, selection, &overview->findings, NULL, NULL);
     trouble_yield_to_memory(&overview->findings);
 }
@@ -141,6 +149,7 @@ void overview_make(struct overview *overview, struct source *source,
 void overview_free(struct overview *overview)
 {
     free(overview->ranks);
+    free(overview->devices.items);
     speed_free(&overview->speed);
     findings_free(&overview->findings);
     number_set_free(&overview->detailed_steps);

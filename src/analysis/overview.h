@@ -1,6 +1,7 @@
 /* Who ran, how many steps, where a step's time goes, and what is missing from the record. */
 #pragma once
 
+#include "analysis/device_time.h"
 #include "analysis/findings.h"
 #include "analysis/speed/speed.h"
 
@@ -28,6 +29,7 @@ struct overview {
     struct number_set detailed_steps, partly_detailed_steps, anomaly_steps, lossy_steps;
     struct findings findings;
     struct speed speed;
+    struct device_times devices;
 };
 
 /* Aligns the source's clocks, and adds to its notes. */

@@ -8,14 +8,34 @@
 
 #define DEFAULT_ROWS 20
 
+static void write_rows_json(const struct operator_table *table, bool of_communication,
+                            struct json *json)
+{
+    static const char *const sides[SIDE_COUNT] = {"host", "device", "api", "device"};
+    for (size_t i = 0; i < table->row_count; i++) {
+        const struct operator_row *row = &table->rows[i];
+        if ((row->side == SIDE_DEVICE_COMMUNICATION) != of_communication)
+            continue;
+        json_begin_object(json, NULL);
+        json_integer(json, "rank", row->rank);
+        json_string(json, "side", sides[row->side]);
+        json_string(json, "kind", row->kind);
+        json_text(json, "name", table_text(&table->names, row->name));
+        json_integer(json, "count", row->totals.count);
+        json_integer(json, "total_ns", row->totals.total_ns);
+        json_integer(json, "self_ns", row->totals.self_ns);
+        json_end_object(json);
+    }
+}
+
 static void write_collectives_json(const struct collective_totals *totals, struct json *json)
 {
-    json_begin_array(json, "collectives");
     for (size_t i = 0; i < totals->row_count; i++) {
         const struct collective_row *row = &totals->rows[i];
         json_begin_object(json, NULL);
         json_integer(json, "rank", row->rank);
-        json_string(json, "side", "host");
+        json_string(json, "side", row->on_device ? "device" : "host");
+        json_string(json, "kind", "call");
         json_text(json, "name", table_text(&totals->texts, row->operation));
         json_text(json, "group", table_text(&totals->texts, row->group));
         json_text(json, "members", table_text(&totals->texts, row->members));
@@ -27,9 +47,6 @@ static void write_collectives_json(const struct collective_totals *totals, struc
         json_integer(json, "self_ns", row->total_ns);
         json_end_object(json);
     }
-    json_end_array(json);
-    json_optional(json, "collectives_first_step", totals->first_step);
-    json_optional(json, "collectives_last_step", totals->last_step);
 }
 
 static void write_json(const struct operator_table *table,
@@ -39,20 +56,14 @@ static void write_json(const struct operator_table *table,
     struct json json = reading_begin_json(out);
     json_number_set(&json, "detailed_steps", &table->steps);
     json_begin_array(&json, "ops");
-    for (size_t i = 0; i < table->row_count; i++) {
-        const struct operator_row *row = &table->rows[i];
-        json_begin_object(&json, NULL);
-        json_integer(&json, "rank", row->rank);
-        json_string(&json, "side", "host");
-        json_string(&json, "kind", span_kind_name(row->kind));
-        json_text(&json, "name", table_text(&table->names, row->name));
-        json_integer(&json, "count", row->totals.count);
-        json_integer(&json, "total_ns", row->totals.total_ns);
-        json_integer(&json, "self_ns", row->totals.self_ns);
-        json_end_object(&json);
-    }
+    write_rows_json(table, false, &json);
     json_end_array(&json);
+    json_begin_array(&json, "collectives");
     write_collectives_json(collectives, &json);
+    write_rows_json(table, true, &json);
+    json_end_array(&json);
+    json_optional(&json, "collectives_first_step", collectives->first_step);
+    json_optional(&json, "collectives_last_step", collectives->last_step);
     reading_end_json(source, &json);
 }
 
@@ -60,6 +71,8 @@ static void write_rank(const struct operator_table *table, const struct operator
                        size_t count, size_t shown, struct buffer *out)
 {
     static const char *const headings[] = {"self", "share", "total", "calls", "mean", "name"};
+    static const char *const titles[SIDE_COUNT] = {"", ", on the device", ", runtime calls",
+                                                   ", communication on the device"};
     struct grid grid = {"rrrrrl"};
     for (size_t i = 0; i < COUNT_OF(headings); i++)
         grid_add(&grid, "%s", headings[i]);
@@ -75,7 +88,7 @@ static void write_rank(const struct operator_table *table, const struct operator
         grid_add(&grid, "%s", duration_label(totals->total_ns / totals->count).text);
         grid_add_text(&grid, table_text(&table->names, rows[i].name));
     }
-    buffer_printf(out, "\nRank %" PRId64 "\n", rows->rank);
+    buffer_printf(out, "\nRank %" PRId64 "%s\n", rows->rank, titles[rows->side]);
     grid_finish(&grid, out);
     if (count > shown)
         buffer_printf(out, "... and %zu more: see --top or --json.\n", count - shown);
@@ -85,9 +98,9 @@ static void add_collective(const struct collective_totals *totals, const struct 
                            struct grid *grid)
 {
     grid_add(grid, "%" PRId64, row->rank);
-    grid_add(grid, "%s", duration_label(row->total_ns).text);
+    grid_add(grid, "%s", duration_label(row->on_device && !row->timed ? -1 : row->total_ns).text);
     grid_add(grid, "%s", count_label(row->count).text);
-    grid_add(grid, "%s", duration_label(row->finished ? row->total_ns / row->finished : -1).text);
+    grid_add(grid, "%s", duration_label(row->timed ? row->total_ns / row->timed : -1).text);
     grid_add(grid, "%s", row->bytes < 0 ? "-" : bytes_label(row->bytes).text);
     grid_add_text(grid, table_text(&totals->texts, row->operation));
     grid_add_text(grid, table_text(&totals->texts, row->group));
@@ -133,16 +146,22 @@ static void write_text(const struct operator_table *table,
                        const struct collective_totals *collectives, const struct source *source,
                        size_t shown, struct buffer *out)
 {
+    bool has_device = false;
+    for (size_t i = 0; i < table->row_count; i++)
+        has_device |= table->rows[i].side != SIDE_HOST;
     if (table->steps.count) {
-        buffer_add_string(out, "Host time of operators and ranges, summed over ");
+        buffer_printf(out, "Host time of operators and ranges, %ssummed over ",
+                      has_device ? "and the device work that they issued, " : "");
         number_set_describe(&table->steps, "step", out);
         buffer_add_string(out, ".\n");
     } else {
-        buffer_add_string(out, "No operators to show.\n");
+        buffer_add_string(out, has_device ? "Device work outside any step.\n"
+                                          : "No operators to show.\n");
     }
     for (size_t first = 0, end; first < table->row_count; first = end) {
-        for (end = first;
-             end < table->row_count && table->rows[end].rank == table->rows[first].rank;)
+        for (end = first; end < table->row_count &&
+                          table->rows[end].rank == table->rows[first].rank &&
+                          table->rows[end].side == table->rows[first].side;)
             end++;
         write_rank(table, table->rows + first, end - first, shown, out);
     }
@@ -171,7 +190,7 @@ static int ops(const struct command *command, char **words)
     struct buffer out = {0};
     collective_totals_make(&collectives, reading.source, &reading.selection);
     operator_table_make(&table, reading.source, &reading.selection);
-    if (!table.steps.count)
+    if (!table.steps.count && !table.row_count)
         notes_add(&reading.source->notes,
                   "None of these steps was recorded with operators. 'steptrace run --level op' "
                   "records them on every step, and --steps on chosen ones.");
@@ -188,7 +207,7 @@ static int ops(const struct command *command, char **words)
 const struct command ops_command = {
     "ops",
     "RUN [OPTION...]",
-    "Show how often each operator and collective ran, and for how long",
+    "Show how often each operator, kernel and collective ran, and for how long",
     "steptrace ops out --rank 0 --steps 3",
     ops,
 };

@@ -1,6 +1,7 @@
 #include "cli/findings.h"
 #include "cli/reading.h"
 #include "cli/report_cost.h"
+#include "cli/report_devices.h"
 #include "cli/report_ranks.h"
 #include "cli/report_text.h"
 
@@ -91,6 +92,7 @@ static void write_rank(struct json *json, const struct overview *overview,
     json_string(json, "step_source", step_source_name(process->step_source));
     json_optional(json, "median_step_ns", rank->median_step_ns);
     write_splits(json, overview, rank);
+    report_devices_as_json(overview, process, json);
     report_rank_cost_as_json(rank, json);
     json_optional(json, "detail_removed_to_step",
                   process->aged.detail_ns ? process->aged.detail_step : -1);

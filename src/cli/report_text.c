@@ -9,6 +9,7 @@
 #include "cli/findings.h"
 #include "cli/reading.h"
 #include "cli/report_cost.h"
+#include "cli/report_devices.h"
 #include "cli/report_ranks.h"
 
 #define RANKS_SHOWN 32
@@ -225,6 +226,7 @@ void report_as_text(const struct overview *overview, struct buffer *out)
         buffer_add_string(out, "\n");
         describe_ranks(overview, out);
         describe_parts(overview, out);
+        report_devices_as_text(overview, out);
         report_ranks_as_text(overview, out);
         buffer_add_string(out, "\n");
         describe_method(overview, out);

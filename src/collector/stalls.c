@@ -4,6 +4,7 @@
 #include "collector/loops.h"
 #include "collector/python_reader.h"
 #include "collector/tasks.h"
+#include "model/tasks.h"
 
 #define DEFAULT_LIMIT_NS (10 * NS_PER_SECOND)
 #define USUAL_STEPS_IN_LIMIT 3
@@ -82,7 +83,8 @@ void stalls_take_call(struct stalls *stalls, const struct collective *call)
 {
     const struct event *now = &stalls->watched->now;
     uint32_t issuer = last_calls_take(&stalls->calls, call, now->thread);
-    if (issuer != step_fold_thread(stalls->fold) &&
+    /* Some frameworks queue all device work from a thread of their own. */
+    if (!collective_is_on_device(call) && issuer != step_fold_thread(stalls->fold) &&
         step_fold_phase_of(stalls->fold, issuer) == PHASE_NONE)
         return;
     if (call->failed && has_stall_in_mind(stalls))
@@ -160,7 +162,9 @@ static void declare(struct stalls *stalls, struct stall stall, enum thread_state
                     int64_t now_ns)
 {
     struct watched *watched = stalls->watched;
-    bool computes = state == THREAD_RUNNABLE && stall.activity != ACTIVITY_COLLECTIVE_WAIT;
+    /* A host spins while it waits for its device. */
+    bool computes = state == THREAD_RUNNABLE && stall.activity != ACTIVITY_COLLECTIVE_WAIT &&
+                    !last_calls_await_device(&stalls->calls);
     bool may_be_slow =
         state == THREAD_IN_IO || (computes && !stalls->step_count && !is_worker(stalls));
     if (may_be_slow && !watched->process.facts.host.hang_after_ns &&

@@ -29,7 +29,7 @@ bool call_slices_take(struct call_slices *slices, const struct event *event,
         return false;
     size_t index = *place;
     if (call->stage == COLLECTIVE_STARTED) {
-        slices->open[index].whole.started_ns = event->time_ns;
+        slices->open[index].whole.started_ns = call->time_is_doubtful ? -1 : event->time_ns;
         return false;
     }
     *whole = slices->open[index].whole;

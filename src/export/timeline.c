@@ -15,6 +15,11 @@
 #include "model/nesting.h"
 #include "model/shapes.h"
 #include "model/stacks.h"
+#include "model/tasks.h"
+
+/* Operators, runtime calls and collectives number their links apart. */
+#define LAUNCH_LINKS (1ULL << 63)
+#define CALL_LINKS (1ULL << 62)
 
 struct timeline {
     const struct selection *selection;
@@ -31,7 +36,10 @@ struct timeline {
     struct stacks stacks;
     struct thread_shares shares;
     struct call_slices calls;
-    int64_t *shown_begin_ns; /* by slot */
+    struct shown_span {
+        int64_t begin_ns;
+        uint64_t arrow;
+    } * shown; /* by slot */
     size_t slot_capacity;
 };
 
@@ -97,9 +105,14 @@ static void begin_span(struct timeline *timeline, const struct event *event)
 {
     uint32_t slot = event->span.slot;
     nesting_begin(&timeline->nesting, event->thread, slot);
-    ARRAY_RESERVE(timeline->shown_begin_ns, timeline->slot_capacity, (size_t)slot + 1);
-    timeline->shown_begin_ns[slot] = tracks_begin_time(
+    ARRAY_RESERVE(timeline->shown, timeline->slot_capacity, (size_t)slot + 1);
+    timeline->shown[slot].begin_ns = tracks_begin_time(
         &timeline->tracks, event->thread, since_origin(timeline, event->span.begin_ns));
+    /* A task may end before the call that launched it does. */
+    bool launches = event->span.kind == SPAN_DEVICE_API && event->span.link &&
+                    is_selected(timeline, event->step, event->time_ns, event->time_ns);
+    timeline->shown[slot].arrow =
+        launches ? flows_begin(&timeline->flows, event->span.link ^ LAUNCH_LINKS) : 0;
 }
 
 static void describe_span(struct timeline *timeline, const struct span *span, struct slice *slice)
@@ -127,7 +140,7 @@ static void describe_span(struct timeline *timeline, const struct span *span, st
 
 static void link_span(struct timeline *timeline, const struct span *span, struct slice *slice)
 {
-    /* A device call's link names device tasks, and may equal an operator's. */
+    slice->flow_out = timeline->shown[span->slot].arrow;
     if (!span->link || span->kind == SPAN_DEVICE_API)
         return;
     if (span->kind == SPAN_BACKWARD_NODE)
@@ -143,7 +156,7 @@ static void end_span(struct timeline *timeline, const struct event *event)
     if (!is_selected(timeline, span->begin_step, span->begin_ns, event->time_ns))
         return;
     struct slice slice = {
-        .begin_ns = timeline->shown_begin_ns[span->slot],
+        .begin_ns = timeline->shown[span->slot].begin_ns,
         .end_ns = tracks_end_time(&timeline->tracks, event->thread,
                                   since_origin(timeline, event->time_ns)),
     };
@@ -286,6 +299,48 @@ static void add_rival(struct timeline *timeline, const struct event *event)
     emit(timeline, &slice);
 }
 
+static void add_task(struct timeline *timeline, const struct event *event)
+{
+    const struct device_task *task = &event->device_task;
+    if (task->time_is_doubtful ||
+        !is_selected(timeline, task->issuing_step, task->begin_ns, event->time_ns))
+        return;
+    struct slice slice = slice_until(timeline, task->begin_ns, event);
+    slice.name = task->name;
+    slice.category = task_kind_name(task->kind);
+    add_number(&slice, "step", task->issuing_step);
+    add_text(&slice, "type", task->type);
+    add_number(&slice, "bytes", task->bytes);
+    slice.flow_in = flows_end(&timeline->flows, task->link ^ LAUNCH_LINKS);
+    tracks_place_on_stream(&timeline->tracks, task->device, task->stream, &slice);
+    emit(timeline, &slice);
+}
+
+static void describe_call(const struct collective *call, int64_t step, struct slice *slice)
+{
+    slice->name = call->operation;
+    add_number(slice, "step", step);
+    add_text(slice, "group", call->group);
+    add_text(slice, "members", call->members);
+    add_number(slice, "sequence", call->sequence);
+    add_number(slice, "peer", call->peer);
+    add_number(slice, "bytes", call->bytes);
+}
+
+static void add_issue_to_device(struct timeline *timeline, const struct event *event)
+{
+    if (!is_selected(timeline, event->step, event->time_ns, event->time_ns))
+        return;
+    struct slice slice = {.instant = true, .category = "issue"};
+    slice.begin_ns = slice.end_ns =
+        tracks_begin_time(&timeline->tracks, event->thread, since_origin(timeline, event->time_ns));
+    describe_call(&event->collective, event->step, &slice);
+    add_where(timeline, &slice, event->collective.stack);
+    slice.flow_out = flows_begin(&timeline->flows, event->collective.call ^ CALL_LINKS);
+    tracks_place_on_thread(&timeline->tracks, event, &slice);
+    emit(timeline, &slice);
+}
+
 /* The member that none can finish without. */
 static bool is_first_of(const struct collective *call, int64_t rank)
 {
@@ -300,18 +355,14 @@ static void add_call(struct timeline *timeline, const struct process *process,
                      const struct whole_call *whole, int64_t end_ns)
 {
     const struct collective *call = &whole->call;
-    if (!is_selected(timeline, whole->step, whole->issued_ns, end_ns))
+    bool on_device = collective_is_on_device(call);
+    int64_t begin_ns = on_device ? whole->started_ns : whole->issued_ns;
+    if (begin_ns < 0 || call->time_is_doubtful ||
+        !is_selected(timeline, whole->step, begin_ns, end_ns))
         return;
-    struct slice slice =
-        slice_until(timeline, whole->issued_ns, &(struct event){.time_ns = end_ns});
-    slice.name = call->operation;
+    struct slice slice = slice_until(timeline, begin_ns, &(struct event){.time_ns = end_ns});
     slice.category = "collective";
-    add_number(&slice, "step", whole->step);
-    add_text(&slice, "group", call->group);
-    add_text(&slice, "members", call->members);
-    add_number(&slice, "sequence", call->sequence);
-    add_number(&slice, "peer", call->peer);
-    add_number(&slice, "bytes", call->bytes);
+    describe_call(call, whole->step, &slice);
     add_number(&slice, "queued_ns", whole->started_ns - whole->issued_ns);
     add_text(&slice, "state",
              text_of(call->stage != COLLECTIVE_FINISHED ? "still open"
@@ -322,7 +373,12 @@ static void add_call(struct timeline *timeline, const struct process *process,
     if (call->sequence >= 0)
         slice.chain = collective_key(call, process->rank) >> 12 | 1ULL << 52;
     slice.starts_chain = is_first_of(call, process->rank);
-    tracks_place_call(&timeline->tracks, &slice);
+    if (on_device) {
+        slice.flow_in = flows_end(&timeline->flows, call->call ^ CALL_LINKS);
+        tracks_place_on_stream(&timeline->tracks, call->device, call->stream, &slice);
+    } else {
+        tracks_place_call(&timeline->tracks, &slice);
+    }
     emit(timeline, &slice);
 }
 
@@ -331,7 +387,13 @@ static void add_event(struct timeline *timeline, const struct process *process,
 {
     struct whole_call whole;
     switch (event->kind) {
+    case EVENT_DEVICE_TASK:
+        add_task(timeline, event);
+        break;
     case EVENT_COLLECTIVE:
+        if (collective_is_on_device(&event->collective) &&
+            event->collective.stage == COLLECTIVE_ISSUED)
+            add_issue_to_device(timeline, event);
         if (call_slices_take(&timeline->calls, event, &whole))
             add_call(timeline, process, &whole, event->time_ns);
         break;
@@ -447,5 +509,5 @@ void timeline_walk(struct source *source, const struct selection *selection, str
     buffer_free(&timeline.text);
     buffer_free(&timeline.where);
     buffer_free(&timeline.stack);
-    free(timeline.shown_begin_ns);
+    free(timeline.shown);
 }

@@ -85,6 +85,9 @@ void tracks_end_process(struct tracks *tracks)
     for (size_t i = 0; i < tracks->thread_index.count; i++)
         free(tracks->threads[i].extra.items);
     map_free(&tracks->thread_index);
+    for (size_t i = 0; i < tracks->stream_index.count; i++)
+        free(tracks->streams[i].items);
+    map_free(&tracks->stream_index);
     tracks->steps.count = tracks->rivals.count = tracks->calls.count = 0;
 }
 
@@ -96,6 +99,7 @@ void tracks_free(struct tracks *tracks)
     free(tracks->rivals.items);
     free(tracks->calls.items);
     free(tracks->threads);
+    free(tracks->streams);
 }
 
 static struct thread_tracks *find_thread(struct tracks *tracks, uint32_t thread)
@@ -267,6 +271,22 @@ void tracks_place_rival(struct tracks *tracks, struct slice *slice)
 void tracks_place_call(struct tracks *tracks, struct slice *slice)
 {
     place_on_lanes(tracks, &tracks->calls, "collectives", slice);
+}
+
+void tracks_place_on_stream(struct tracks *tracks, struct device device, uint32_t stream,
+                            struct slice *slice)
+{
+    uint64_t *number =
+        map_at(&tracks->stream_index,
+               (uint64_t)(device.index * DEVICE_KIND_COUNT + device.kind) << 32 | stream);
+    if (!*number) {
+        *number = tracks->stream_index.count;
+        ARRAY_RESERVE(tracks->streams, tracks->stream_capacity, *number);
+        tracks->streams[*number - 1] = (struct lanes){0};
+    }
+    char name[96];
+    snprintf(name, sizeof name, "%s stream %" PRIu32, device_label(device).text, stream);
+    place_on_lanes(tracks, &tracks->streams[*number - 1], name, slice);
 }
 
 void tracks_place_point(struct tracks *tracks, const char *name, uint32_t *track,

@@ -35,6 +35,9 @@ struct tracks {
     const struct process *owner; /* whose group shows it: its rank, or itself */
     uint32_t pid;                /* of that group; 0 until it is used */
     struct lanes steps, rivals, calls;
+    struct map stream_index;
+    struct lanes *streams;
+    size_t stream_capacity;
     struct map thread_index;
     struct thread_tracks *threads;
     size_t thread_capacity;
@@ -69,6 +72,8 @@ void tracks_place_sample(struct tracks *tracks, const struct event *event, struc
 void tracks_place_step(struct tracks *tracks, struct slice *slice);
 void tracks_place_rival(struct tracks *tracks, struct slice *slice);
 void tracks_place_call(struct tracks *tracks, struct slice *slice);
+void tracks_place_on_stream(struct tracks *tracks, struct device device, uint32_t stream,
+                            struct slice *slice);
 /* Sets the point's `pid`, `track` and `name`. `*track` is the counter's, and 0 at first. */
 void tracks_place_point(struct tracks *tracks, const char *name, uint32_t *track,
                         struct point *point);

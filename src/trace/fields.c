@@ -118,6 +118,7 @@ static const struct field last_call_fields[] = {
     I64(last_call.call.bytes),
     SIZE(last_call.earlier_uses),
     ENUM(last_call.call.device.kind, DEVICE_KIND_COUNT),
+    TEXT(last_call.call.timed_by),
 };
 static const struct field device_task_fields[] = {
     ENUM(device_task.device.kind, DEVICE_KIND_COUNT),

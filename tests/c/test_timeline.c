@@ -122,6 +122,33 @@ static struct span linked(enum span_kind kind, const char *name, uint64_t link, 
     return (struct span){.kind = kind, .name = text_of(name), .link = link, .flags = flags};
 }
 
+static void test_device_work_lies_on_its_stream_with_arrows_from_its_launch(void **state)
+{
+    struct fixture *f = *state;
+    struct device card = {DEVICE_CUDA, 1};
+    struct collective call = {
+        .operation = text_of("all_reduce"), .call = 7, -1, -1, -1, -1, 1, card, 20};
+    uint32_t copy = memory_source_begin(f->memory, 10, linked(SPAN_DEVICE_API, "memcpy", 7, 0));
+    memory_source_add(f->memory, EVENT_DEVICE_TASK, 15)->device_task =
+        (struct device_task){card, 3, text_of("to host"), .link = 7, 12, 64, 1, TASK_COPY};
+    memory_source_end(f->memory, 16, copy);
+    memory_source_add(f->memory, EVENT_COLLECTIVE, 20)->collective = call;
+    call.stage = COLLECTIVE_STARTED;
+    memory_source_add(f->memory, EVENT_COLLECTIVE, 30)->collective = call;
+    call.stage = COLLECTIVE_FINISHED;
+    memory_source_add(f->memory, EVENT_COLLECTIVE, 40)->collective = call;
+    call.stage = COLLECTIVE_ISSUED;
+    call.call = 8;
+    memory_source_add(f->memory, EVENT_COLLECTIVE, 50)->collective = call;
+    expect_slices(f, "4194305 12-15 to host bytes=64 in1\n"
+                     "10 10-16 memcpy out1\n"
+                     "10 20-20 all_reduce out2\n"
+                     "4194306 30-40 all_reduce queued_ns=10 in2\n"
+                     "10 50-50 all_reduce out3\n");
+    assert_non_null(strstr(buffer_string(&f->tracks), "4194305 cuda:1 stream 3\n"));
+    assert_non_null(strstr(buffer_string(&f->tracks), "4194306 cuda:1 stream 20\n"));
+}
+
 static void test_ties_keep_the_parent_outside(void **state)
 {
     struct fixture *f = *state;
@@ -547,6 +574,7 @@ int main(void)
         TEST(test_a_workers_counters_last_as_long_as_it_does),
         TEST(test_rates_lie_over_their_interval_and_end_at_zero),
         TEST(test_a_threads_shares_drop_while_nothing_is_said_of_it),
+        TEST(test_device_work_lies_on_its_stream_with_arrows_from_its_launch),
         TEST(test_processes_are_named_and_told_apart),
         TEST(test_chrome_has_exact_times_and_escaped_names),
         TEST(test_protobuf_sizes_of_every_width),

@@ -368,6 +368,56 @@ static void old_files_are_not_opened(void **state)
     source_close(source);
 }
 
+/* Its host has run ahead up to call `last`, and now waits unseen. Its device is at call 5. */
+static void add_device_rank(int64_t rank, uint32_t stage, int64_t last, const char *timed_by)
+{
+    add_stalled(rank, WORK_LINE, THREAD_RUNNABLE);
+    for (int64_t sequence = 5; sequence <= last; sequence++) {
+        struct collective *call =
+            add_call("0-3", sequence, sequence == 5 ? stage : COLLECTIVE_ISSUED);
+        call->device.kind = DEVICE_NPU;
+        call->timed_by = text_of(timed_by);
+    }
+}
+
+static void the_stream_that_never_got_there_is_blamed(void **state)
+{
+    (void)state;
+    for (int64_t rank = 0; rank < 4; rank++)
+        add_device_rank(rank, rank == 2 ? COLLECTIVE_ISSUED : COLLECTIVE_STARTED, 6 + rank,
+                        "device");
+    const struct finding *hang =
+        assert_finding(FINDING_HANG, "rank 2", "its device has not reached");
+    assert_ranks(&hang->waiting, "ranks 0-1, 3");
+    assert_int_equal(hang->call.sequence, 5);
+}
+
+static void a_host_that_never_issued_holds_up_the_devices(void **state)
+{
+    (void)state;
+    for (int64_t rank = 0; rank < 4; rank++)
+        add_device_rank(rank, COLLECTIVE_STARTED, rank == 1 ? 4 : 9, "device");
+    assert_finding(FINDING_HANG, "rank 1", "which rank 1 has not entered");
+}
+
+static void without_starts_no_card_is_singled_out(void **state)
+{
+    (void)state;
+    for (int64_t rank = 0; rank < 4; rank++)
+        add_device_rank(rank, COLLECTIVE_ISSUED, 6 + rank, "device");
+    assert_finding(FINDING_HANG, "ranks 0-3", "which one holds it up is not known");
+}
+
+static void without_device_times_only_the_hosts_are_known(void **state)
+{
+    (void)state;
+    for (int64_t rank = 0; rank < 4; rank++)
+        add_device_rank(rank, COLLECTIVE_ISSUED, 9, "");
+    const struct finding *hang = assert_finding(FINDING_HANG, "ranks 0-3", "made no progress");
+    assert_true(
+        text_starts_with(notes_line(&hang->evidence, 0), "Rank 0 last issued all_reduce number 9"));
+}
+
 #define TEST_OF_RANKS(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -383,6 +433,10 @@ int main(void)
         TEST_OF_RANKS(unrecorded_ranks_are_suspected_only_after_a_long_wait),
         TEST_OF_RANKS(a_posted_receive_does_not_make_a_sleeper_a_waiter),
         TEST_OF_RANKS(ranks_that_poll_are_no_culprits),
+        TEST_OF_RANKS(the_stream_that_never_got_there_is_blamed),
+        TEST_OF_RANKS(a_host_that_never_issued_holds_up_the_devices),
+        TEST_OF_RANKS(without_starts_no_card_is_singled_out),
+        TEST_OF_RANKS(without_device_times_only_the_hosts_are_known),
         TEST_OF_RANKS(a_whole_node_is_killed),
         TEST_OF_RANKS(a_fault_precedes_the_launchers_signal_on_a_slow_clock),
         TEST_OF_RANKS(a_scheduler_ends_all_ranks),

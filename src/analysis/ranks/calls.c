@@ -85,6 +85,8 @@ struct call *calls_take(struct calls *calls, uint32_t member, const struct beat 
     if (beat->issued_ns > 0 && !arrival->issued_ns) {
         arrival->issued_ns = beat->issued_ns;
         call->last_issue_ns = MAX(call->last_issue_ns, beat->issued_ns);
+        arrival->queued_ns = beat->queued_ns;
+        arrival->may_overlap = beat->may_overlap;
         call->issued++;
     }
     if (beat->pattern == PATTERN_SEND)

@@ -7,6 +7,8 @@
 struct arrival {
     uint32_t member;
     int64_t issued_ns, started_ns, finished_ns;
+    int64_t queued_ns;
+    bool may_overlap;
 };
 
 struct call {

@@ -1,6 +1,7 @@
 /* One rank's events, a step at a time, cut down to what ties it to other ranks. */
 #pragma once
 
+#include "analysis/ranks/device_laps.h"
 #include "analysis/ranks/team.h"
 #include "model/parts.h"
 
@@ -23,7 +24,11 @@ struct beat {
     /* Of a call. */
     uint32_t group, operation, peer; /* `peer` is a member */
     uint64_t key;                    /* the same on every member */
-    int64_t bytes, issued_ns;
+    int64_t bytes;
+    int64_t issued_ns; /* its arrival: on a device, when the stream reached it */
+    int64_t queued_ns; /* from the host's issue, on a device */
+    bool is_on_device, may_overlap;
+    bool is_held; /* from here on the device waits for other ranks, unless it runs a task */
 };
 
 struct lap {
@@ -34,7 +39,11 @@ struct lap {
     int64_t work_ns[PHASE_COUNT]; /* outside waits for collectives */
     int64_t forwards, backwards;
     int64_t stopped_in_wait_ns; /* by a signal, which makes it the rank's own time */
-    struct beat *beats;         /* in time order */
+    int64_t device_throttled_ns;
+    /* See device_laps.h. */
+    bool is_on_device, has_tasks, lacks_times, is_chosen;
+    int64_t exposed_ns; /* in which the device had no call ahead of it, and may have been idle */
+    struct beat *beats; /* in time order */
     size_t count, capacity;
 };
 
@@ -49,13 +58,27 @@ struct laps {
     size_t phase_count;
     uint32_t first_phase;
     int waits;
-    struct map nameless; /* receives from anyone: call to the time of issue */
+    struct map nameless;         /* receives from anyone: call to the time of issue */
+    int64_t forwards, backwards; /* of the host's open step */
+    int64_t throttled_since_ns;  /* 0 while its device is not */
+    enum device_timing { NO_DEVICE_CALLS, DEVICE_UNTIMED, DEVICE_TIMED } timing;
+    bool is_held, has_ended;
+    struct device_laps device;
 };
 
 void laps_open(struct laps *laps, struct team *team, uint32_t member);
 /* Replaces `lap`. False at the end. */
 bool laps_next(struct laps *laps);
 void laps_close(struct laps *laps);
+
+/* For device_laps.c. Beats are valid until the next is added. */
+struct beat *laps_add_beat(struct laps *laps, enum beat_kind kind, const struct event *event);
+struct beat *laps_add_call(struct laps *laps, const struct event *event);
+
+static inline uint32_t laps_phase(const struct laps *laps)
+{
+    return laps->phase_count ? laps->phases[laps->phase_count - 1].phase : PHASE_NONE;
+}
 
 static inline int64_t lap_ns(const struct lap *lap)
 {

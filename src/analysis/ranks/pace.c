@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/ranks/buckets.h"
 #include "analysis/ranks/merge.h"
 #include "base/quantile.h"
 
@@ -20,6 +21,7 @@ struct walker {
     int moving; /* its calls that all members have entered */
     bool waiting, used_pairs;
     struct cell cell;
+    struct buckets buckets;
     int64_t spare_forwards[RECENT_STEPS], training_steps;
 };
 
@@ -82,10 +84,15 @@ static void start_transfer(struct pass *pass, struct call *call, int64_t time_ns
 {
     call->extra[0] = 1;
     pass->pace->matched_calls++;
+    const struct arrival *last = call->arrivals;
+    while (last->issued_ns != call->last_issue_ns)
+        last++;
     for (const struct arrival *at = call->arrivals; at < call->arrivals + call->count; at++) {
         struct walker *walker = &pass->walkers[at->member];
         charge(walker, time_ns);
         walker->moving += !at->finished_ns;
+        if (at->may_overlap)
+            buckets_add(&walker->buckets, call, at, last);
         if (call->pattern == PATTERN_ALL) {
             walker->cell.of[MEASURE_CALLS]++;
             walker->cell.of[MEASURE_LAST_ARRIVALS] += at->issued_ns == call->last_issue_ns ? 1 : 0;
@@ -101,7 +108,7 @@ static void note_pair(struct member_pace *own, struct walker *walker, const stru
     if (known == own->partner_count && known < COUNT_OF(own->partners))
         own->partners[own->partner_count++] = beat->peer;
     bool sends = beat->pattern == PATTERN_SEND;
-    if (!walker->used_pairs && beat->kind == (sends ? BEAT_ISSUE : BEAT_FINISH)) {
+    if (!walker->used_pairs && (sends ? beat->issued_ns > 0 : beat->kind == BEAT_FINISH)) {
         walker->used_pairs = true;
         ++*(sends ? &own->steps_sending_first : &own->steps_receiving_first);
     }
@@ -119,6 +126,8 @@ static void take_call(struct pass *pass, struct calls *calls, uint32_t member,
         note_pair(&pass->pace->members[member], walker, beat);
     if (beat->kind == BEAT_FINISH && call->extra[0] && walker->moving > 0)
         walker->moving--;
+    if (beat->kind == BEAT_FINISH && own->may_overlap)
+        walker->buckets.finished_ns = beat->time_ns;
     if (!call->extra[0] && call->issued == call->count)
         start_transfer(pass, call, beat->time_ns);
     if (call_is_complete(call) && call->is_whole && pace_counts(lap))
@@ -207,6 +216,17 @@ static void close_row(struct pass *pass, struct open_row *row)
     *row = (struct open_row){0};
 }
 
+/* Where tasks are recorded, the lap knows what ran beside its calls. */
+static struct lap with_hidden_work(struct walker *walker, struct lap lap)
+{
+    int64_t hidden_ns = buckets_take_hidden_ns(&walker->buckets);
+    hidden_ns = lap.has_tasks ? 0 : MIN(hidden_ns, lap.parts[ACTIVITY_COLLECTIVE_WAIT]);
+    lap.parts[ACTIVITY_COLLECTIVE_WAIT] -= hidden_ns;
+    lap.parts[ACTIVITY_NONE] += hidden_ns;
+    lap.work_ns[PHASE_NONE] += hidden_ns;
+    return lap;
+}
+
 static void end_lap(struct pass *pass, uint32_t member, const struct lap *lap)
 {
     struct pace *pace = pass->pace;
@@ -214,13 +234,20 @@ static void end_lap(struct pass *pass, uint32_t member, const struct lap *lap)
     struct cell cell = walker->cell;
     walker->cell = (struct cell){0};
     walker->used_pairs = false;
-    if (lap->step.flags & STEP_LOST_EVENTS || lap->step.count > 1)
+    if (lap->step.flags & STEP_LOST_EVENTS || lap->step.count > 1 || lap->lacks_times)
         walker->moving = 0;
+    if (lap->lacks_times && lap->step.count == 1 && lap->is_chosen &&
+        !(lap->step.flags & STEP_UNFINISHED)) {
+        int64_t steps = ++pace->members[member].steps_without_times;
+        pace->steps_without_times = MAX(pace->steps_without_times, steps);
+    }
     if (!pace_counts(lap))
         return;
     cell.of[MEASURE_STEP] = (float)lap_ns(lap);
     cell.of[MEASURE_OWN] = (float)lap_own_ns(lap);
     cell.of[MEASURE_ON_CPU] = (float)lap->step.on_cpu_ns;
+    cell.of[MEASURE_EXPOSED] = (float)lap->exposed_ns;
+    cell.of[MEASURE_DEVICE_THROTTLED] = (float)MIN(lap->device_throttled_ns, lap_ns(lap));
     cell.of[MEASURE_THROTTLED] = (float)lap->step.throttled_ns;
     for (int part = 0; part < PART_COUNT; part++)
         cell.of[MEASURE_PARTS + part] = (float)lap->parts[part];
@@ -261,10 +288,16 @@ void pace_read(struct pace *pace)
         charge(walker, beat->time_ns);
         if (beat->kind == BEAT_WAIT_BEGIN || beat->kind == BEAT_WAIT_END)
             walker->waiting = beat->kind == BEAT_WAIT_BEGIN;
-        else if (beat->kind == BEAT_LAP_END)
-            end_lap(&pass, member, merge_lap(&merge, member));
         else if (beat->kind >= BEAT_ISSUE)
             take_call(&pass, &calls, member, beat, merge_lap(&merge, member));
+        if (beat->kind == BEAT_LAP_END) {
+            struct lap lap = with_hidden_work(walker, *merge_lap(&merge, member));
+            end_lap(&pass, member, &lap);
+        }
+    }
+    for (size_t i = 0; i < merge.count; i++) {
+        pace->is_on_devices |= merge.lanes[i].laps.timing == DEVICE_TIMED;
+        pace->has_untimed_devices |= merge.lanes[i].laps.timing == DEVICE_UNTIMED;
     }
     merge_close(&merge);
     calls_free(&calls);

@@ -21,7 +21,7 @@ struct member_pace {
         int64_t steps, first_step, last_step; /* in which it mattered */
     } parts[PART_COUNT];
     int64_t use_ns[STEP_USE_COUNT];
-    int64_t calls, last_arrivals;
+    int64_t calls, last_arrivals, steps_without_times;
 
     /* Of sends and receives. */
     uint32_t partners[3];
@@ -35,6 +35,9 @@ struct pace {
     struct sheet sheet; /* the steps that can be compared: no evaluation, and no operators */
     struct routes routes;
     int64_t matched_calls;
+    bool is_on_devices;          /* times are those of devices; see device_laps.h */
+    bool has_untimed_devices;    /* their calls were seen only as they were issued */
+    int64_t steps_without_times; /* the most on a rank */
 };
 
 /* `team` must have been filled. */

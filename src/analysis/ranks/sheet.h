@@ -11,6 +11,8 @@ enum measure {
     MEASURE_STEP,
     MEASURE_OWN, /* the step without waits for other ranks */
     MEASURE_ON_CPU,
+    MEASURE_EXPOSED, /* own time in which the device may have waited for its host */
+    MEASURE_DEVICE_THROTTLED,
     MEASURE_THROTTLED,
     MEASURE_TRANSFER, /* waiting for a call that all members have entered */
     MEASURE_OVERLAP,  /* working during one */

@@ -243,7 +243,11 @@ static void choose_line(struct hunt *hunt)
 void clues_find(struct clues *clues, const struct fault *fault, const struct pace *pace)
 {
     *clues = (struct clues){.rival_pid = -1};
-    if (fault->cause == CAUSE_NETWORK || fault->cause == CAUSE_UNEVEN_WORK)
+    /* Where a host waits for its slow device says nothing of the cause. */
+    bool is_of_device = fault->cause == CAUSE_DEVICE_THROTTLE ||
+                        (fault->is_on_devices && fault->shape != FAULT_STALL &&
+                         (fault->cause == CAUSE_COMPUTE || fault->cause == CAUSE_PIPELINE_STAGE));
+    if (fault->cause == CAUSE_NETWORK || fault->cause == CAUSE_UNEVEN_WORK || is_of_device)
         return;
     const struct team *team = &pace->team;
     struct hunt hunt = {fault, pace, clues};

@@ -2,11 +2,15 @@
 
 #include <stdlib.h>
 
+/* Shares of own time, and of the step. */
+#define LEAST_QUEUED_SHARE 0.2
+#define THROTTLED_SHARE 0.25
+
 struct fault *faults_add(struct faults *faults, const struct pace *pace, enum fault_shape shape)
 {
     ARRAY_RESERVE(faults->items, faults->capacity, faults->count + 1);
     struct fault *fault = &faults->items[faults->count++];
-    *fault = (struct fault){shape, .witness = NO_MEMBER};
+    *fault = (struct fault){shape, .witness = NO_MEMBER, .is_on_devices = pace->is_on_devices};
     fault->members = xcalloc(pace->team.count, sizeof *fault->members);
     fault->rows = xcalloc(pace->sheet.count, sizeof *fault->rows);
     fault->excess = xcalloc(pace->team.count, sizeof *fault->excess);
@@ -38,6 +42,17 @@ void fault_peel(struct fault *fault, struct pace *pace, uint32_t member, size_t 
     for (int i = 0; i < MEASURE_COUNT; i++)
         if (i >= MEASURE_PARTS || (i >= MEASURE_OWN && i <= MEASURE_THROTTLED))
             cell->of[i] = usual->of[i];
+}
+
+void fault_share_out(struct fault *fault, const struct pace *pace)
+{
+    for (size_t row = 0; row < pace->sheet.count; row++) {
+        float share_ns = 0;
+        for (size_t member = 0; member < pace->team.count; member++)
+            share_ns += excess_of(fault, pace, (uint32_t)member)[row] / (float)pace->team.count;
+        for (size_t member = 0; member < pace->team.count; member++)
+            fault->excess[member][row] -= share_ns;
+    }
 }
 
 void faults_merge(struct faults *faults, const struct pace *pace, size_t into, size_t from)
@@ -117,6 +132,25 @@ static bool is_host_bound(const struct fault *fault, double extra_ns)
            fault_excess(fault, MEASURE_ON_CPU) > extra_ns / 2;
 }
 
+/* The extra time is where the device may have idled. A slow one would also lengthen its queue. */
+static bool device_waits_for_host(const struct fault *fault)
+{
+    const float *usual = fault->usual.of;
+    double extra_ns = fault_excess(fault, MEASURE_OWN),
+           exposed_ns = fault_excess(fault, MEASURE_EXPOSED);
+    double queued_share = 1 - usual[MEASURE_EXPOSED] / MAX(usual[MEASURE_OWN], 1);
+    return extra_ns > 0 &&
+           extra_ns - exposed_ns <= extra_ns * MAX(queued_share, LEAST_QUEUED_SHARE) / 2;
+}
+
+/* Cards that all run at their power limit are no reason for one to be slower. */
+static bool is_throttled(const struct fault *fault)
+{
+    return fault_excess(fault, MEASURE_DEVICE_THROTTLED) * fault->steps >
+               THROTTLED_SHARE * fault->seen.of[MEASURE_STEP] &&
+           fault->usual.of[MEASURE_DEVICE_THROTTLED] < fault->seen.of[MEASURE_DEVICE_THROTTLED] / 2;
+}
+
 /* On a busy machine more work means more waiting too, which is then no cause of its own. */
 static double excess_of_part(const struct fault *fault, int part)
 {
@@ -140,7 +174,13 @@ enum cause fault_find_cause(const struct fault *fault)
             most_ns = excess_of_part(fault, part);
         }
     }
-    return most == CAUSE_COMPUTE && is_host_bound(fault, most_ns) ? CAUSE_HOST_BOUND : most;
+    if (most != CAUSE_COMPUTE)
+        return most;
+    if (is_throttled(fault))
+        return CAUSE_DEVICE_THROTTLE;
+    bool host_lags =
+        fault->is_on_devices ? device_waits_for_host(fault) : is_host_bound(fault, most_ns);
+    return host_lags ? CAUSE_HOST_BOUND : CAUSE_COMPUTE;
 }
 
 size_t fault_first_row(const struct fault *fault, const struct pace *pace)

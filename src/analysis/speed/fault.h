@@ -24,7 +24,7 @@ struct fault {
     bool *members, *rows;
     uint32_t worst;   /* the member to look at for evidence */
     uint32_t witness; /* a healthy peer of it, or NO_MEMBER */
-    bool scattered, whole_node;
+    bool scattered, whole_node, is_on_devices;
     /* Sums over `steps`, with the fault and as it should have been. */
     struct cell seen, usual;
     double steps;
@@ -53,6 +53,8 @@ void fault_peel(struct fault *fault, struct pace *pace, uint32_t member, size_t 
 /* Adds the cell to what the fault's description rests on. Call it before peeling. */
 void fault_weigh(struct fault *fault, const struct pace *pace, uint32_t member, size_t row,
                  const struct cell *usual);
+/* For work that can be moved and not removed: all members take on an equal share of the excess. */
+void fault_share_out(struct fault *fault, const struct pace *pace);
 void faults_merge(struct faults *faults, const struct pace *pace, size_t into, size_t from);
 void faults_remove(struct faults *faults, const struct pace *pace, size_t index);
 

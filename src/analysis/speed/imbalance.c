@@ -34,6 +34,8 @@ static void add_heavy_stage(struct faults *faults, struct pace *pace, const stru
     }
     enum cause cause = fault_find_cause(fault);
     fault->cause = part_of_cause(cause) >= 0 ? cause : CAUSE_PIPELINE_STAGE;
+    if (fault->is_on_devices && fault->cause == CAUSE_PIPELINE_STAGE)
+        fault_share_out(fault, pace);
 }
 
 void find_heavy_stages(struct faults *faults, struct pace *pace, const struct stages *stages)

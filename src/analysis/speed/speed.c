@@ -201,6 +201,19 @@ void speed_judge(struct speed *speed, struct source *source, const struct select
     bool meet = false;
     for (size_t i = 0; i < pace->team.count; i++)
         meet |= pace->members[i].calls || pace->members[i].partner_count;
+    if (pace->steps_without_times)
+        notes_add(&source->notes,
+                  "%s step%s left out of the verdicts on speed, as device times of collectives are "
+                  "missing or doubtful.",
+                  count_label(pace->steps_without_times).text,
+                  pace->steps_without_times == 1 ? " is" : "s are");
+    if (pace->has_untimed_devices) {
+        notes_add(&source->notes,
+                  "Collectives were seen as the hosts issued them, with no times from the devices. "
+                  "So this report cannot see a slow card, and ranks are judged one by one.");
+        speed->slowdown = judge_apart(&pace->team, selection, findings);
+        return;
+    }
     if (pace->team.count == 1 || meet ||
         (pace->matched_calls && pace->sheet.count < FEWEST_STEPS)) {
         speed->slowdown = judge(pace, selection, findings);

@@ -31,6 +31,8 @@ static const struct {
     [CAUSE_HOST_BOUND] = {"host code between the phases",
                           "Make that code faster, or move it off the thread that steps. "
                           "--sample-hz shows where its CPU time goes."},
+    [CAUSE_DEVICE_THROTTLE] = {"", "Check the card's cooling, power supply and power limit. "
+                                   "'steptrace host' shows its clock, temperature and power."},
     [CAUSE_PIPELINE_STAGE] =
         {"", "Move layers from this stage to a lighter one. If the stages are meant to be equal, "
              "swap its ranks with another stage's to rule out their hardware."},
@@ -82,11 +84,15 @@ static int measure_of(const struct fault *fault)
 
 static const char *what_grew(const struct fault *fault)
 {
+    if (fault->is_on_devices && fault->cause == CAUSE_HOST_BOUND)
+        return "work, with the device waiting for its host,";
     if (*causes[fault->cause].what)
         return causes[fault->cause].what;
-    bool has_phases =
-        fault->seen.of[MEASURE_PHASES + PHASE_NONE] < 0.99 * fault->seen.of[MEASURE_OWN];
-    return has_phases ? phase_phrase(fault_phase(fault)) : "work";
+    bool has_phases = !fault->is_on_devices && fault->seen.of[MEASURE_PHASES + PHASE_NONE] <
+                                                   0.99 * fault->seen.of[MEASURE_OWN];
+    return has_phases             ? phase_phrase(fault_phase(fault))
+           : fault->is_on_devices ? "work on the device"
+                                  : "work";
 }
 
 bool fault_is_over(const struct fault *fault, const struct pace *pace)
@@ -270,6 +276,10 @@ static void add_evidence(struct story *story)
         notes_add(evidence, "A step took %s before, and %s after.",
                   ns_label(usual[MEASURE_STEP] / fault->steps).text,
                   ns_label(seen[MEASURE_STEP] / fault->steps).text);
+    if (fault->cause == CAUSE_DEVICE_THROTTLE)
+        notes_add(
+            evidence, "Its clock was held down for power or heat %s of the time.",
+            share_label((int64_t)seen[MEASURE_DEVICE_THROTTLED], (int64_t)seen[MEASURE_STEP]).text);
     if (fault->cause == CAUSE_GC && clues->collections)
         notes_add(
             evidence, "Rank %" PRId64 " had %s collections, %s of them full; the longest took %s.",
@@ -317,7 +327,8 @@ static void set_figures(const struct story *story)
     finding->advice = fault->shape == FAULT_SHIFT && fault->cause == CAUSE_COMPUTE
                           ? shift_advice
                           : causes[fault->cause].advice;
-    bool has_phase = fault->shape != FAULT_LINK && fault->cause != CAUSE_NETWORK &&
+    bool has_phase = !fault->is_on_devices && fault->shape != FAULT_LINK &&
+                     fault->cause != CAUSE_NETWORK &&
                      (fault->shape != FAULT_HOST_COST || fault->cause == CAUSE_DATALOADER);
     finding->phase = has_phase ? phase_name(fault_phase(fault)) : "";
     finding->node = fault->whole_node ? pace->team.ranks[fault->worst]->host : "";

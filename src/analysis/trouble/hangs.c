@@ -94,9 +94,19 @@ static void add_waiters(struct buffer *out, const struct meeting *meeting, int64
     if (!number_set_has(&meeting->absent, rank))
         return buffer_printf(out, ", which rank %" PRId64 " has entered too.", rank);
     buffer_add_string(out, ", which ");
+    if (number_set_has(&meeting->unreached, rank))
+        return buffer_printf(out,
+                             "the host of rank %" PRId64 " has %s, but its device has not reached.",
+                             rank, seen_call_is_message(meeting->call) ? "answered" : "issued");
     if (meeting->call && seen_call_is_message(meeting->call))
         return buffer_printf(out, "rank %" PRId64 " has not answered.", rank);
     add_ranks(out, &meeting->absent, "rank", "has not entered.", "have not entered.");
+}
+
+static bool lacks_starts(const struct meeting *meeting)
+{
+    return meeting && meeting->call && meeting->call->on_device &&
+           meeting->call->stage == COLLECTIVE_ISSUED;
 }
 
 /* It follows the name of the culprits. */
@@ -112,6 +122,12 @@ static void describe(const struct origin *origin, bool with_waiters, struct buff
         return buffer_add_string(out, ". No recorded rank holds it up.");
     }
     add_stall(out, origin->rank);
+    if (origin->kind == ORIGIN_INSIDE && lacks_starts(meeting)) {
+        buffer_add_string(out, ". Every host has issued ");
+        add_meeting(out, meeting);
+        return buffer_add_string(out, ", and it has not finished. No device has told of its start, "
+                                      "so which one holds it up is not known.");
+    }
     if (origin->kind == ORIGIN_INSIDE) {
         buffer_add_string(out, ", inside ");
         add_meeting(out, meeting);
@@ -146,6 +162,14 @@ static void advise(struct finding *finding, const struct origin *origin)
     else if (origin->kind == ORIGIN_UNRECORDED)
         finding->advice = "Check that those ranks have started, and that they are traced into this "
                           "directory.";
+    else if (origin->kind == ORIGIN_INSIDE && lacks_starts(origin->meeting))
+        finding->advice = "Check the health of these ranks' cards, the driver's log, and the "
+                          "network between them.";
+    else if (origin->meeting && origin->rank->standing != STANDING_GONE &&
+             snapshot->stepping.state != THREAD_STOPPED &&
+             number_set_has(&origin->meeting->unreached, process_of(origin->rank)->rank))
+        finding->advice = "Earlier work on that device has not ended. Check the card's health and "
+                          "the driver's log, and look for a kernel that never returns.";
     else if (origin->kind == ORIGIN_INSIDE)
         finding->advice = "Check the network between these ranks, and that their earlier calls "
                           "matched.";
@@ -257,6 +281,20 @@ static void describe_other_waits(struct finding *finding, const struct waits *wa
     buffer_free(&line);
 }
 
+static void describe_untimed_calls(struct finding *finding, const struct origin *first)
+{
+    const struct seen_call *newest = snapshot_device_call(first->rank->snapshot);
+    if (!newest || newest->is_timed)
+        return;
+    struct buffer call = {0};
+    seen_call_describe(newest, &call);
+    notes_add(&finding->evidence,
+              "Rank %" PRId64 " last issued %s. The devices give no times, so it is not known "
+              "which calls they reached: any host may be waiting for a stuck card.",
+              process_of(first->rank)->rank, buffer_string(&call));
+    buffer_free(&call);
+}
+
 static void group_threads(struct finding *finding, struct table *keys,
                           const struct snapshot *snapshot, bool is_suspect)
 {
@@ -340,6 +378,7 @@ static void add_finding(struct findings *findings, struct snapshots *snapshots,
         finding_set_call(finding, first->meeting->call);
     describe_origins(finding, origins);
     describe_other_waits(finding, waits, first);
+    describe_untimed_calls(finding, first);
     advise(finding, first);
     group_stacks(finding, snapshots, waits);
 }

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "model/tasks.h"
+
 #define MAX_DEPTH 256
 
 static const char *intern(struct snapshots *snapshots, struct text text)
@@ -65,6 +67,8 @@ static void add_call(struct snapshots *snapshots, struct snapshot *snapshot,
         .stage = call->stage,
         .pattern = call->pattern,
         .failed = call->failed,
+        .on_device = collective_is_on_device(call),
+        .is_timed = call->timed_by.size || call->stage != COLLECTIVE_ISSUED,
         .sequence = call->sequence,
         .peer = call->peer,
         .tag = call->tag,
@@ -121,6 +125,15 @@ void snapshots_free(struct snapshots *snapshots)
     stacks_free(&snapshots->stacks);
     table_free(&snapshots->stack_keys);
     table_free(&snapshots->string_keys);
+}
+
+const struct seen_call *snapshot_device_call(const struct snapshot *snapshot)
+{
+    const struct seen_call *found = NULL;
+    for (size_t i = 0; i < snapshot->call_count && !(found && found->is_timed); i++)
+        if (snapshot->calls[i].on_device && snapshot->calls[i].stage != COLLECTIVE_FINISHED)
+            found = &snapshot->calls[i];
+    return found;
 }
 
 static bool in_one_sequence(const struct seen_call *own, const struct seen_call *call)

@@ -13,7 +13,8 @@ struct seen_thread {
 struct seen_call {
     const char *group, *members, *operation, *place;
     uint32_t stage, pattern;
-    bool failed;
+    bool failed, on_device;
+    bool is_timed; /* its device tells when calls finish */
     int64_t sequence, peer, tag, bytes, earlier_uses;
 };
 
@@ -49,6 +50,8 @@ static inline bool seen_call_is_message(const struct seen_call *call)
     return call->pattern == PATTERN_SEND || call->pattern == PATTERN_RECEIVE;
 }
 
+/* The oldest that a device has not finished, if devices tell; else the newest issued. Or NULL. */
+const struct seen_call *snapshot_device_call(const struct snapshot *snapshot);
 /* The process's own call with the group and number of the collective `call`, or NULL. */
 const struct seen_call *snapshot_counterpart(const struct snapshot *snapshot,
                                              const struct seen_call *call);

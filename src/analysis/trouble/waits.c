@@ -44,6 +44,15 @@ static void consult_workers(struct waiter *waiter, const struct snapshots *snaps
     }
 }
 
+/* Wherever its host waits, and whether or not that is seen. */
+static bool device_is_inside_a_call(const struct snapshot *snapshot)
+{
+    for (size_t i = 0; i < snapshot->call_count; i++)
+        if (snapshot->calls[i].on_device && snapshot->calls[i].stage == COLLECTIVE_STARTED)
+            return true;
+    return false;
+}
+
 static void add_ranks(struct waits *waits, const struct snapshots *snapshots)
 {
     int64_t waited_since_ns = 0;
@@ -68,6 +77,7 @@ static void add_ranks(struct waits *waits, const struct snapshots *snapshots)
         if (waiter->standing != STANDING_STALLED || waiter_is_stopped(waiter))
             continue;
         waiter->blocked = process->stall.activity == ACTIVITY_COLLECTIVE_WAIT ||
+                          device_is_inside_a_call(snapshot) ||
                           forming_function(&snapshots->stacks, snapshot->stepping.stack);
         if (process->stall.activity == ACTIVITY_LOADER)
             consult_workers(waiter, snapshots);
@@ -91,18 +101,25 @@ static bool calls_agree(const struct seen_call *a, const struct seen_call *b)
            (a->peer == b->peer || a->peer < 0 || b->peer < 0);
 }
 
-static bool has_other_end(const struct snapshot *peer, const struct seen_call *call, int64_t rank)
+static const struct seen_call *other_end(const struct snapshot *peer, const struct seen_call *call,
+                                         int64_t rank)
 {
     for (const struct seen_call *own = peer->calls; own < peer->calls + peer->call_count; own++)
         if (seen_call_is_message(own) && own->pattern != call->pattern &&
             own->stage != COLLECTIVE_FINISHED && own->group == call->group &&
             (own->peer == rank || own->peer < 0) &&
             (own->tag == call->tag || own->tag < 0 || call->tag < 0))
-            return true;
-    return false;
+            return own;
+    return NULL;
 }
 
-enum attendance { ATTENDS, HAS_LEFT, IS_ABSENT, DIFFERS };
+enum attendance { ATTENDS, HAS_LEFT, IS_ABSENT, HAS_NOT_REACHED, DIFFERS };
+
+/* That `call` has started shows that starts are told of. */
+static bool is_only_queued(const struct seen_call *own, const struct seen_call *call)
+{
+    return own->on_device && own->stage == COLLECTIVE_ISSUED && call->stage == COLLECTIVE_STARTED;
+}
 
 static enum attendance attendance_of(const struct waiter *member, const struct meeting *meeting)
 {
@@ -111,13 +128,16 @@ static enum attendance attendance_of(const struct waiter *member, const struct m
         return IS_ABSENT;
     if (!call)
         return member->blocked ? ATTENDS : IS_ABSENT;
-    if (seen_call_is_message(call))
-        return has_other_end(member->snapshot, call, meeting->first_waiter->process->rank)
-                   ? ATTENDS
-                   : IS_ABSENT;
+    if (seen_call_is_message(call)) {
+        const struct seen_call *end =
+            other_end(member->snapshot, call, meeting->first_waiter->process->rank);
+        return !end ? IS_ABSENT : is_only_queued(end, call) ? HAS_NOT_REACHED : ATTENDS;
+    }
     const struct seen_call *own = snapshot_counterpart(member->snapshot, call);
     if (!own)
         return snapshot_has_reached(member->snapshot, call) ? HAS_LEFT : IS_ABSENT;
+    if (calls_agree(own, call) && is_only_queued(own, call))
+        return HAS_NOT_REACHED;
     return !calls_agree(own, call)                             ? DIFFERS
            : own->stage == COLLECTIVE_FINISHED && !own->failed ? HAS_LEFT
                                                                : ATTENDS;
@@ -154,11 +174,14 @@ static void call_the_roll(struct waits *waits, struct meeting *meeting, size_t n
         }
         enum attendance attendance =
             member->snapshot == meeting->first_waiter ? HAS_LEFT : attendance_of(member, meeting);
-        if (attendance == IS_ABSENT)
+        if (attendance == HAS_NOT_REACHED)
+            number_set_add(&meeting->unreached, rank);
+        if (attendance == IS_ABSENT || attendance == HAS_NOT_REACHED)
             number_set_add(&meeting->absent, rank);
         else if (attendance == DIFFERS)
             number_set_add(&meeting->differing, rank);
-        else if (attendance == ATTENDS && !member->blocked)
+        else if (attendance == ATTENDS && !member->blocked &&
+                 (!meeting->call || !meeting->call->on_device || member->standing == STANDING_GONE))
             number_set_add(member->standing == STANDING_GONE || waiter_is_stopped(member) ? &frozen
                                                                                           : &busy,
                            rank);
@@ -209,6 +232,12 @@ static bool is_unfinished(const struct seen_call *call)
     return call->stage != COLLECTIVE_FINISHED;
 }
 
+/* What is only queued holds up no device. */
+static bool may_block(const struct seen_call *call)
+{
+    return call->on_device ? call->stage == COLLECTIVE_STARTED : is_unfinished(call);
+}
+
 /* A blocking call was issued on the line where its thread stands. Else any may be the one. */
 static void link_blocked(struct waits *waits, size_t rank, const struct stacks *stacks)
 {
@@ -217,11 +246,11 @@ static void link_blocked(struct waits *waits, size_t rank, const struct stacks *
     const struct seen_call *end = snapshot->calls + snapshot->call_count, *call;
     bool on_this_line = false;
     for (call = snapshot->calls; call < end; call++)
-        on_this_line |= is_unfinished(call) && call->place == snapshot->place;
+        on_this_line |= may_block(call) && !call->on_device && call->place == snapshot->place;
     size_t fallback = NONE;
     const struct seen_call *fallback_call = NULL;
     for (call = snapshot->calls; call < end; call++) {
-        if (!is_unfinished(call) || (on_this_line && call->place != snapshot->place))
+        if (!may_block(call) || (on_this_line && call->place != snapshot->place))
             continue;
         size_t index = find_meeting(waits, waiter, call, NULL);
         if (waits->graph.nodes[waits->rank_count + index].edge_count)
@@ -237,9 +266,15 @@ static void link_blocked(struct waits *waits, size_t rank, const struct stacks *
 }
 
 /* One that polls, or waits for its device, shows it only by a collective that others lack. */
-static void link_unblocked(struct waits *waits, size_t rank)
+static void link_unblocked(struct waits *waits, size_t rank, bool starts_are_told)
 {
     const struct snapshot *snapshot = waits->ranks[rank].snapshot;
+    /* Its device has not finished this one, so how far each host has run ahead says nothing. */
+    const struct seen_call *oldest = snapshot_device_call(snapshot);
+    if (oldest && oldest->is_timed && !starts_are_told)
+        return join(waits, rank, find_meeting(waits, &waits->ranks[rank], oldest, NULL), oldest);
+    if (oldest && oldest->is_timed)
+        return;
     for (size_t i = 0; i < snapshot->call_count; i++) {
         const struct seen_call *call = &snapshot->calls[i];
         if (!is_unfinished(call) || seen_call_is_message(call))
@@ -254,9 +289,12 @@ void waits_make(struct waits *waits, const struct snapshots *snapshots)
 {
     *waits = (struct waits){0};
     add_ranks(waits, snapshots);
-    for (size_t i = 0; i < waits->rank_count; i++)
+    bool starts_are_told = false;
+    for (size_t i = 0; i < waits->rank_count; i++) {
+        starts_are_told |= device_is_inside_a_call(waits->ranks[i].snapshot);
         if (waits->ranks[i].blocked)
             link_blocked(waits, i, &snapshots->stacks);
+    }
     bool *awaited = xcalloc(waits->rank_count, sizeof *awaited);
     for (size_t node = waits->rank_count; node < waits->graph.count; node++)
         for (size_t i = 0; i < waits->graph.nodes[node].edge_count; i++)
@@ -265,7 +303,7 @@ void waits_make(struct waits *waits, const struct snapshots *snapshots)
         const struct waiter *waiter = &waits->ranks[i];
         if (waiter->standing == STANDING_STALLED && !waiter->blocked && !awaited[i] &&
             !waiter_is_stopped(waiter))
-            link_unblocked(waits, i);
+            link_unblocked(waits, i, starts_are_told);
     }
     free(awaited);
     for (size_t i = 0; i < waits->rank_count; i++)
@@ -280,6 +318,7 @@ void waits_free(struct waits *waits)
     for (size_t i = 0; i < waits->meeting_count; i++) {
         number_set_free(&waits->meetings[i].waiting);
         number_set_free(&waits->meetings[i].absent);
+        number_set_free(&waits->meetings[i].unreached);
         number_set_free(&waits->meetings[i].differing);
         number_set_free(&waits->meetings[i].unrecorded);
     }

@@ -18,6 +18,7 @@ struct meeting {
     const char *forming;          /* the function that forms it */
     const struct snapshot *first_waiter;
     struct number_set waiting, absent, differing, unrecorded;
+    struct number_set unreached; /* of the absent, those that have issued it to their device */
     int64_t fewest_uses;
 };
 

@@ -144,3 +144,21 @@ struct event *memory_source_step(struct memory_source *memory, int64_t begin_ns,
     };
     return event;
 }
+
+static int by_time(const void *left, const void *right)
+{
+    const struct event *a = left, *b = right;
+    return a->time_ns != b->time_ns ? (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns)
+                                    : (int)(a->late_ns - b->late_ns);
+}
+
+void memory_source_sort(struct memory_source *memory, size_t process)
+{
+    struct memory_stream *stream = &memory->streams[process];
+    /* No reader looks at `late_ns`, which breaks ties meanwhile. */
+    for (size_t i = 0; i < stream->count; i++)
+        stream->events[i].late_ns = (int64_t)i;
+    qsort(stream->events, stream->count, sizeof *stream->events, by_time);
+    for (size_t i = 0; i < stream->count; i++)
+        stream->events[i].late_ns = 0;
+}

@@ -34,6 +34,9 @@ struct event *memory_source_span(struct memory_source *memory, int64_t begin_ns,
 /* Ends the current step and goes on to the next. */
 struct event *memory_source_step(struct memory_source *memory, int64_t begin_ns, int64_t end_ns);
 
+/* Puts the process's events in time order. Those of one time keep their order. */
+void memory_source_sort(struct memory_source *memory, size_t process);
+
 static inline struct span span_named(enum span_kind kind, const char *name)
 {
     return (struct span){.kind = kind, .name = text_of(name)};

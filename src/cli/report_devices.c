@@ -1,0 +1,63 @@
+#include "cli/report_devices.h"
+
+#include <inttypes.h>
+
+#include "base/grid.h"
+
+#define DEVICES_SHOWN 32
+
+/* In which nothing else runs. */
+static int64_t copy_ns(const struct device_time *time)
+{
+    return MAX(time->busy_ns - time->compute_ns - (time->communication_ns - time->overlap_ns), 0);
+}
+
+void report_devices_as_json(const struct overview *overview, const struct process *rank,
+                            struct json *json)
+{
+    json_begin_array(json, "device_time");
+    for (size_t i = 0; i < overview->devices.count; i++) {
+        const struct device_time *time = &overview->devices.items[i];
+        if (time->rank != rank)
+            continue;
+        json_begin_object(json, NULL);
+        json_string(json, "device", device_label(time->device).text);
+        json_integer(json, "tasks", time->tasks);
+        json_integer(json, "span_ns", time->span_ns);
+        json_integer(json, "busy_ns", time->busy_ns);
+        json_integer(json, "idle_ns", time->span_ns - time->busy_ns);
+        json_integer(json, "compute_ns", time->compute_ns);
+        json_integer(json, "communication_ns", time->communication_ns);
+        json_integer(json, "overlap_ns", time->overlap_ns);
+        json_integer(json, "copy_ns", copy_ns(time));
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+void report_devices_as_text(const struct overview *overview, struct buffer *out)
+{
+    static const char *const headings[] = {"rank",          "device", "span",   "compute",
+                                           "communication", "both",   "copies", "idle"};
+    if (!overview->devices.count)
+        return;
+    struct grid grid = {"rlrrrrrr"};
+    for (size_t i = 0; i < COUNT_OF(headings); i++)
+        grid_add(&grid, "%s", headings[i]);
+    for (size_t i = 0; i < MIN(overview->devices.count, DEVICES_SHOWN); i++) {
+        const struct device_time *time = &overview->devices.items[i];
+        int64_t parts[] = {time->compute_ns - time->overlap_ns,
+                           time->communication_ns - time->overlap_ns, time->overlap_ns,
+                           copy_ns(time), time->span_ns - time->busy_ns};
+        grid_add(&grid, "%" PRId64, time->rank->rank);
+        grid_add(&grid, "%s", device_label(time->device).text);
+        grid_add(&grid, "%s", duration_label(time->span_ns).text);
+        for (size_t part = 0; part < COUNT_OF(parts); part++)
+            grid_add(&grid, "%s", share_label(parts[part], time->span_ns).text);
+    }
+    buffer_add_string(out, "\nWhat each device did, while its kernels were recorded:\n");
+    grid_finish(&grid, out);
+    if (overview->devices.count > DEVICES_SHOWN)
+        buffer_printf(out, "... and %zu more devices: see --rank or --json.\n",
+                      overview->devices.count - DEVICES_SHOWN);
+}

@@ -1,0 +1,22 @@
+/* What readers ask of a device's events. */
+#pragma once
+
+#include "model/event.h"
+
+/* Whether it computes or moves data, for a time that can be believed. */
+static inline bool task_is_work(const struct device_task *task)
+{
+    return task->kind != TASK_OTHER && !task->time_is_doubtful;
+}
+
+static inline const char *task_kind_name(enum task_kind kind)
+{
+    static const char *const names[TASK_KIND_COUNT] = {"kernel", "copy", "set", "communication",
+                                                       "other_task"};
+    return names[kind];
+}
+
+static inline bool collective_is_on_device(const struct collective *call)
+{
+    return call->device.kind != DEVICE_CPU;
+}
