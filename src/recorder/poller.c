@@ -113,6 +113,14 @@ bool poller_add(struct poll_task *task)
     return runs;
 }
 
+void poller_finish_first(void)
+{
+    /* Each takes memory for good, and the first windows set up all that there is. */
+    static _Atomic unsigned times;
+    if (times++ < 64)
+        atexit(stop);
+}
+
 void poller_wake(void)
 {
     raise_flag(&woken);

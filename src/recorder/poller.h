@@ -23,5 +23,7 @@ struct poll_task {
  * is set up, so that it finishes before that is torn down. False, with a note, without a thread.
  */
 bool poller_add(struct poll_task *task);
+/* Call when the vendor's library has set up more, which exit would tear down before the tasks. */
+void poller_finish_first(void);
 /* Polls every task soon. It never blocks. */
 void poller_wake(void);
