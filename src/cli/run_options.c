@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "model/host_counter.h"
+#include "ring/cann_options.h"
 #include "ring/function_list.h"
 
 static const struct {
@@ -39,6 +40,11 @@ static const struct {
      {"host-sys-hz", 0, "N", "how often those counters are read (default 10)"}},
     {VARIABLE_OSRT_THRESHOLD,
      {"osrt-threshold", 0, "MS", "record libc calls that block this long (default 1)"}},
+    {VARIABLE_AIC_METRICS,
+     {"aic-metrics", 0, "NAME", "AI Core counters by CANN's profiler, such as PipeUtilization"}},
+    {VARIABLE_CANN_PROFILE,
+     {"cann-profile", 0, "LIST", "more from it, such as l2, aicpu, training-trace",
+      .repeats = true}},
     {VARIABLE_STORAGE_LIMIT,
      {"storage-limit", 0, "SIZE", "the most that a node keeps on disk (default 2GB)"}},
     {VARIABLE_HANG_AFTER,
@@ -112,7 +118,8 @@ const char *run_options_parse(struct settings *settings, struct counters_only *a
         if (values[i])
             setenv(passed_on[i].variable, options[i].value_name ? values[i] : "1", 1);
     struct error err;
-    if (settings_read(settings, &err) < 0 || function_list_check(&err) < 0)
+    if (settings_read(settings, &err) < 0 || function_list_check(&err) < 0 ||
+        cann_options_read(&(struct cann_options){0}, settings, &err) < 0)
         command_misused(command, "%s", err.message);
     if (!words[0]) {
         check_counters_only(command, settings, values);
