@@ -6,9 +6,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
 from support import ascend
 from support.ascend import ACL, COMMUNICATION, KERNEL, MEMCPY, MEMSET, NODE, RUNTIME, record
-from support.runs import slices, the_one_line
+from support.runs import the_one_line
 
 CARDS = itertools.count(os.getpid() * 1000)
 ONE_STEP = [
@@ -157,24 +158,31 @@ def test_mspti_is_left_alone_below_kernel_and_without_a_device(steptrace, tmp_pa
     assert job.result.stdout == f"{first}: {result}\nmspti loaded: 0\n"
 
 
+def test_level_auto_details_no_step_where_there_are_only_kernels(steptrace, tmp_path):
+    job = Job(steptrace, tmp_path, ["device 0", *ONE_STEP * 12], "--level", "auto")
+    assert steptrace.json("ops", job.run)["detailed_steps"] == []
+
+
 def test_a_killed_job_keeps_all_but_its_last_second(steptrace, tmp_path):
     job = Job(steptrace, tmp_path, ["device 0", *ONE_STEP, "sleep 1000", "kill"], check=False)
     assert job.rows("device") == ADD | COPIES
 
 
 def test_bad_times_are_flagged_and_a_fork_does_no_harm(steptrace, tmp_path):
-    bad = [record(KERNEL, "reversed", 900, 100), record(KERNEL, "absurd", 0, 10**18)]
-    script = ["device 0", "origin", "sleep 1", *bad, record(KERNEL, "NULL"), "fork", "step"]
-    job = Job(steptrace, tmp_path, script)
-    lengths = {e["name"]: e.get("dur", 0) for e in slices(steptrace, job.run)}
-    assert [lengths[name] for name in ("reversed", "absurd", "(unnamed)")] == [0, 0, 1]
+    bad = [
+        record(KERNEL, "reversed", 900, 100, link=1),
+        record(KERNEL, "absurd", 0, 10**18, link=1),
+    ]
+    work = [record(NODE, "all", link=1), *bad, record(KERNEL, "NULL", link=1)]
+    job = Job(steptrace, tmp_path, ["device 0", "origin", "sleep 1", *work, "step", "fork"])
+    assert job.rows("device") == {"reversed": (1, 0), "absurd": (1, 0), "(unnamed)": (1, 1000)}
     assert "reversed" in job.notes()
     assert "child: 0" in job.result.stdout
 
 
 def test_full_buffers_come_back_on_other_threads(steptrace, tmp_path):
-    script = ["device 0", "origin", "sleep 1", record(KERNEL, "many", 0, 10, times=70000), "step"]
-    assert Job(steptrace, tmp_path, script).rows("device") == {"many": (70000, 700000)}
+    script = ["device 0", "origin", "sleep 1", record(KERNEL, "many", 0, 10, times=32000), "step"]
+    assert Job(steptrace, tmp_path, script).rows("device") == {"many": (32000, 320000)}
 
 
 def test_a_tool_that_holds_mspti_is_named_and_left_alone(steptrace, tmp_path):

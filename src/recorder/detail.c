@@ -202,6 +202,15 @@ static void account_for_step(int64_t now_ns, bool is_like_others)
     plan.patient_until_ns = 0;
 }
 
+/* Level auto then has nothing to turn on, and must not call a step detailed. */
+static bool all_probes_want_kernels(void)
+{
+    const struct detail_probe *probe = probes;
+    while (probe && probe->only_kernels)
+        probe = probe->next;
+    return probes && !probe;
+}
+
 /* Gives flags for the boundary. */
 static unsigned plan_step(const struct boundary *boundary, int64_t now_ns)
 {
@@ -214,7 +223,7 @@ static unsigned plan_step(const struct boundary *boundary, int64_t now_ns)
     int64_t first_step = windows.settings->first_step;
     plan.step = boundary->is_surely_first ? first_step : boundary->next;
     plan.may_be_first = boundary->may_be_first;
-    bool is_auto = !source_is_off(SOURCE_AUTO);
+    bool is_auto = !source_is_off(SOURCE_AUTO) && !all_probes_want_kernels();
     bool follows_anomaly = is_auto && budget_follows_anomaly(&plan.budget);
     plan.auto_wants = follows_anomaly || (is_auto && budget_schedules(&plan.budget, plan.step,
                                                                       plan.step - first_step + 1));

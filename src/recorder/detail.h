@@ -12,6 +12,7 @@ struct detail_probe {
      * at a time, on any thread that records, and may come from inside an operator or a callback.
      */
     void (*set_level)(enum level level);
+    bool only_kernels; /* it records nothing at LEVEL_OP */
     struct detail_probe *next;
 };
 

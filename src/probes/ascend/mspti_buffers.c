@@ -27,7 +27,8 @@ bool mspti_buffers_prepare(void)
     for (struct mspti_buffer *buffer = buffers; buffer < buffers + BUFFER_COUNT; buffer++) {
         if (buffer->state != ABSENT)
             continue;
-        if (!(buffer->bytes = malloc(BUFFER_SIZE)))
+        buffer->bytes = malloc(BUFFER_SIZE);
+        if (buffer->bytes == NULL)
             return false;
         buffer->state = FREE;
     }

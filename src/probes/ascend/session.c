@@ -129,11 +129,12 @@ static void set_level(enum level level)
 static void start(void)
 {
     static struct poll_task task = {poll_session, close_window};
-    static struct detail_probe probe = {set_level};
+    static struct detail_probe probe = {set_level, .only_kernels = true};
     if (!recorder_attach())
         return;
     backend = aclprof_is_wanted() ? &aclprof_backend : &mspti_backend;
-    if ((has_poller = poller_add(&task)))
+    has_poller = poller_add(&task);
+    if (has_poller)
         detail_offer(&probe);
 }
 
