@@ -143,10 +143,15 @@ def test_a_window_holds_what_its_steps_launched_and_then_frees_mspti(steptrace, 
     assert "subscribed: 0" in job.result.stdout
 
 
-def test_a_window_by_time_closes_in_a_job_without_steps(steptrace, tmp_path):
-    script = ["device 0", *ONE_STEP[:-1], "sleep 3000", "client client_subscribe"]
-    job = Job(steptrace, tmp_path, script, "--duration", "0.7")
-    assert "subscribed: 0" in job.result.stdout
+def test_mspti_is_freed_soon_after_a_window(steptrace, tmp_path):
+    script = ["device 0", "client client_subscribe", *ONE_STEP, "client client_await"]
+    job = Job(steptrace, tmp_path, script, "--steps", "1")
+    assert job.result.stdout.splitlines()[1:] == ["subscribed: 2", "awaited: 0"]
+
+
+def test_a_window_by_time_opens_in_a_job_that_passes_no_hook(steptrace, tmp_path):
+    job = Job(steptrace, tmp_path, ["device 0", "loaded 30000"], "--delay", "0.2", preload=False)
+    assert "mspti loaded: 1" in job.result.stdout
 
 
 @pytest.mark.parametrize(
@@ -175,8 +180,8 @@ def test_bad_times_are_flagged_and_a_fork_does_no_harm(steptrace, tmp_path):
     ]
     work = [record(NODE, "all", link=1), *bad, record(KERNEL, "NULL", link=1)]
     job = Job(steptrace, tmp_path, ["device 0", "origin", "sleep 1", *work, "step", "fork"])
-    assert job.rows("device") == {"reversed": (1, 0), "absurd": (1, 0), "(unnamed)": (1, 1000)}
-    assert "reversed" in job.notes()
+    assert job.rows("device") == {"(unnamed)": (1, 1000)}
+    assert "reversed or absurd" in job.notes()
     assert "child: 0" in job.result.stdout
 
 

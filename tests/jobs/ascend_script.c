@@ -4,7 +4,8 @@
  *   device N | handle-device N    aclrtSetDevice, as a linked call or through a handle
  *   record KIND START END PLACE CORRELATION AMOUNT VARIANT NAME [TIMES]
  *   client FUNCTION               calls the other tool
- *   origin | step | sleep MS | touch PATH | await PATH | fork | finalize | kill | loaded
+ *   origin | step | sleep MS | touch PATH | await PATH | fork | finalize | kill
+ *   loaded [MS]                   whether mspti is loaded, or gets loaded in that time
  */
 #include <dlfcn.h>
 #include <inttypes.h>
@@ -118,6 +119,8 @@ static void follow(const char *command, void *cann)
     } else if (strcmp(command, "finalize") == 0) {
         ((int (*)(void))must(dlsym(RTLD_DEFAULT, "aclFinalize")))();
     } else if (strcmp(command, "loaded") == 0) {
+        for (int64_t ms = number(); ms > 0 && !loaded_mspti(); ms -= 5)
+            usleep(5000);
         printf("mspti loaded: %d\n", loaded_mspti() != NULL);
     } else if (strcmp(command, "kill") == 0) {
         raise(SIGKILL);

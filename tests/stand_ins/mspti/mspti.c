@@ -115,7 +115,12 @@ void stand_in_mspti_report(const struct mspti_report *report)
     if (known.kind == 9 && last_kind() < 9)
         known.kind = 4;
     /* The older ones hear of CANN's work only by standing in front of it. */
-    if (!subscribed || (last_kind() < 12 && !is_preloaded()) || !(enabled >> known.kind & 1))
+    bool hears = subscribed && (last_kind() == 12 || is_preloaded()) && enabled >> known.kind & 1;
+    /* A kernel is known by its launch. */
+    static uint64_t missed_launch = UINT64_MAX;
+    if (report->kind == 11 && (!hears || known.correlation == missed_launch))
+        missed_launch = hears ? UINT64_MAX : known.correlation;
+    if (!hears || (known.kind == 2 && known.correlation == missed_launch))
         return;
     pthread_mutex_lock(&lock);
     if (channel_count == CHANNEL_SIZE)

@@ -2,6 +2,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 int msptiSubscribe(void **subscriber, void *callback, void *context);
 int msptiUnsubscribe(void *subscriber);
@@ -28,6 +29,14 @@ static void complete(uint8_t *buffer, size_t size, size_t filled)
 void client_subscribe(void)
 {
     printf("subscribed: %d\n", msptiSubscribe(&subscriber, NULL, NULL));
+}
+
+void client_await(void)
+{
+    int result;
+    for (int tries = 0; (result = msptiSubscribe(&subscriber, NULL, NULL)) && tries < 3000; tries++)
+        usleep(10000);
+    printf("awaited: %d\n", result);
 }
 
 void client_unsubscribe(void)
