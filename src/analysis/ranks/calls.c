@@ -98,6 +98,8 @@ struct call *calls_take(struct calls *calls, uint32_t member, const struct beat 
     call->has_empty_part |= beat->bytes == 0;
     if (beat->kind == BEAT_START)
         arrival->started_ns = beat->time_ns;
+    if (beat->kind == BEAT_START && beat->is_on_device)
+        call->last_start_ns = MAX(call->last_start_ns, beat->time_ns);
     if (beat->kind == BEAT_FINISH) {
         if (arrival->finished_ns)
             return NULL;

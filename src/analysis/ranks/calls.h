@@ -19,6 +19,7 @@ struct call {
     bool failed, has_empty_part;
     uint8_t pattern;
     int64_t bytes, last_issue_ns;
+    int64_t last_start_ns; /* on a device */
     size_t count, issued, finished;
     struct arrival *arrivals;
     double *extra; /* zeroed, for the caller */

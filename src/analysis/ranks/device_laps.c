@@ -8,6 +8,8 @@
 #define CALLS_TO_LOOK_AT 16384
 #define MAX_OPEN_CALLS 65536
 #define MAX_STEPS_AHEAD 4096
+/* The times of two streams may disagree by this much. */
+#define SKEW_NS NS_PER_MS
 
 /* A call's state is its step's serial, shifted, and these. */
 enum { HAS_STARTED = 1, MAY_OVERLAP = 2, SERIAL_SHIFT = 2 };
@@ -229,10 +231,15 @@ static void go_to(struct sweep *sweep, int64_t time_ns, bool waits)
     sweep->now_ns = time_ns;
 }
 
+static bool works_before(const struct sweep *sweep, int64_t time_ns)
+{
+    return sweep->work < sweep->work_end && sweep->work->begin < time_ns;
+}
+
 /* A device that runs a task does not wait, whatever runs beside it. */
 static void cover(struct sweep *sweep, int64_t time_ns, bool held, bool idles_for_call)
 {
-    for (; sweep->work < sweep->work_end && sweep->work->begin < time_ns; sweep->work++) {
+    for (; works_before(sweep, time_ns); sweep->work++) {
         go_to(sweep, sweep->work->begin, held);
         sweep->worked_ns += MAX(MIN(sweep->work->end, time_ns) - sweep->now_ns, 0);
         go_to(sweep, MIN(sweep->work->end, time_ns), false);
@@ -264,6 +271,9 @@ static struct sweep add_waits(struct laps *laps)
     for (size_t i = 0; i < count; i++) {
         struct beat beat = beats[i];
         bool arrives = beat.is_on_device && beat.kind == BEAT_START;
+        if (beat.kind == BEAT_FINISH && sweep.waits &&
+            !works_before(&sweep, beat.time_ns - SKEW_NS))
+            go_to(&sweep, beat.time_ns, true);
         cover(&sweep, beat.time_ns, i && beats[i - 1].is_held, arrives && gaps_are_waits);
         if (arrives)
             beat.issued_ns = gaps_are_waits && sweep.waits ? sweep.wait_begin_ns : beat.time_ns;
@@ -271,7 +281,8 @@ static struct sweep add_waits(struct laps *laps)
             set_waiting(&sweep, false);
         put(&sweep, beat);
         /* What is queued behind a call moves with its finish. */
-        if (beat.kind == BEAT_FINISH)
+        if (beat.kind == BEAT_FINISH &&
+            (beats[i + 1].kind != BEAT_FINISH || beats[i + 1].time_ns > beat.time_ns + SKEW_NS))
             set_waiting(&sweep, false);
     }
     device->work.count = 0;

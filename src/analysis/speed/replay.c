@@ -6,17 +6,19 @@
 #include "analysis/ranks/merge.h"
 
 #define MAX_SCENARIOS (MAX_FAULTS + 3)
+#define BACK_TO_BACK_NS (50 * NS_PER_US)
 
 /* One rank in one scenario. It is `ahead` of where it really was at the same point. */
 struct ghost {
     double ahead_ns, lap_ahead_ns;
     double awaited_ns; /* when the calls that it has not yet waited for finish, from the origin */
+    double finished_ns; /* its latest call, likewise */
     float rates[PHASE_COUNT]; /* the share of work that is taken away */
 };
 
 struct runner {
     struct ghost *ghosts;
-    int64_t now_ns, wait_begin_ns, awaited_ns;
+    int64_t now_ns, wait_begin_ns, awaited_ns, finished_ns;
     size_t row;
     uint32_t phase;
     bool waiting;
@@ -171,24 +173,31 @@ static void take_call(struct replay *replay, struct runner *runner, const struct
 {
     double *last_issues = call->extra;
     if (beat->issued_ns > 0) {
+        /* A call that was queued behind another moves with that one, whatever runs beside them. */
+        bool was_queued = beat->is_on_device && beat->time_ns - runner->finished_ns < BACK_TO_BACK_NS &&
+                          beat->issued_ns >= runner->finished_ns && beat->may_overlap;
         for (size_t k = 0; k < replay->count; k++) {
-            double issue_ns =
-                (double)(beat->issued_ns - replay->origin_ns) - runner->ghosts[k].ahead_ns;
+            double issue_ns = was_queued ? runner->ghosts[k].finished_ns
+                                         : (double)(beat->issued_ns - replay->origin_ns) -
+                                               runner->ghosts[k].ahead_ns;
             last_issues[k] = last_issues[replay->count] ? MAX(last_issues[k], issue_ns) : issue_ns;
         }
         last_issues[replay->count] = 1;
     }
     if (beat->kind != BEAT_FINISH || !last_issues[replay->count])
         return;
-    double transfer_ns = (double)(beat->time_ns - call->last_issue_ns);
+    /* Devices that all idled before a call waited for something unrecorded, which is no transfer.
+     */
+    double transfer_ns = (double)(beat->time_ns - MAX(call->last_issue_ns, call->last_start_ns));
     for (size_t k = 0; k < replay->count; k++) {
         double finish_ns =
             last_issues[k] + transfer_ns * (1 - removed_transfer_share(replay, replay->scenarios[k],
                                                                        runner->row, call));
+        runner->ghosts[k].finished_ns = finish_ns;
         runner->ghosts[k].awaited_ns =
             runner->awaited_ns ? MAX(runner->ghosts[k].awaited_ns, finish_ns) : finish_ns;
     }
-    runner->awaited_ns = beat->time_ns;
+    runner->awaited_ns = runner->finished_ns = beat->time_ns;
 }
 
 static void end_wait(const struct replay *replay, struct runner *runner)
