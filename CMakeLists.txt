@@ -137,6 +137,7 @@ if(STEPTRACE_TESTS)
   target_sources(test_detail PRIVATE src/recorder/anomaly.c src/recorder/budget.c
     src/recorder/windows.c)
   target_sources(test_collectives PRIVATE src/recorder/handles.c src/recorder/period.c)
+  target_sources(test_mspti_buffers PRIVATE src/probes/ascend/mspti_buffers.c)
 
   # TSan goes with no other sanitizer, so this test has its own copy of what it runs.
   add_executable(test_ring_threads tests/c/test_ring_threads.c src/ring/drain.c

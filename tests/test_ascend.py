@@ -9,7 +9,7 @@ import pytest
 
 from support import ascend
 from support.ascend import ACL, COMMUNICATION, KERNEL, MEMCPY, MEMSET, NODE, RUNTIME, record
-from support.runs import the_one_line
+from support.runs import slices, the_one_line
 
 CARDS = itertools.count(os.getpid() * 1000)
 ONE_STEP = [
@@ -115,6 +115,18 @@ def test_each_generation_gives_what_it_has(
     assert job.rows("api").keys() == calls
     assert job.rows("collectives") == collectives
     assert note in job.notes()
+
+
+def test_tasks_have_their_launch_their_bytes_and_the_hosts_clock(steptrace, tmp_path):
+    job = Job(steptrace, tmp_path, ["device 0", "sleep 2", *ONE_STEP])
+    named = {event["name"].split("_")[0]: event for event in slices(steptrace, job.run)}
+    assert named["Add"]["bind_id"] == named["launch"]["bind_id"]
+    assert "bind_id" not in named["StreamSynchronize"]
+    moved = [named[name]["args"]["bytes"] for name in ("Memcpy HtoD", "Memcpy DtoH", "hcom")]
+    assert moved == [4096, 512, 40]
+    # The job sleeps for 2 ms before the launch, and for 1 ms after it.
+    step = named["step 1"]
+    assert step["ts"] + 1900 < named["launch"]["ts"] < step["ts"] + step["dur"] - 900
 
 
 def test_mspti_is_found_in_canns_home_or_its_absence_is_noted(steptrace, tmp_path):
