@@ -163,9 +163,8 @@ def test_sources_are_switched(steptrace, tmp_path):
             "off"
         }
         job("(steps(1), chosen(), spin(0.05), steps(1))")
-        on = state(
-            steptrace, tmp_path, "on", "gc,functions,osrt,sampling,counters", "--sample-hz=500"
-        )
+        every = "gc,functions,osrt,sampling,counters,device-counters"
+        on = state(steptrace, tmp_path, "on", every, "--sample-hz=500")
         assert (set(on["sources"].values()), on["sample_hz"]) == ({"on"}, 500)
         job("(steps(1), chosen(), spin(0.3), steps(1))")
         steptrace("ctl", tmp_path, "off", "sampling", "counters")
@@ -181,7 +180,7 @@ def test_sources_are_switched(steptrace, tmp_path):
     assert seen(6) == {"functions", "gc", "system_calls", "hot_functions", "counters"}
     assert seen(8) <= {"system_calls"}
     notes = steptrace.json("report", tmp_path)["notes"]
-    assert sum("was off for part of the run" in note for note in notes) == 5
+    assert sum("was off for part of the run" in note for note in notes) == 6
 
 
 def test_it_says_what_cannot_be_done(steptrace, tmp_path):

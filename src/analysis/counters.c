@@ -45,6 +45,8 @@ static void add_interval(void *context, const struct host_interval *interval)
     for (size_t i = 0; i < tallies->count; i++) {
         const struct counter_series *series = &interval->series[i];
         struct counter_summary *summary = &tallies->items[i].summary;
+        if (!series->is_read)
+            continue;
         summary->counter = series->counter;
         STRING_COPY(summary->device, series->device);
         summary->last = series->value;
@@ -83,7 +85,7 @@ static struct counter_summary finish(struct tally *tally)
     enum measure measure = host_counter_measure(summary.counter);
     if (!measure_is_total(measure)) {
         summary.total = -1;
-        summary.mean = tally->sum / (double)tally->sample_count;
+        summary.mean = tally->sample_count ? tally->sum / (double)tally->sample_count : -1;
     } else {
         summary.mean =
             summary.elapsed_ns ? measure_rate(measure, summary.total, summary.elapsed_ns) : -1;
@@ -98,6 +100,8 @@ static struct counter_summary finish(struct tally *tally)
 
 static enum host_counter first_of_its_group(const struct counter_summary *summary)
 {
+    if (summary->counter >= FIRST_CARD_COUNTER)
+        return FIRST_CARD_COUNTER;
     if (!*summary->device)
         return summary->counter;
     return summary->counter >= RDMA_SPEED      ? RDMA_SPEED
@@ -123,12 +127,13 @@ struct counter_summaries counters_summarise(struct source *source,
     struct table active_devices = {0};
     for (size_t i = 0; i < tallies.count; i++) {
         all.items[i] = finish(&tallies.items[i]);
-        if (all.items[i].total > 0)
+        if (all.items[i].total > 0 || all.items[i].counter >= FIRST_CARD_COUNTER)
             table_add(&active_devices, text_of(all.items[i].device));
     }
     for (size_t i = 0; i < tallies.count; i++) {
         struct text device = text_of(all.items[i].device);
-        if (!device.size || table_find(&active_devices, device) != TABLE_MISSING)
+        if (all.items[i].readings &&
+            (!device.size || table_find(&active_devices, device) != TABLE_MISSING))
             all.items[all.count++] = all.items[i];
     }
     qsort(all.items, all.count, sizeof *all.items, by_group);

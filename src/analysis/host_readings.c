@@ -1,5 +1,6 @@
 #include "analysis/host_readings.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "analysis/step_windows.h"
@@ -9,23 +10,43 @@
 #define READ_ON_NS (10 * NS_PER_SECOND)
 
 struct readings {
-    struct table names;
+    const struct process *owner;
+    struct table names, kinds; /* of counters, and of the events that end readings */
     struct counter_series *series;
-    size_t capacity;
-    int64_t last_ns; /* -1 before the first reading */
+    int64_t *last_ns; /* for each kind; -1 before its first reading */
+    size_t capacity, kind_capacity;
 };
+
+/* Each of a machine's accelerators is read by itself. */
+static uint32_t add_kind(struct readings *readings, const struct counter_series *series)
+{
+    char name[2 * COUNTER_DEVICE_SIZE];
+    bool is_apart = series->counter >= FIRST_CARD_COUNTER && *series->device;
+    snprintf(name, sizeof name, "%s%c%s", host_counter_reading(series->counter),
+             is_apart ? HOST_DEVICE_MARK : '\0', series->device);
+    size_t known = readings->kinds.count;
+    uint32_t kind = table_add(&readings->kinds, text_of(name));
+    ARRAY_RESERVE(readings->last_ns, readings->kind_capacity, (size_t)kind + 1);
+    if (kind == known)
+        readings->last_ns[kind] = -1;
+    return kind;
+}
 
 static void take_value(struct readings *readings, const struct counter *stored)
 {
-    if (stored->value < 0)
-        return;
     uint32_t index = table_find(&readings->names, stored->name);
+    if (stored->value < 0 &&
+        (index == TABLE_MISSING || readings->series[index].counter < FIRST_CARD_COUNTER))
+        return;
     if (index == TABLE_MISSING) {
         struct counter_series series = {.counted = -1};
         struct text device;
         if (!host_counter_parse(stored->name, &series.counter, &device))
             return;
         text_copy(series.device, sizeof series.device, device);
+        series.reading = add_kind(readings, &series);
+        if (series.counter >= FIRST_CARD_COUNTER && !device.size)
+            STRING_COPY(series.device, readings->owner->device);
         index = table_add(&readings->names, stored->name);
         ARRAY_RESERVE(readings->series, readings->capacity, (size_t)index + 1);
         readings->series[index] = series;
@@ -41,15 +62,29 @@ static void count_growth(struct counter_series *series)
     series->counted = starts_afresh ? series->value : MAX(series->value, series->counted);
 }
 
-static struct host_interval end_reading(struct readings *readings, const struct event *event)
+static struct host_interval end_reading(struct readings *readings, uint32_t kind,
+                                        const struct event *event)
 {
-    int64_t begin_ns = readings->last_ns < 0 ? event->time_ns : readings->last_ns;
-    readings->last_ns = MAX(event->time_ns, begin_ns);
-    for (size_t i = 0; i < readings->names.count; i++)
-        count_growth(&readings->series[i]);
-    return (struct host_interval){begin_ns, readings->last_ns,
-                                  readings->last_ns - begin_ns < event->counter.value / 2,
+    int64_t begin_ns = readings->last_ns[kind] < 0 ? event->time_ns : readings->last_ns[kind];
+    int64_t end_ns = readings->last_ns[kind] = MAX(event->time_ns, begin_ns);
+    for (size_t i = 0; i < readings->names.count; i++) {
+        struct counter_series *series = &readings->series[i];
+        series->is_read = series->reading == kind && series->value >= 0;
+        if (series->is_read)
+            count_growth(series);
+        else if (series->reading == kind)
+            series->counted = -1;
+    }
+    return (struct host_interval){begin_ns, end_ns, end_ns - begin_ns < event->counter.value / 2,
                                   readings->series, readings->names.count};
+}
+
+static bool all_are_past(const struct readings *readings, int64_t time_ns)
+{
+    for (size_t kind = 0; kind < readings->kinds.count; kind++)
+        if (readings->last_ns[kind] <= time_ns)
+            return false;
+    return readings->kinds.count > 0;
 }
 
 static void read_windows(struct step_windows *windows, struct source *source,
@@ -70,7 +105,7 @@ void host_readings_walk(struct source *source, const struct selection *selection
                         void (*visit)(void *context, const struct host_interval *interval),
                         void *context)
 {
-    if (!(process->facts.host.sources & HOST_COUNTER_SOURCES) || process->role == ROLE_LAUNCHER)
+    if (!process_has_counters(process))
         return;
     struct selection chosen = *selection, wanted = SELECT_EVERYTHING;
     struct step_windows windows = {0};
@@ -86,32 +121,39 @@ void host_readings_walk(struct source *source, const struct selection *selection
     }
     /* Only changes are stored, so nothing before the selection can be skipped. */
     wanted.to_ns = saturating_add(chosen.to_ns, READ_ON_NS);
-    struct readings readings = {.last_ns = -1};
+    struct readings readings = {process};
     ARRAY_RESERVE(readings.series, readings.capacity, HOST_COUNTER_COUNT);
+    ARRAY_RESERVE(readings.last_ns, readings.kind_capacity, 1);
     struct cursor *cursor = source->read(source, process, &wanted);
-    for (struct event event; readings.last_ns <= chosen.to_ns && cursor->next(cursor, &event);) {
+    for (struct event event;
+         !all_are_past(&readings, chosen.to_ns) && cursor->next(cursor, &event);) {
         if (event.kind != EVENT_COUNTER)
             continue;
-        if (!text_equal(event.counter.name, text_of(HOST_READING))) {
+        uint32_t kind = table_find(&readings.kinds, event.counter.name);
+        if (kind == TABLE_MISSING) {
             take_value(&readings, &event.counter);
             continue;
         }
-        struct host_interval interval = end_reading(&readings, &event);
+        struct host_interval interval = end_reading(&readings, kind, &event);
         if (selection_overlaps(&chosen, interval.begin_ns, interval.end_ns) &&
             (!windows.count || step_windows_overlap(&windows, interval.begin_ns, interval.end_ns)))
             visit(context, &interval);
     }
     cursor->close(cursor);
     table_free(&readings.names);
+    table_free(&readings.kinds);
     free(readings.series);
+    free(readings.last_ns);
 }
 
 double host_interval_value(const struct host_interval *interval, size_t index)
 {
     const struct counter_series *series = &interval->series[index];
     enum measure measure = host_counter_measure(series->counter);
+    if (!series->is_read)
+        return -1;
     if (!measure_is_total(measure))
-        return (double)series->value;
+        return measure_level(measure, series->value);
     if (series->growth < 0 || interval->is_brief)
         return -1;
     return measure_rate(measure, series->growth, interval->end_ns - interval->begin_ns);

@@ -1,4 +1,4 @@
-/* Turns the stored host counters of a process or machine into one interval after another. */
+/* Turns the stored counters of a process or machine into one interval after another. */
 #pragma once
 
 #include "model/host_counter.h"
@@ -11,10 +11,12 @@ struct counter_series {
     char device[COUNTER_DEVICE_SIZE]; /* empty for most */
     int64_t value;                    /* at the interval's end */
     int64_t growth;                   /* of a total; -1 if it was not known at the beginning */
-    int64_t counted;                  /* the value up to which growth has been given */
+    uint32_t reading;                 /* which kind of reading takes it */
+    bool is_read;    /* by the reading that ends this interval; if not, ignore it */
+    int64_t counted; /* the value up to which growth has been given */
 };
 
-/* From one reading to the next. The first reading comes as an interval of no length. */
+/* From one reading to the next of its kind. The first reading comes as an interval of no length. */
 struct host_interval {
     int64_t begin_ns, end_ns;
     bool is_brief; /* cut short by the end: the kernel's ticks are too coarse for a rate */

@@ -131,7 +131,7 @@ static void join_group(struct host_tables *tables, struct pass *pass)
 static void note_options(struct host_tables *tables, const struct host_options *options)
 {
     tables->samples_asked |= options->sample_hz != 0;
-    tables->counters_asked |= (options->sources & HOST_COUNTER_SOURCES) != 0;
+    tables->counters_asked |= options->sources & HOST_COUNTER_SOURCES || options->device_sources;
     if (options->sources & 1U << HOST_OSRT) {
         tables->system_calls_asked = true;
         tables->call_threshold_ns = MAX(tables->call_threshold_ns, options->call_threshold_ns);

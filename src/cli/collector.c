@@ -1,14 +1,17 @@
-/* The hidden command that clients start. It cuts what ties to the job are left. */
+/* The hidden commands of the collector and its readers. They cut what ties to the job are left. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/number_list.h"
 #include "cli/command.h"
 #include "collector/collector.h"
+#include "collector/devices/reader.h"
+#include "collector/devices/vendor.h"
 #include "ring/socket.h"
 
 static void drop_descriptors(void)
@@ -65,6 +68,7 @@ static int serve(const struct command *command, char **words)
     drop_descriptors();
     drop_limits();
     outlast_the_job();
+    device_readers_enable();
     struct error err;
     if (chdir("/") < 0 || collector_serve(words[0], COLLECTOR_LISTENER_FD, &err) < 0)
         return EXIT_FAILED;
@@ -77,4 +81,28 @@ const struct command collector_command = {
     "Write the events of this node's traced processes; it starts by itself",
     "steptrace run -- python train.py",
     serve,
+};
+
+static int read_device(const struct command *command, char **words)
+{
+    int type = 0;
+    socklen_t size = sizeof type;
+    command_parse(command, words, NULL, NULL);
+    getsockopt(STDIN_FILENO, SOL_SOCKET, SO_TYPE, &type, &size);
+    if (words[0] || type != SOCK_SEQPACKET || dup2(STDIN_FILENO, COLLECTOR_LISTENER_FD) < 0)
+        command_misused(command, "a device reader is started by the collector, not by hand");
+    drop_descriptors();
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_NAME, "steptrace-dev");
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    /* No exit handler of a vendor's is run, as it may hang too. */
+    _exit(vendor_serve(COLLECTOR_LISTENER_FD) < 0 ? EXIT_FAILED : EXIT_DONE);
+}
+
+const struct command device_reader_command = {
+    DEVICE_READER_COMMAND,
+    "",
+    "Read one device's counters for the collector; it starts by itself",
+    "steptrace run --device-sys all -- python train.py",
+    read_device,
 };

@@ -25,7 +25,8 @@ struct command {
 };
 
 extern const struct command run_command, report_command, ops_command, host_command, memory_command,
-    compare_command, export_command, ctl_command, doctor_command, collector_command;
+    compare_command, export_command, ctl_command, doctor_command, collector_command,
+    device_reader_command;
 
 /*
  * Leaves the words that are no options at the start of `words`, ended by NULL. `more` may be

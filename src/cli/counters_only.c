@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/procfs.h"
+#include "collector/devices/reader.h"
 #include "collector/host_counters.h"
 #include "collector/identity.h"
 
@@ -59,8 +60,8 @@ static sigset_t block_stop_signals(void)
 static void observe(struct recording *recording, const struct counters_only *request,
                     const sigset_t *stop_signals)
 {
-    int64_t end_ns =
-        request->duration_ns ? recording->launcher.begin_ns + request->duration_ns : INT64_MAX;
+    /* From now, since a vendor's library may have taken seconds to list its devices. */
+    int64_t end_ns = request->duration_ns ? now_ns(recording) + request->duration_ns : INT64_MAX;
     while (now_ns(recording) < end_ns &&
            (!request->pid || identity_is_alive(recording->target.id))) {
         int64_t wake_ns = MIN(end_ns, now_ns(recording) + LIVENESS_INTERVAL_NS);
@@ -81,9 +82,9 @@ static void observe(struct recording *recording, const struct counters_only *req
 static int open_observers(struct recording *recording, const struct counters_only *request,
                           const char *directory, struct error *err)
 {
-    recording->observers[MACHINE] = machine_counters_open(directory, &recording->launcher);
+    recording->observers[MACHINE] = machine_alone_open(directory, &recording->launcher, err);
     if (!recording->observers[MACHINE])
-        return error_set(err, "cannot create the machine's file in %s", directory);
+        return -1;
     if (!request->pid)
         return 0;
     recording->target.begin_ns = recording->launcher.begin_ns;
@@ -108,6 +109,7 @@ int counters_only_record(const struct counters_only *request, const struct setti
         return -1;
 
     signal(SIGXFSZ, SIG_IGN);
+    device_readers_enable();
     sigset_t stop_signals = block_stop_signals();
     identity_describe(launcher, getpid(), now_ns(&recording));
     launcher->facts.role = ROLE_LAUNCHER;

@@ -33,7 +33,8 @@ static enum order_kind parse_action(const struct command *command, const char *w
 
 static uint32_t parse_sources(const struct command *command, char **words)
 {
-    static const char known[] = "auto, memory, gc, functions, osrt, sampling or counters";
+    static const char known[] =
+        "auto, memory, gc, functions, osrt, sampling, counters or device-counters";
     uint32_t sources = 0;
     for (; *words; words++) {
         for (const char *name; (name = strsep(words, ","));) {

@@ -18,8 +18,7 @@ static const struct process *next_owner(const struct source *source,
         const struct process *owner = at < source->process_count
                                           ? &source->processes[at]
                                           : &source->machines[at - source->process_count];
-        if (owner->role != ROLE_LAUNCHER && owner->facts.host.sources & HOST_COUNTER_SOURCES &&
-            source_is_chosen(source, selection, owner))
+        if (process_has_counters(owner) && source_is_chosen(source, selection, owner))
             return owner;
     }
     return NULL;
@@ -44,8 +43,11 @@ static void add_figure(struct grid *grid, enum measure measure, double value)
         grid_add(grid, "-");
     else if (measure == TOTAL_CPU_NS)
         grid_add(grid, "%.2f CPUs", value);
-    else if (measure == TOTAL_NS)
+    else if (measure == TOTAL_NS || measure == LEVEL_PERCENT || measure == LEVEL_FLAG)
         grid_add(grid, "%.1f%%", value);
+    else if (measure > LEVEL_SPEED)
+        grid_add(grid, "%.*f%s%s", value < 100, value, measure == LEVEL_UNITLESS ? "" : " ",
+                 measure_shown_unit(measure));
     else if (measure != TOTAL_COUNT && measure != LEVEL_NUMBER)
         grid_add(grid, "%s%s", bytes_label(whole).text, per);
     else if (value < 10)

@@ -1,4 +1,4 @@
-/* The counters of --host-sys, for each chosen process and machine. */
+/* The counters of hosts and devices, for each chosen process and machine. */
 #pragma once
 
 #include "base/json.h"

@@ -5,8 +5,9 @@
 #include "cli/command.h"
 
 static const struct command *const commands[] = {
-    &run_command,     &report_command, &ops_command, &host_command,   &memory_command,
-    &compare_command, &export_command, &ctl_command, &doctor_command, &collector_command,
+    &run_command,    &report_command,    &ops_command,           &host_command,
+    &memory_command, &compare_command,   &export_command,        &ctl_command,
+    &doctor_command, &collector_command, &device_reader_command,
 };
 
 static int show_help(void)
@@ -16,7 +17,7 @@ static int show_help(void)
                              "Usage: steptrace COMMAND [OPTION...]\n\n");
     struct grid grid = {"ll"};
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (commands[i] == &collector_command)
+        if (commands[i] == &collector_command || commands[i] == &device_reader_command)
             continue;
         grid_add(&grid, "  %s", commands[i]->name);
         grid_add(&grid, "%s", commands[i]->summary);

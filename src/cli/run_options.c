@@ -38,6 +38,11 @@ static const struct {
      {"host-sys", 0, "LIST", "any of cpu, mem, disk, network, osrt", .repeats = true}},
     {VARIABLE_HOST_SYS_HZ,
      {"host-sys-hz", 0, "N", "how often those counters are read (default 10)"}},
+    {VARIABLE_DEVICE_SYS,
+     {"device-sys", 0, "LIST", "more device counters: any of core, mem, link, media, or all",
+      .repeats = true}},
+    {VARIABLE_DEVICE_SYS_HZ,
+     {"device-sys-hz", 0, "N", "how often those counters are read (default 2)"}},
     {VARIABLE_OSRT_THRESHOLD,
      {"osrt-threshold", 0, "MS", "record libc calls that block this long (default 1)"}},
     {VARIABLE_AIC_METRICS,
@@ -69,8 +74,9 @@ static struct counters_only parse_target(const struct command *command, char **w
 
 static bool works_without_a_command(const char *variable)
 {
-    static const char *const variables[] = {VARIABLE_OUTPUT, VARIABLE_RUN_ID, VARIABLE_HOST_SYS,
-                                            VARIABLE_HOST_SYS_HZ, VARIABLE_DURATION};
+    static const char *const variables[] = {
+        VARIABLE_OUTPUT,     VARIABLE_RUN_ID,        VARIABLE_HOST_SYS, VARIABLE_HOST_SYS_HZ,
+        VARIABLE_DEVICE_SYS, VARIABLE_DEVICE_SYS_HZ, VARIABLE_DURATION};
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         if (strcmp(variable, variables[i]) == 0)
             return true;
@@ -86,9 +92,9 @@ static void check_counters_only(const struct command *command, const struct sett
             command_misused(command, "--%s %s", passed_on[i].option.name, why);
     if (settings->host.sources & 1U << HOST_OSRT)
         command_misused(command, "osrt %s", why);
-    if (!(settings->host.sources & HOST_COUNTER_SOURCES))
+    if (!(settings->host.sources & HOST_COUNTER_SOURCES) && !settings->host.device_sources)
         command_misused(command, "without a command there are only counters to take: "
-                                 "add --host-sys cpu,mem,disk,network");
+                                 "add --host-sys cpu,mem,disk,network or --device-sys all");
 }
 
 const char *run_options_parse(struct settings *settings, struct counters_only *alone,

@@ -12,6 +12,7 @@
 #include "base/alloc.h"
 #include "collector/admission.h"
 #include "collector/control.h"
+#include "collector/devices/reader.h"
 #include "collector/identity.h"
 #include "collector/storage.h"
 #include "collector/stream.h"
@@ -327,6 +328,7 @@ int collector_serve(const char *run_directory, int listener, struct error *err)
     for (size_t i = 0; i < collector.stream_count; i++)
         stream_close(collector.streams[i], &collector.timebase, false, &collector.write_failure);
     close_node_observers(&collector);
+    device_readers_reap();
     for (size_t i = 0; i < collector.socket_count; i++)
         close(collector.sockets[i].fd);
     free(collector.streams);

@@ -9,6 +9,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "collector/cpu_sampler.h"
+#include "collector/device_counters.h"
+#include "collector/devices/reader.h"
 #include "collector/host_counters.h"
 #include "collector/orders.h"
 #include "model/host_counter.h"
@@ -22,6 +24,8 @@ struct control {
     struct watched *watched;
     const struct step_fold *fold;
     struct observer *sampler, *counters; /* NULL while off */
+    struct observer *devices;            /* NULL until it uses one */
+    bool wants_device_sys;
     /* The job can write over the ring's copies. */
     uint32_t sources_off, version, stops;
     struct order window;
@@ -83,6 +87,13 @@ static void look(struct observer *observer, int64_t now_ns)
         follow_samplers();
     }
     look_if_due(control->counters, now_ns, &observer->due_ns);
+    control->devices =
+        control->devices
+            ?: device_counters_open(control->watched, control->fold, &control->wants_device_sys);
+    if (control->devices) {
+        control->devices->look(control->devices, now_ns);
+        observer->due_ns = MIN(observer->due_ns, control->devices->due_ns);
+    }
 }
 
 static void close_control(struct observer *observer, int64_t now_ns)
@@ -93,6 +104,7 @@ static void close_control(struct observer *observer, int64_t now_ns)
     *link = control->next;
     close_held(&control->sampler, now_ns);
     close_held(&control->counters, now_ns);
+    close_held(&control->devices, now_ns);
     if (observer->fd >= 0)
         close(observer->fd);
     free(control);
@@ -111,6 +123,7 @@ static void follow_sources(struct control *control, int64_t now_ns)
         close_held(&control->counters, now_ns);
     else if (!control->counters)
         control->counters = process_counters_open(control->watched);
+    control->wants_device_sys = is_on(control, SOURCE_DEVICE_COUNTERS);
     control->observer.due_ns = now_ns;
 }
 
@@ -171,6 +184,8 @@ static void switch_sources(struct control *control, const struct order *order, i
     }
     if (is_on(control, SOURCE_COUNTERS) && !(host->sources & HOST_COUNTER_SOURCES))
         host->sources |= HOST_COUNTER_SOURCES;
+    if (is_on(control, SOURCE_DEVICE_COUNTERS) && !host->device_sources)
+        host->device_sources = (1U << DEVICE_SOURCE_COUNT) - 1;
     follow_sources(control, now_ns);
 }
 
@@ -286,6 +301,7 @@ static void look_at_node(struct observer *observer, int64_t now_ns)
         node->orders_due_ns = now_ns + ORDERS_INTERVAL_NS;
         take_orders(node->run_directory, now_ns);
         follow_counters(node, now_ns);
+        device_readers_reap();
     }
     observer->due_ns = node->orders_due_ns;
     look_if_due(node->counters, now_ns, &observer->due_ns);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "collector/device_counters.h"
 #include "collector/host_machine.h"
 #include "collector/host_process.h"
 
@@ -18,8 +19,9 @@ struct counter_observer {
     struct watched *watched; /* NULL if it has files of its own, as `own` */
     struct process own;
     struct trace_writer *writer;
+    struct observer *devices; /* of a machine without a job */
     uint32_t generation;
-    int64_t interval_ns, flushed_ns;
+    int64_t interval_ns, flushed_ns, reading_due_ns;
     int64_t slow_count, least_slow_ns;
 };
 
@@ -66,6 +68,8 @@ static void slow_down_if_costly(struct counter_observer *counters, int64_t cost_
 
 static void take_reading(struct counter_observer *counters, int64_t now_ns)
 {
+    if (!(counters->reading.owner->facts.host.sources & HOST_COUNTER_SOURCES))
+        return;
     int64_t before_ns = clock_ns(CLOCK_MONOTONIC);
     if (counters->reading.owner->facts.role == ROLE_MACHINE)
         host_machine_read(&counters->reading);
@@ -79,10 +83,17 @@ static void take_reading(struct counter_observer *counters, int64_t now_ns)
 static void look(struct observer *observer, int64_t now_ns)
 {
     struct counter_observer *counters = (struct counter_observer *)observer;
-    take_reading(counters, now_ns);
-    /* On a common grid, so that the collector wakes once for all processes. */
-    int64_t interval_ns = counters->interval_ns;
-    observer->due_ns = (now_ns + interval_ns * 3 / 2) / interval_ns * interval_ns;
+    if (now_ns >= counters->reading_due_ns) {
+        take_reading(counters, now_ns);
+        /* On a common grid, so that the collector wakes once for all processes. */
+        int64_t interval_ns = counters->interval_ns;
+        counters->reading_due_ns = (now_ns + interval_ns * 3 / 2) / interval_ns * interval_ns;
+    }
+    observer->due_ns = counters->reading_due_ns;
+    if (counters->devices) {
+        counters->devices->look(counters->devices, now_ns);
+        observer->due_ns = MIN(observer->due_ns, counters->devices->due_ns);
+    }
     if (!counters->watched && now_ns - counters->flushed_ns >= FLUSH_INTERVAL_NS) {
         trace_writer_flush(counters->writer);
         counters->flushed_ns = now_ns;
@@ -93,6 +104,8 @@ static void finish(struct observer *observer, int64_t now_ns)
 {
     struct counter_observer *counters = (struct counter_observer *)observer;
     take_reading(counters, now_ns);
+    if (counters->devices)
+        counters->devices->close(counters->devices, now_ns);
     if (!counters->watched) {
         counters->own.end_ns = now_ns;
         counters->own.ended = true;
@@ -139,10 +152,9 @@ static struct observer *start_with_files(const char *run_directory, const struct
     return NULL;
 }
 
-struct observer *machine_counters_open(const char *run_directory, const struct process *first)
+static struct observer *open_machine(const char *run_directory, const struct process *first,
+                                     struct error *err)
 {
-    if (!(first->facts.host.sources & HOST_COUNTER_SOURCES))
-        return NULL;
     struct process machine;
     process_init(&machine);
     machine.facts.role = ROLE_MACHINE;
@@ -150,8 +162,33 @@ struct observer *machine_counters_open(const char *run_directory, const struct p
     machine.begin_ns = machine.end_ns = MAX(first->begin_ns, first->end_ns);
     machine.facts.storage_limit = first->facts.storage_limit;
     STRING_COPY(machine.host, first->host);
+    return start_with_files(run_directory, &machine, err);
+}
+
+struct observer *machine_counters_open(const char *run_directory, const struct process *first)
+{
     struct error ignored;
-    return start_with_files(run_directory, &machine, &ignored);
+    return first->facts.host.sources & HOST_COUNTER_SOURCES
+               ? open_machine(run_directory, first, &ignored)
+               : NULL;
+}
+
+struct observer *machine_alone_open(const char *run_directory, const struct process *launcher,
+                                    struct error *err)
+{
+    struct observer *observer = open_machine(run_directory, launcher, err);
+    if (!observer || !launcher->facts.host.device_sources)
+        return observer;
+    struct counter_observer *counters = (struct counter_observer *)observer;
+    counters->devices = machine_devices_open(&counters->own, counters->writer, err);
+    if (counters->devices)
+        return observer;
+    if (launcher->facts.host.sources & HOST_COUNTER_SOURCES) {
+        process_note(&counters->own, "Only the host was read, as %s.", err->message);
+        return observer;
+    }
+    finish(observer, counters->own.end_ns);
+    return NULL;
 }
 
 struct observer *outside_counters_open(const char *run_directory, const struct process *process,

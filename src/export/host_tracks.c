@@ -63,8 +63,9 @@ static void name_line(struct line *line, const struct counter_series *series)
     enum measure measure = host_counter_measure(series->counter);
     snprintf(line->name, sizeof line->name, "%s%s%s", host_counter_name(series->counter),
              *series->device ? " " : "", series->device);
-    line->unit = measure_shown_unit(measure);
-    line->in_thousandths = measure_is_total(measure) && measure != TOTAL_BYTES;
+    line->unit = measure == LEVEL_UNITLESS ? "as given" : measure_shown_unit(measure);
+    line->in_thousandths = (measure_is_total(measure) && measure != TOTAL_BYTES) ||
+                           measure == LEVEL_MILLIWATTS || measure == LEVEL_MILLI_GB_PER_S;
 }
 
 static void draw_interval(void *context, const struct host_interval *interval)

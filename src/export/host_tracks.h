@@ -1,4 +1,4 @@
-/* The counter tracks of --host-sys, and those of each thread's share of a CPU. */
+/* The counter tracks of hosts and devices, and of each thread's share of a CPU. */
 #pragma once
 
 #include "base/output.h"

@@ -10,6 +10,6 @@
 #define DEVICE_MEMORY_AVAILABLE_NAME "device_memory_available"
 /* 1 while the clock is held down for power or heat, else 0. */
 #define DEVICE_THROTTLED_NAME "device_throttled"
-/* In percent, and in MHz. */
+/* In percent, and in MHz. Where steps are long, each is the mean of several seconds. */
 #define DEVICE_BUSY_NAME "device_busy"
 #define DEVICE_CLOCK_NAME "device_clock"

@@ -1,5 +1,7 @@
 #include "model/host_counter.h"
 
+#include "model/device_counter.h"
+
 static const struct {
     const char *name;
     enum measure measure;
@@ -57,16 +59,79 @@ static const struct {
     [RDMA_SEQUENCE_ERRORS] = {"rdma_sequence_errors", TOTAL_COUNT},
     [RDMA_RETRANSMITS] = {"rdma_retransmits", TOTAL_COUNT},
     [RDMA_OUT_OF_BUFFER] = {"rdma_out_of_buffer", TOTAL_COUNT},
+    [CARD_MEMORY_LIMIT] = {DEVICE_MEMORY_LIMIT_NAME, LEVEL_BYTES},
+    [CARD_MEMORY_AVAILABLE] = {DEVICE_MEMORY_AVAILABLE_NAME, LEVEL_BYTES},
+    [CARD_BUSY] = {DEVICE_BUSY_NAME, LEVEL_PERCENT},
+    [CARD_CLOCK] = {DEVICE_CLOCK_NAME, LEVEL_MHZ},
+    [CARD_THROTTLED] = {DEVICE_THROTTLED_NAME, LEVEL_FLAG},
+    [CARD_THROTTLED_BY_POWER] = {"device_throttled_by_power", LEVEL_FLAG},
+    [CARD_THROTTLED_BY_HEAT] = {"device_throttled_by_heat", LEVEL_FLAG},
+    [CARD_POWER] = {"device_power", LEVEL_MILLIWATTS},
+    [CARD_TEMPERATURE] = {"device_temperature", LEVEL_CELSIUS},
+    [CARD_AI_CORE] = {"device_ai_core", LEVEL_PERCENT},
+    [CARD_VECTOR_CORE] = {"device_vector_core", LEVEL_PERCENT},
+    [CARD_AI_CPU] = {"device_ai_cpu", LEVEL_PERCENT},
+    [CARD_CONTROL_CPU] = {"device_control_cpu", LEVEL_PERCENT},
+    [CARD_SM_BUSY] = {"device_sm_busy", LEVEL_PERCENT},
+    [CARD_SM_OCCUPANCY] = {"device_sm_occupancy", LEVEL_PERCENT},
+    [CARD_TENSOR_BUSY] = {"device_tensor_busy", LEVEL_PERCENT},
+    [CARD_CLOCK_MAX] = {"device_clock_max", LEVEL_MHZ},
+    [CARD_POWER_LIMIT] = {"device_power_limit", LEVEL_MILLIWATTS},
+    [CARD_HEALTH] = {"device_health", LEVEL_UNITLESS},
+    [CARD_MEMORY_CLOCK] = {"device_memory_clock", LEVEL_MHZ},
+    [CARD_MEMORY_BUSY] = {"device_memory_busy", LEVEL_PERCENT},
+    [CARD_MEMORY_BANDWIDTH] = {"device_memory_bandwidth", LEVEL_PERCENT},
+    [CARD_MEMORY_TEMPERATURE] = {"device_memory_temperature", LEVEL_CELSIUS},
+    [CARD_LLC_WRITE_HITS] = {"device_llc_write_hits", LEVEL_PERCENT},
+    [CARD_LLC_READ_HITS] = {"device_llc_read_hits", LEVEL_PERCENT},
+    [CARD_LLC_THROUGHPUT] = {"device_llc_throughput", LEVEL_KB_PER_S},
+    [CARD_PCIE_SENT] = {"device_pcie_sent", LEVEL_KB_PER_S},
+    [CARD_PCIE_RECEIVED] = {"device_pcie_received", LEVEL_KB_PER_S},
+    [CARD_PCIE_SENT_POSTED] = {"device_pcie_sent_posted", LEVEL_MB_PER_MS},
+    [CARD_PCIE_SENT_NON_POSTED] = {"device_pcie_sent_non_posted", LEVEL_MB_PER_MS},
+    [CARD_PCIE_SENT_COMPLETIONS] = {"device_pcie_sent_completions", LEVEL_MB_PER_MS},
+    [CARD_PCIE_LATENCY] = {"device_pcie_latency", LEVEL_NS},
+    [CARD_PCIE_RECEIVED_POSTED] = {"device_pcie_received_posted", LEVEL_MB_PER_MS},
+    [CARD_PCIE_RECEIVED_NON_POSTED] = {"device_pcie_received_non_posted", LEVEL_MB_PER_MS},
+    [CARD_PCIE_RECEIVED_COMPLETIONS] = {"device_pcie_received_completions", LEVEL_MB_PER_MS},
+    [CARD_NVLINK_SENT] = {"device_nvlink_sent", TOTAL_BYTES},
+    [CARD_NVLINK_RECEIVED] = {"device_nvlink_received", TOTAL_BYTES},
+    [CARD_HCCS_SENT] = {"device_hccs_sent", LEVEL_MILLI_GB_PER_S},
+    [CARD_HCCS_RECEIVED] = {"device_hccs_received", LEVEL_MILLI_GB_PER_S},
+    [CARD_ROCE_SENT] = {"device_roce_sent", LEVEL_MB_PER_S},
+    [CARD_ROCE_RECEIVED] = {"device_roce_received", LEVEL_MB_PER_S},
+    [CARD_VIDEO_DECODER] = {"device_video_decoder", LEVEL_PERCENT},
+    [CARD_VIDEO_ENCODER] = {"device_video_encoder", LEVEL_PERCENT},
+    [CARD_JPEG_DECODER] = {"device_jpeg_decoder", LEVEL_PERCENT},
+    [CARD_DVPP_VDEC] = {"device_dvpp_vdec", LEVEL_UNITLESS},
+    [CARD_DVPP_VPC] = {"device_dvpp_vpc", LEVEL_UNITLESS},
+    [CARD_DVPP_VENC] = {"device_dvpp_venc", LEVEL_UNITLESS},
+    [CARD_DVPP_JPEGE] = {"device_dvpp_jpege", LEVEL_UNITLESS},
+    [CARD_DVPP_JPEGD] = {"device_dvpp_jpegd", LEVEL_UNITLESS},
 };
 
 static const struct {
     const char *unit, *shown_unit;
-    double per_ns; /* what a growth of 1 in a nanosecond shows as */
+    double scale; /* what a level of 1, or a growth of 1 in a nanosecond, shows as */
 } measures[MEASURE_COUNT] = {
-    [TOTAL_CPU_NS] = {"ns", "CPUs", 1},        [TOTAL_NS] = {"ns", "%", 100},
-    [TOTAL_BYTES] = {"bytes", "bytes/s", 1e9}, [TOTAL_COUNT] = {"count", "per second", 1e9},
-    [LEVEL_BYTES] = {"bytes", "bytes"},        [LEVEL_NUMBER] = {"count", "count"},
-    [LEVEL_SPEED] = {"bytes/s", "bytes/s"},
+    [TOTAL_CPU_NS] = {"ns", "CPUs", 1},
+    [TOTAL_NS] = {"ns", "%", 100},
+    [TOTAL_BYTES] = {"bytes", "bytes/s", 1e9},
+    [TOTAL_COUNT] = {"count", "per second", 1e9},
+    [LEVEL_BYTES] = {"bytes", "bytes", 1},
+    [LEVEL_NUMBER] = {"count", "count", 1},
+    [LEVEL_SPEED] = {"bytes/s", "bytes/s", 1},
+    [LEVEL_PERCENT] = {"%", "%", 1},
+    [LEVEL_FLAG] = {"flag", "%", 100},
+    [LEVEL_MHZ] = {"MHz", "MHz", 1},
+    [LEVEL_MILLIWATTS] = {"mW", "W", 1e-3},
+    [LEVEL_CELSIUS] = {"Celsius", "Celsius", 1},
+    [LEVEL_NS] = {"ns", "ns", 1},
+    [LEVEL_KB_PER_S] = {"KB/s", "KB/s", 1},
+    [LEVEL_MB_PER_S] = {"MB/s", "MB/s", 1},
+    [LEVEL_MB_PER_MS] = {"MB/ms", "MB/ms", 1},
+    [LEVEL_MILLI_GB_PER_S] = {"0.001 GB/s", "GB/s", 1e-3},
+    [LEVEL_UNITLESS] = {"", "", 1},
 };
 
 const char *host_counter_name(enum host_counter counter)
@@ -77,6 +142,13 @@ const char *host_counter_name(enum host_counter counter)
 enum measure host_counter_measure(enum host_counter counter)
 {
     return counters[counter].measure;
+}
+
+const char *host_counter_reading(enum host_counter counter)
+{
+    return counter < FIRST_CARD_COUNTER              ? HOST_READING
+           : counter < FIRST_CARD_COUNTER_ON_REQUEST ? DEVICE_READING
+                                                     : DEVICE_SYS_READING;
 }
 
 bool host_counter_parse(struct text name, enum host_counter *counter, struct text *device)
@@ -102,5 +174,10 @@ const char *measure_shown_unit(enum measure measure)
 
 double measure_rate(enum measure measure, int64_t growth, int64_t elapsed_ns)
 {
-    return elapsed_ns > 0 ? measures[measure].per_ns * (double)growth / (double)elapsed_ns : 0;
+    return elapsed_ns > 0 ? measures[measure].scale * (double)growth / (double)elapsed_ns : 0;
+}
+
+double measure_level(enum measure measure, int64_t value)
+{
+    return measures[measure].scale * (double)value;
 }

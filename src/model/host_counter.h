@@ -1,14 +1,16 @@
 /*
- * The counters of --host-sys. They are stored as the kernel gives them, so most are running totals.
- * A reading is the EVENT_COUNTERs that changed, and then one named HOST_READING.
+ * The counters of hosts and devices. They are stored as they are given, so many are running totals.
+ * A reading is the EVENT_COUNTERs that changed, and then one named as below. -1 is unknown.
  */
 #pragma once
 
 #include "model/process.h"
 
-/* Its value is the time that was meant to lie between readings. */
+/* The value of each is the time that was meant to lie between readings. */
 #define HOST_READING "host_reading"
-/* In an event's name, it parts the counter from its disk, interface or port. */
+#define DEVICE_READING "device_reading"
+#define DEVICE_SYS_READING "device_sys_reading"
+/* In an event's name, it parts the counter from its disk, interface, port or accelerator. */
 #define HOST_DEVICE_MARK ':'
 #define HOST_COUNTER_SOURCES \
     (1U << HOST_CPU | 1U << HOST_MEMORY | 1U << HOST_DISK | 1U << HOST_NETWORK)
@@ -68,8 +70,61 @@ enum host_counter {
     RDMA_SEQUENCE_ERRORS,
     RDMA_RETRANSMITS,
     RDMA_OUT_OF_BUFFER,
+    /* Of an accelerator, always on. */
+    CARD_MEMORY_LIMIT,
+    CARD_MEMORY_AVAILABLE,
+    CARD_BUSY,
+    CARD_CLOCK,
+    CARD_THROTTLED,
+    CARD_THROTTLED_BY_POWER,
+    CARD_THROTTLED_BY_HEAT,
+    CARD_POWER,
+    CARD_TEMPERATURE,
+    /* On request. Those that one call gives are in its order. */
+    CARD_AI_CORE,
+    CARD_VECTOR_CORE,
+    CARD_AI_CPU,
+    CARD_CONTROL_CPU,
+    CARD_SM_BUSY,
+    CARD_SM_OCCUPANCY,
+    CARD_TENSOR_BUSY,
+    CARD_CLOCK_MAX,
+    CARD_POWER_LIMIT,
+    CARD_HEALTH,
+    CARD_MEMORY_CLOCK,
+    CARD_MEMORY_BUSY,
+    CARD_MEMORY_BANDWIDTH,
+    CARD_MEMORY_TEMPERATURE,
+    CARD_LLC_WRITE_HITS,
+    CARD_LLC_READ_HITS,
+    CARD_LLC_THROUGHPUT,
+    CARD_PCIE_SENT,
+    CARD_PCIE_RECEIVED,
+    CARD_PCIE_SENT_POSTED,
+    CARD_PCIE_SENT_NON_POSTED,
+    CARD_PCIE_SENT_COMPLETIONS,
+    CARD_PCIE_LATENCY,
+    CARD_PCIE_RECEIVED_POSTED,
+    CARD_PCIE_RECEIVED_NON_POSTED,
+    CARD_PCIE_RECEIVED_COMPLETIONS,
+    CARD_NVLINK_SENT,
+    CARD_NVLINK_RECEIVED,
+    CARD_HCCS_SENT,
+    CARD_HCCS_RECEIVED,
+    CARD_ROCE_SENT,
+    CARD_ROCE_RECEIVED,
+    CARD_VIDEO_DECODER,
+    CARD_VIDEO_ENCODER,
+    CARD_JPEG_DECODER,
+    CARD_DVPP_VDEC,
+    CARD_DVPP_VPC,
+    CARD_DVPP_VENC,
+    CARD_DVPP_JPEGE,
+    CARD_DVPP_JPEGD,
     HOST_COUNTER_COUNT
 };
+#define FIRST_CARD_COUNTER CARD_MEMORY_LIMIT
+#define FIRST_CARD_COUNTER_ON_REQUEST CARD_AI_CORE
 
 enum measure {
     TOTAL_CPU_NS,
@@ -79,20 +134,41 @@ enum measure {
     LEVEL_BYTES,
     LEVEL_NUMBER,
     LEVEL_SPEED,
+    LEVEL_PERCENT,
+    LEVEL_FLAG, /* shown as the share of readings in which it is set */
+    LEVEL_MHZ,
+    LEVEL_MILLIWATTS,
+    LEVEL_CELSIUS,
+    LEVEL_NS,
+    /* As vendors name them, who do not say whether their kilo is 1,000 or 1,024. */
+    LEVEL_KB_PER_S,
+    LEVEL_MB_PER_S,
+    LEVEL_MB_PER_MS,
+    LEVEL_MILLI_GB_PER_S,
+    LEVEL_UNITLESS,
     MEASURE_COUNT
 };
 
 const char *host_counter_name(enum host_counter counter);
 enum measure host_counter_measure(enum host_counter counter);
+/* The name that ends the readings in which it is taken. */
+const char *host_counter_reading(enum host_counter counter);
 /* Splits an event's name. False if it is no host counter. */
 bool host_counter_parse(struct text name, enum host_counter *counter, struct text *device);
 
-/* Of stored values: "ns", "bytes", "count" or "bytes/s". */
+/* Of stored values, such as "ns", "bytes" or "mW". */
 const char *measure_unit(enum measure measure);
 /* Of a total's rate, or of a level: also "CPUs", "%" and "per second". */
 const char *measure_shown_unit(enum measure measure);
 /* In that unit. */
 double measure_rate(enum measure measure, int64_t growth, int64_t elapsed_ns);
+double measure_level(enum measure measure, int64_t value);
+
+static inline bool process_has_counters(const struct process *process)
+{
+    return process->role != ROLE_LAUNCHER &&
+           (process->facts.host.sources & HOST_COUNTER_SOURCES || process->has_device_counters);
+}
 
 static inline bool measure_is_total(enum measure measure)
 {

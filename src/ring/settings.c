@@ -10,6 +10,7 @@
 #include "ring/storage_limit.h"
 
 #define DEFAULT_BUDGET_PPM 5000
+#define DEFAULT_DEVICE_HZ 2
 #define PPM_PER_PERCENT 10000
 
 /* An empty variable counts as unset. */
@@ -225,6 +226,31 @@ static int read_host_sources(uint32_t *sources, struct error *err)
     return 0;
 }
 
+static int read_device_sys(struct host_options *host, struct error *err)
+{
+    host->device_hz = DEFAULT_DEVICE_HZ;
+    int result = read_rate(VARIABLE_DEVICE_SYS_HZ, "device counter rate", MAX_COUNTER_HZ,
+                           &host->device_hz, err);
+    if (!host->device_hz) {
+        host->device_hz = DEFAULT_DEVICE_HZ;
+        result = error_set(err, "bad device counter rate: it must be at least 1");
+    }
+    for (const char *at = variable(VARIABLE_DEVICE_SYS); at && *at; at += *at == ',') {
+        struct text name = {at, strcspn(at, ",")};
+        uint32_t named = 0;
+        for (int source = 0; source < DEVICE_SOURCE_COUNT; source++)
+            if (text_equal(name, text_of(device_source_name(source))) ||
+                text_equal(name, text_of("all")))
+                named |= 1U << source;
+        if (!named)
+            return error_set(err, "unknown device source '%.*s': use core, mem, link, media or all",
+                             (int)name.size, name.data);
+        host->device_sources |= named;
+        at += name.size;
+    }
+    return result;
+}
+
 static int read_host(struct host_options *host, struct error *err)
 {
     *host = (struct host_options){.counter_hz = 10, .call_threshold_ns = NS_PER_MS};
@@ -240,6 +266,7 @@ static int read_host(struct host_options *host, struct error *err)
                             &host->call_threshold_ns, err);
     result |=
         read_duration(VARIABLE_HANG_AFTER, "hang time", NS_PER_SECOND, &host->hang_after_ns, err);
+    result |= read_device_sys(host, err);
     return result | read_host_sources(&host->sources, err);
 }
 
