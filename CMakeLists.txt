@@ -62,6 +62,8 @@ find_sources(job_sources recorder probes)
 find_sources(heap_sources probes/heap/preload)
 find_sources(osrt_sources probes/osrt/preload)
 list(REMOVE_ITEM job_sources ${heap_sources} ${osrt_sources})
+find_sources(hccl_sources probes/hccl/preload)
+list(REMOVE_ITEM job_sources ${hccl_sources})
 add_library(preload SHARED ${job_sources})
 set_target_properties(preload PROPERTIES OUTPUT_NAME steptrace)
 target_compile_options(preload PRIVATE -fasynchronous-unwind-tables -ftls-model=initial-exec)
@@ -87,6 +89,16 @@ target_compile_options(preload_osrt PRIVATE -fasynchronous-unwind-tables -fno-bu
 target_link_options(preload_osrt PRIVATE
   LINKER:-z,now,-z,nodelete,--version-script=${osrt_versions})
 target_link_libraries(preload_osrt PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+# Stands in front of dlsym, so it is loaded only where there is CANN.
+add_library(preload_hccl SHARED ${hccl_sources})
+set_target_properties(preload_hccl PROPERTIES OUTPUT_NAME steptrace-hccl)
+# A sanitizer calls dlsym before it can check anything.
+target_compile_options(preload_hccl PRIVATE -fasynchronous-unwind-tables -fno-sanitize=all)
+target_link_options(preload_hccl PRIVATE LINKER:-z,now,-z,nodelete)
+target_link_libraries(preload_hccl PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(preload preload_hccl)
+install(TARGETS preload_hccl LIBRARY DESTINATION lib)
 
 find_sources(tool_sources trace collector analysis export)
 add_library(tool STATIC ${tool_sources})
@@ -167,6 +179,11 @@ if(STEPTRACE_TESTS)
     endif()
     target_sources(stand_in_${name} PRIVATE ${source})
   endforeach()
+  set_target_properties(stand_in_cuda PROPERTIES SOVERSION 1)
+  target_link_libraries(stand_in_nccl PRIVATE stand_in_cuda)
+  target_link_libraries(stand_in_hccl PRIVATE stand_in_ascendcl)
+  target_link_libraries(stand_in_torch_npu_hccl PRIVATE stand_in_hccl stand_in_ascendcl
+    stand_in_c10d_work)
 
   # Jobs written in C, which the Python tests and the benchmarks trace.
   file(GLOB program_sources CONFIGURE_DEPENDS tests/jobs/*.c bench/*.c bench/soak/*.c)

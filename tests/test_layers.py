@@ -64,7 +64,8 @@ def test_includes_follow_the_table():
 
 
 @pytest.mark.parametrize(
-    "name", ["libsteptrace.so", "libsteptrace-heap.so", "libsteptrace-osrt.so"]
+    "name",
+    ["libsteptrace.so", "libsteptrace-heap.so", "libsteptrace-osrt.so", "libsteptrace-hccl.so"],
 )
 def test_the_preloaded_libraries_need_libc_alone(steptrace, name):
     library = steptrace.library.with_name(name)

@@ -62,6 +62,8 @@ bool stream_collectives_take(struct stream_collectives *collectives, struct watc
         texts[i] = (struct text){(const char *)record->data + used, call.text_sizes[i]};
     }
     follow_renumbering(collectives, &watched->process);
+    int64_t step = watched->now.step;
+    step -= step >= call.steps_ago ? call.steps_ago : 0;
     struct event event = {EVENT_COLLECTIVE};
     event.collective = (struct collective){
         .group = texts[TEXT_GROUP],
@@ -77,8 +79,7 @@ bool stream_collectives_take(struct stream_collectives *collectives, struct watc
         .peer = call.peer,
         .tag = call.tag,
         .bytes = call.bytes,
-        .issuing_step =
-            issuing_step(&collectives->issuing_steps, call.call, stage, watched->now.step),
+        .issuing_step = issuing_step(&collectives->issuing_steps, call.call, stage, step),
         .device = device_unpack(call.device),
         .stream = call.stream,
     };

@@ -181,6 +181,7 @@ static void write_stage(const struct collective_call *call, enum collective_stag
                        (uint16_t)operation_size},
         .pattern = call->pattern,
         .failed = failed,
+        .steps_ago = call->steps_ago,
         .device = device_pack(call->device),
         .stream = call->stream,
         .at_ns = at_ns,
@@ -228,15 +229,31 @@ static void offer_as_step(const struct collective_call *call)
     steps_collective_begin(stack_hash_add(kind, same_size_everywhere ? call->bytes : 0) | 1);
 }
 
-void collective_issue(struct collective_call *call)
+static void open_call(struct collective_call *call)
 {
     offer_as_step(call);
     call->group->holders++;
     open_calls++;
     call->id = ++last_call;
     take_number(call);
+}
+
+void collective_issue(struct collective_call *call)
+{
+    open_call(call);
     bool is_recording = !recorder_is_paused() && (recorder_attachment->ring || recorder_attach());
     call->stack = is_recording ? stack_current() : NO_STACK;
+    write_stage(call, COLLECTIVE_ISSUED, false, 0);
+}
+
+void collective_issue_for(struct collective_call *call, uint32_t stack, int64_t step)
+{
+    int64_t steps_ago = steps_open_number() - step;
+    /* Where collectives make the steps, they do so on this thread. */
+    if (steps_ago > 0 && steps_ago <= UINT16_MAX && !steps_may_go_by_collectives())
+        call->steps_ago = (uint16_t)steps_ago;
+    open_call(call);
+    call->stack = stack;
     write_stage(call, COLLECTIVE_ISSUED, false, 0);
 }
 

@@ -37,10 +37,13 @@ struct collective_call {
     uint64_t id;
     int64_t sequence;
     uint64_t stack;
+    uint16_t steps_ago;
 };
 
 /* On the calling thread, before the call can block. It must then be finished or forgotten. */
 void collective_issue(struct collective_call *call);
+/* The same on a framework's own thread, for a call that the job asked for there and then. */
+void collective_issue_for(struct collective_call *call, uint32_t stack, int64_t step);
 /* The rest work from any thread. */
 void collective_start(const struct collective_call *call);
 /* Once a receive from anyone, or with any tag, has found its message. */

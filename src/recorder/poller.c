@@ -121,6 +121,11 @@ void poller_finish_first(void)
         atexit(stop);
 }
 
+bool poller_has_finished(void)
+{
+    return finished || owner != getpid();
+}
+
 void poller_wake(void)
 {
     raise_flag(&woken);

@@ -25,5 +25,7 @@ struct poll_task {
 bool poller_add(struct poll_task *task);
 /* Call when the vendor's library has set up more, which exit would tear down before the tasks. */
 void poller_finish_first(void);
+/* Once the process is exiting, and no more polls will come. */
+bool poller_has_finished(void);
 /* Polls every task soon. It never blocks. */
 void poller_wake(void);

@@ -41,7 +41,7 @@ static const enum step_source sources[] = {
 
 static struct counter_state {
     _Atomic enum claim claim;
-    int64_t number;          /* of the open step */
+    _Atomic int64_t number;  /* of the open step */
     _Atomic int64_t counted; /* by this claim */
     _Atomic bool settled, optimizer_expected;
     bool stopped;
@@ -296,6 +296,11 @@ void steps_wait_end(void)
         return;
     end_collective_round();
     leave();
+}
+
+int64_t steps_open_number(void)
+{
+    return steps.number ? steps.number : recorder_settings()->first_step;
 }
 
 bool steps_outrank_models(void)

@@ -25,6 +25,8 @@ bool steps_may_go_by_collectives(void);
 void steps_collective_begin(uint64_t call);
 void steps_wait_end(void);
 
+/* From any thread. */
+int64_t steps_open_number(void);
 /* Whether a better source than model calls counts, which saves telling models apart. */
 bool steps_outrank_models(void);
 /* While true, a probe should look whether the job has made an optimizer, and say so. */

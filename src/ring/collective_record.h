@@ -16,7 +16,9 @@ struct record_collective {
     int64_t sequence, bytes;
     int32_t peer, tag;
     uint16_t text_sizes[COLLECTIVE_TEXTS];
-    uint32_t pattern, failed;
+    uint32_t pattern;
+    uint16_t failed;
+    uint16_t steps_ago;      /* since the job asked for it, if another thread issues it */
     uint32_t device, stream; /* see ring/device_record.h */
     int64_t at_ns;           /* for a stage that lies in the past; else 0 */
     char text[];

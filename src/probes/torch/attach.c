@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "probes/gloo/gloo.h"
+#include "probes/hccl/hccl.h"
 #include "probes/python/entry.h"
 #include "probes/python/failures.h"
 #include "probes/python/imports.h"
@@ -62,6 +63,7 @@ static void attach(void)
     if (python_start() && python_watch_import(&usable)) {
         torch_phases_start();
         torch_rendezvous_start();
+        hccl_watch_torch_npu();
         python_failures_watch_shutdown();
     } else {
         recorder_note(
