@@ -113,8 +113,9 @@ def test_times_are_the_cards_and_not_the_hosts(everything):
     calls = [everything.calls(rank)[1] for rank in range(4)]
     earliest = min(call["issued"]["ns"] for call in calls)
     assert calls[1]["started"]["ns"] - earliest > 100 * MS
-    assert min(map(length, calls)) == pytest.approx(MS, rel=0.1)
-    assert max(map(length, calls)) > 100 * MS
+    assert length(calls[1]) + 100 * MS < max(map(length, calls))
+    # A call that waits for nobody takes the stand-in 1 ms, which no poll could measure so well.
+    assert min(abs(length(call) - MS) for call in everything.by_id.values()) < 1000
 
 
 def test_the_job_alone_synchronises_and_never_polls(everything):
