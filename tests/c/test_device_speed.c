@@ -124,6 +124,15 @@ static void pipelines_tell_a_slow_card_from_a_heavy_stage(void **state)
     expect_against(cluster, level, FINDING_IMBALANCE, CAUSE_PIPELINE_STAGE);
 }
 
+static void a_gap_is_a_wait_where_only_transfers_are_timed(void **state)
+{
+    (void)state;
+    expect(
+        (struct device_cluster){
+            .is_pipeline = true, .with_tasks = true, .times_transfers_only = true, RANK_5, 1},
+        CAUSE_COMPUTE);
+}
+
 static void clocks_and_transfers_go_by_device_times(void **state)
 {
     (void)state;
@@ -154,6 +163,7 @@ int main(void)
         cmocka_unit_test(a_throttled_card_is_called_so),
         cmocka_unit_test(a_lagging_host_is_not_a_slow_card),
         cmocka_unit_test(pipelines_tell_a_slow_card_from_a_heavy_stage),
+        cmocka_unit_test(a_gap_is_a_wait_where_only_transfers_are_timed),
         cmocka_unit_test(clocks_and_transfers_go_by_device_times),
         cmocka_unit_test(missing_times_blame_no_card),
     };

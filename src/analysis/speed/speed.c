@@ -219,9 +219,12 @@ void speed_judge(struct speed *speed, struct source *source, const struct select
         speed->slowdown = judge(pace, selection, findings);
         return;
     }
+    bool may_use_devices = strcmp(pace->team.ranks[0]->device, "cpu") != 0;
     if (pace->team.ranks[0]->facts.rank_source == RANK_FROM_PROCESS_GROUP)
-        notes_add(&source->notes, "No collective was recorded in the ranks' steps, so they are "
-                                  "judged one by one, and not against each other.");
+        notes_add(&source->notes,
+                  "No collective was recorded in the ranks' steps, so they are "
+                  "judged one by one, and not against each other%s.",
+                  may_use_devices ? ": this report cannot see a slow card" : "");
     speed->slowdown = judge_apart(&pace->team, selection, findings);
 }
 

@@ -65,6 +65,11 @@ static void add_call(struct job *job, int rank, struct collective call, int64_t 
                      int64_t finish_ns)
 {
     int64_t times[] = {job->cards[rank].host_ns, start_ns, finish_ns};
+    if (job->plan->times_transfers_only) {
+        times[COLLECTIVE_STARTED] = MAX(finish_ns - MS / 10, start_ns);
+        times[COLLECTIVE_ISSUED] = MIN(times[COLLECTIVE_ISSUED], times[COLLECTIVE_STARTED]);
+        times[COLLECTIVE_FINISHED] += MS / 50;
+    }
     call.group = text_of("world");
     call.members = text_of("0-7");
     call.call = ++job->calls;
@@ -151,7 +156,8 @@ static void end_step(struct job *job, int rank, int64_t lag_ns)
     struct step *step = &add(job, rank, EVENT_STEP, card->host_ns)->summary;
     *step = (struct step){1, stamp(job, rank, card->step_begin_ns), job->step + 1,
                           STEPS_BY_OPTIMIZER, .thread = 1};
-    step->flags = STEP_SCHEDULER_KNOWN | (job->step == 1 ? STEP_HOLDS_START_UP : 0) |
+    step->flags = (job->plan->times_transfers_only ? 0 : STEP_SCHEDULER_KNOWN) |
+                  (job->step == 1 ? STEP_HOLDS_START_UP : 0) |
                   (job->plan->with_tasks ? STEP_DETAILED : 0);
     step->on_cpu_ns = card->host_ns - card->step_begin_ns;
     step->activity_ns[ACTIVITY_LOADER] = job->plan->loader_ns;
