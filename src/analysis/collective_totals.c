@@ -47,7 +47,8 @@ static struct collective_row *row_of(struct rank_pass *pass, const struct collec
 static void issue(struct rank_pass *pass, const struct event *event)
 {
     struct collective_totals *totals = pass->totals;
-    if (!selection_has_step(pass->selection, event->step) ||
+    int64_t step = collective_step(event);
+    if (!selection_has_step(pass->selection, step) ||
         !selection_overlaps(pass->selection, event->time_ns, event->time_ns))
         return;
     row_of(pass, &event->collective)->count++;
@@ -57,10 +58,9 @@ static void issue(struct rank_pass *pass, const struct event *event)
     }
     *map_at(&pass->began_ns, event->collective.call) =
         collective_is_on_device(&event->collective) ? NOT_BEGUN : (uint64_t)event->time_ns;
-    if (totals->first_step == NO_STEP ||
-        (event->step != NO_STEP && event->step < totals->first_step))
-        totals->first_step = event->step;
-    totals->last_step = MAX(totals->last_step, event->step);
+    if (totals->first_step == NO_STEP || (step != NO_STEP && step < totals->first_step))
+        totals->first_step = step;
+    totals->last_step = MAX(totals->last_step, step);
 }
 
 static void take(struct rank_pass *pass, const struct event *event)
@@ -90,7 +90,7 @@ static bool is_past(const struct selection *selection, const struct event *event
 {
     return event->time_ns > selection->to_ns ||
            (selection->steps.count &&
-            !number_list_overlaps(&selection->steps, event->step, INT64_MAX));
+            !number_list_overlaps(&selection->steps, collective_step(event), INT64_MAX));
 }
 
 /* A call may finish long after the chosen steps, so the reading goes on until it has. */

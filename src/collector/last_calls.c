@@ -68,7 +68,7 @@ uint32_t last_calls_take(struct last_calls *calls, const struct collective *call
         issue(calls, call, thread);
         return thread;
     }
-    calls->has_device_times |= collective_is_on_device(call);
+    calls->has_device_times |= collective_is_on_device(call) && !call->failed;
     size_t at = 0;
     while (at < calls->open_count && calls->open[at].last.call.call != call->call)
         at++;

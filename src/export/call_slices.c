@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "model/tasks.h"
+
 #define MAX_OPEN_CALLS 65536
 
 static void open_call(struct call_slices *slices, const struct event *event)
@@ -11,7 +13,7 @@ static void open_call(struct call_slices *slices, const struct event *event)
         return;
     ARRAY_RESERVE(slices->open, slices->capacity, slices->count + 1);
     struct open_call *open = &slices->open[slices->count];
-    open->whole = (struct whole_call){*call, event->step, event->time_ns, -1};
+    open->whole = (struct whole_call){*call, collective_step(event), event->time_ns, -1};
     open->group = table_add(&slices->texts, call->group);
     open->members = table_add(&slices->texts, call->members);
     open->operation = table_add(&slices->texts, call->operation);

@@ -329,12 +329,12 @@ static void describe_call(const struct collective *call, int64_t step, struct sl
 
 static void add_issue_to_device(struct timeline *timeline, const struct event *event)
 {
-    if (!is_selected(timeline, event->step, event->time_ns, event->time_ns))
+    if (!is_selected(timeline, collective_step(event), event->time_ns, event->time_ns))
         return;
     struct slice slice = {.instant = true, .category = "issue"};
     slice.begin_ns = slice.end_ns =
         tracks_begin_time(&timeline->tracks, event->thread, since_origin(timeline, event->time_ns));
-    describe_call(&event->collective, event->step, &slice);
+    describe_call(&event->collective, collective_step(event), &slice);
     add_where(timeline, &slice, event->collective.stack);
     slice.flow_out = flows_begin(&timeline->flows, event->collective.call ^ CALL_LINKS);
     tracks_place_on_thread(&timeline->tracks, event, &slice);

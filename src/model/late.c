@@ -5,12 +5,15 @@
 #include "base/alloc.h"
 #include "base/map.h"
 #include "model/nesting.h"
+#include "model/tasks.h"
 
 #define MAX_HELD (1U << 17)
 #define RECENT_STEPS 4096
 #define LINKS_KEPT (1U << 16)
 /* Work that a chosen step issued may run for so long after it. */
 #define AFTERMATH_NS (5 * NS_PER_SECOND)
+/* By so much a device's clock may put a stage before the call was issued. */
+#define CLOCK_ERROR_NS (2 * NS_PER_MS)
 
 struct held {
     struct event event;
@@ -37,6 +40,7 @@ struct late_cursor {
     struct step_end *steps; /* a ring */
     size_t step_count, step_capacity;
     struct map launches[2]; /* link to step: the newer, then the older */
+    struct map issued_ns;   /* by call, of those on devices that have not finished */
 
     uint32_t *slot_of, *free_slots; /* spans are numbered afresh, to make room for the calls */
     size_t slot_capacity, free_count, free_capacity, slots_used;
@@ -129,9 +133,27 @@ static struct held *copy_of(struct event event)
     return held;
 }
 
+static void remember_issue(struct late_cursor *late, const struct event *event)
+{
+    if (late->issued_ns.count >= LINKS_KEPT)
+        map_free(&late->issued_ns);
+    *map_at(&late->issued_ns, event->collective.call) = (uint64_t)event->time_ns;
+}
+
+static int64_t not_before_issue(struct late_cursor *late, const struct collective *call, int64_t ns)
+{
+    const uint64_t *found = map_find(&late->issued_ns, call->call);
+    int64_t issued_ns = found ? (int64_t)*found : 0;
+    if (call->stage == COLLECTIVE_FINISHED)
+        map_remove(&late->issued_ns, call->call);
+    return issued_ns - ns <= CLOCK_ERROR_NS ? MAX(ns, issued_ns) : ns;
+}
+
 static void hold(struct late_cursor *late, struct event event)
 {
     int64_t end_ns = event.time_ns - MIN(event.late_ns, event.time_ns), current = event.step;
+    if (event.kind == EVENT_COLLECTIVE)
+        end_ns = not_before_issue(late, &event.collective, end_ns);
     int64_t end_step = step_at(late, end_ns, current);
     event.late_ns = 0;
     event.time_ns = end_ns;
@@ -169,6 +191,9 @@ static void scout_past(struct late_cursor *late, int64_t time_ns)
         late->scouted_ns = MAX(late->scouted_ns, event.time_ns);
         if (is_late(&event)) {
             hold(late, event);
+        } else if (event.kind == EVENT_COLLECTIVE && event.collective.stage == COLLECTIVE_ISSUED &&
+                   collective_is_on_device(&event.collective)) {
+            remember_issue(late, &event);
         } else if (event.kind == EVENT_STEP) {
             size_t at = late->step_count++ % RECENT_STEPS;
             ARRAY_RESERVE(late->steps, late->step_capacity, at + 1);
@@ -302,6 +327,7 @@ static void close_cursor(struct cursor *cursor)
     free(late->steps);
     free(late->slot_of);
     free(late->free_slots);
+    map_free(&late->issued_ns);
     map_free(&late->launches[0]);
     map_free(&late->launches[1]);
     free(late);

@@ -20,3 +20,11 @@ static inline bool collective_is_on_device(const struct collective *call)
 {
     return call->device.kind != DEVICE_CPU;
 }
+
+/* The step that asked for a call. A framework's own thread may issue it to the device steps later.
+ */
+static inline int64_t collective_step(const struct event *event)
+{
+    return collective_is_on_device(&event->collective) ? event->collective.issuing_step
+                                                       : event->step;
+}

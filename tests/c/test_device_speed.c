@@ -91,6 +91,14 @@ static void a_slow_card_is_found_however_far_hosts_run_ahead(void **state)
            CAUSE_COMPUTE);
 }
 
+static void calls_that_are_issued_late_stay_in_their_step(void **state)
+{
+    (void)state;
+    expect((struct device_cluster){8, .steps_ahead = 3, .issues_late = true, RANK_5, 0.3},
+           CAUSE_COMPUTE);
+    assert_in_range(verdict.speed.pace.sheet.count, 37, 39);
+}
+
 static void a_throttled_card_is_called_so(void **state)
 {
     (void)state;
@@ -160,6 +168,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_healthy_job_has_no_finding),
         cmocka_unit_test(a_slow_card_is_found_however_far_hosts_run_ahead),
+        cmocka_unit_test(calls_that_are_issued_late_stay_in_their_step),
         cmocka_unit_test(a_throttled_card_is_called_so),
         cmocka_unit_test(a_lagging_host_is_not_a_slow_card),
         cmocka_unit_test(pipelines_tell_a_slow_card_from_a_heavy_stage),

@@ -97,8 +97,8 @@ static void a_call_on_a_device_is_timed_from_its_start(void **state)
     (void)state;
     for (uint32_t i = 0; i < 6; i++)
         memory_source_add(run, EVENT_COLLECTIVE, (int64_t)i * i)->collective = (struct collective){
-            text_of("g"),  text_of("0-1"),         text_of("all_reduce"),     .stage = i % 3,
-            .call = i / 3, .device = {DEVICE_NPU}, .time_is_doubtful = i == 4};
+            text_of("g"),  text_of("0-1"),    text_of("all_reduce"),  .stage = i % 3,
+            .call = i / 3, .issuing_step = 1, .device = {DEVICE_NPU}, .time_is_doubtful = i == 4};
     struct collective_totals totals;
     collective_totals_make(&totals, &run->source, &SELECT_EVERYTHING);
     assert_true(totals.rows->on_device);

@@ -156,9 +156,41 @@ static void those_that_are_too_late_keep_their_length_and_get_a_note(void **stat
     source_close(source);
 }
 
+static void a_call_never_starts_before_it_is_issued(void **state)
+{
+    struct process process;
+    struct error err;
+    process_init(&process);
+    process.begin_ns = START_NS;
+    process.late_ns = STEP_NS;
+    struct trace_writer *writer = trace_writer_open(*state, &process, &err);
+    struct event event = {EVENT_COLLECTIVE, 1, text_of(""), START_NS + 5000, 1};
+    event.collective = (struct collective){text_of("g"), text_of("0"), text_of(""), text_of(""),
+                                           .device = {DEVICE_NPU}};
+    trace_writer_add(writer, &event);
+    event.collective.stage = COLLECTIVE_STARTED;
+    event.time_ns += 1000;
+    event.late_ns = 3000;
+    trace_writer_add(writer, &event);
+    trace_writer_flush(writer);
+    trace_writer_close(writer);
+
+    struct source *source = run_open(*state, (struct attempt_choice){0}, &err);
+    struct selection all = SELECT_EVERYTHING;
+    struct cursor *cursor = source->read(source, &source->processes[0], &all);
+    for (uint32_t stage = COLLECTIVE_ISSUED; stage <= COLLECTIVE_STARTED; stage++) {
+        assert_true(cursor->next(cursor, &event));
+        assert_int_equal(event.collective.stage, stage);
+        assert_int_equal(event.time_ns, START_NS + 5000);
+    }
+    cursor->close(cursor);
+    source_close(source);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        TEST_IN_DIRECTORY(a_call_never_starts_before_it_is_issued),
         TEST_IN_DIRECTORY(come_at_their_times_and_in_their_steps),
         TEST_IN_DIRECTORY(a_chosen_step_has_the_work_that_it_issued),
         TEST_IN_DIRECTORY(those_that_are_too_late_keep_their_length_and_get_a_note),

@@ -44,6 +44,22 @@ static bool is_held(const struct device_laps *device)
     return device->running > 0 || (device->host_waits > 0 && !device->outstanding);
 }
 
+/* Gives its index in `steps`. */
+static size_t find_issuing_step(struct device_laps *device, const struct event *event)
+{
+    int64_t step = event->collective.issuing_step;
+    size_t index = device->count;
+    open_step(device);
+    if (step == NO_STEP || step >= event->step)
+        return index;
+    device->issues_late = true;
+    while (index && device->steps[index - 1].event.step >= step)
+        index--;
+    device->steps[index].is_spoilt |=
+        index == device->count || device->steps[index].event.step != step;
+    return index;
+}
+
 static void issue(struct laps *laps, const struct event *event)
 {
     struct device_laps *device = &laps->device;
@@ -57,10 +73,12 @@ static void issue(struct laps *laps, const struct event *event)
     if (laps_phase(laps) == PHASE_FORWARD)
         device->forward_kind = kind;
     bool may_overlap = call->pattern == PATTERN_ALL && kind != device->forward_kind;
+    size_t index = find_issuing_step(device, event);
+    device->issuing_serial = device->first_serial + index;
     *map_at(&device->states, call->call) =
-        (device->first_serial + device->count) << SERIAL_SHIFT | (may_overlap ? MAY_OVERLAP : 0);
+        device->issuing_serial << SERIAL_SHIFT | (may_overlap ? MAY_OVERLAP : 0);
     *map_at(&device->issued_ns, call->call) = (uint64_t)event->time_ns;
-    open_step(device)->unstarted++;
+    device->steps[index].unstarted++;
     device->outstanding++;
 }
 
@@ -77,6 +95,7 @@ static void take_stage(struct laps *laps, const struct event *event, uint64_t *s
     step->running += starts - had_started;
     device->running += starts - had_started;
     device->outstanding -= !starts;
+    step->finished_ns = event->time_ns;
     device->is_overtaken |= !starts && step != device->steps;
     *state |= HAS_STARTED;
     if (call->time_is_doubtful)
@@ -131,7 +150,7 @@ bool device_laps_take(struct laps *laps, const struct event *event)
 {
     struct device_laps *device = &laps->device;
     if (!device->outstanding && device->now_ns && event->time_ns > device->now_ns)
-        laps->lap.exposed_ns += event->time_ns - device->now_ns;
+        device->exposed_ns += event->time_ns - device->now_ns;
     device->now_ns = MAX(device->now_ns, event->time_ns);
     bool is_span = event->kind == EVENT_SPAN_BEGIN || event->kind == EVENT_SPAN_END;
     if (event->kind == EVENT_COLLECTIVE && collective_is_on_device(&event->collective)) {
@@ -165,7 +184,9 @@ bool device_laps_pop(struct laps *laps, bool now, struct event *step)
         return false;
     struct host_step oldest = device->steps[0];
     bool is_done = !oldest.unstarted && !oldest.running;
-    if (!is_done && !now && !device->is_overtaken && device->count < MAX_STEPS_AHEAD)
+    bool may_get_more = device->issues_late && device->issuing_serial <= device->first_serial;
+    if ((!is_done || may_get_more) && !now && !device->is_overtaken &&
+        device->count < MAX_STEPS_AHEAD)
         return false;
     memmove(device->steps, device->steps + 1, device->count-- * sizeof *device->steps);
     device->first_serial++;
@@ -179,7 +200,10 @@ bool device_laps_pop(struct laps *laps, bool now, struct event *step)
     *step = oldest.event;
     struct lap *lap = &laps->lap;
     int64_t host_begin_ns = step->summary.begin_ns;
-    step->time_ns = MAX(step->time_ns, device->now_ns);
+    step->time_ns =
+        MAX(MAX(step->time_ns, device->end_ns), is_done ? oldest.finished_ns : device->now_ns);
+    lap->exposed_ns = MAX(device->exposed_ns - MAX(device->now_ns - step->time_ns, 0), 0);
+    device->exposed_ns -= lap->exposed_ns;
     /* Imported steps may be a sample, with time between them that means nothing. */
     int64_t begin_ns =
         host_begin_ns > device->host_end_ns ? MAX(host_begin_ns, device->end_ns) : device->end_ns;
@@ -285,7 +309,14 @@ static struct sweep add_waits(struct laps *laps)
             (beats[i + 1].kind != BEAT_FINISH || beats[i + 1].time_ns > beat.time_ns + SKEW_NS))
             set_waiting(&sweep, false);
     }
-    device->work.count = 0;
+    /* Tasks of the next lap may have come already. */
+    size_t used = 0;
+    while (used < device->work.count && device->work.items[used].end <= sweep.now_ns)
+        used++;
+    device->work.count -= used;
+    if (used)
+        memmove(device->work.items, device->work.items + used,
+                device->work.count * sizeof *device->work.items);
     return sweep;
 }
 

@@ -17,18 +17,23 @@ struct device_laps {
     struct host_step {
         struct event event;
         int64_t forwards, backwards;
-        int64_t unstarted, running;
+        int64_t unstarted, running, finished_ns;
         bool has_tasks, is_spoilt;
     } * steps;
     size_t count, capacity;
     uint64_t first_serial; /* of `steps[0]` */
     bool is_overtaken;     /* a later step's call has finished, so its own never will */
 
+    /* Once calls are issued late, by another thread, a step has all its own when a later has one.
+     */
+    bool issues_late;
+    uint64_t issuing_serial;
+
     struct map issued_ns, states; /* by call */
     int64_t outstanding, running;
     int host_waits;
     uint64_t forward_kind; /* of the latest call that was issued in a forward pass */
-    int64_t now_ns, end_ns, host_end_ns;
+    int64_t now_ns, end_ns, host_end_ns, exposed_ns;
     struct intervals work;
     struct beat *spare;
     size_t spare_capacity;

@@ -70,6 +70,11 @@ static void add_call(struct job *job, int rank, struct collective call, int64_t 
         times[COLLECTIVE_ISSUED] = MIN(times[COLLECTIVE_ISSUED], times[COLLECTIVE_STARTED]);
         times[COLLECTIVE_FINISHED] += MS / 50;
     }
+    /* A device's queue holds so many tasks, which take longer on a slow one. */
+    int64_t queue_ns = (int64_t)(20 * MS * (1 + (is_slow(job, rank) ? job->plan->slow_card : 0)));
+    if (job->plan->issues_late)
+        times[COLLECTIVE_ISSUED] = MAX(times[COLLECTIVE_ISSUED], start_ns - queue_ns);
+    call.issuing_step = job->step;
     call.group = text_of("world");
     call.members = text_of("0-7");
     call.call = ++job->calls;

@@ -14,6 +14,7 @@ struct device_cluster {
     int steps_ahead; /* that a host may be; 0 if it reads a result back in each */
     int64_t loader_ns, second_node_ahead_ns;
     bool untimed, with_tasks;
+    bool issues_late; /* from a thread of the framework's, shortly before the device needs a call */
     /* As some profilers record it: no wait inside calls, nothing of the host, and skewed streams.
      */
     bool times_transfers_only;

@@ -159,6 +159,10 @@ void memory_source_sort(struct memory_source *memory, size_t process)
     for (size_t i = 0; i < stream->count; i++)
         stream->events[i].late_ns = (int64_t)i;
     qsort(stream->events, stream->count, sizeof *stream->events, by_time);
-    for (size_t i = 0; i < stream->count; i++)
-        stream->events[i].late_ns = 0;
+    int64_t step = stream->events->step;
+    for (struct event *event = stream->events; event < stream->events + stream->count; event++) {
+        event->late_ns = 0;
+        event->step = event->kind == EVENT_STEP ? event->step : step;
+        step = event->kind == EVENT_STEP ? event->summary.next : step;
+    }
 }

@@ -34,7 +34,7 @@ struct event *memory_source_span(struct memory_source *memory, int64_t begin_ns,
 /* Ends the current step and goes on to the next. */
 struct event *memory_source_step(struct memory_source *memory, int64_t begin_ns, int64_t end_ns);
 
-/* Puts the process's events in time order. Those of one time keep their order. */
+/* Sorts the process's events by time, stably, and gives each the step that it then lies in. */
 void memory_source_sort(struct memory_source *memory, size_t process);
 
 static inline struct span span_named(enum span_kind kind, const char *name)
