@@ -193,6 +193,12 @@ bool record_whole(const struct record *whole, enum priority priority)
     return record != NULL;
 }
 
+void record_losses(uint64_t count)
+{
+    if (count && (is_current() || join_thread(true)))
+        ring_count_losses(&self.writer, PRIORITY_DETAIL, count);
+}
+
 void record_span_end(uint64_t id)
 {
     int64_t began_ns = cost_begin(COST_ALWAYS);

@@ -23,6 +23,8 @@ void record_system_call(struct text name, struct text file, enum activity activi
                         int64_t duration_ns, int64_t bytes);
 /* Copies and stamps a record that the caller has laid out, with a padded size. */
 bool record_whole(const struct record *whole, enum priority priority);
+/* Detail that was lost before it reached us. Not from a signal handler. */
+void record_losses(uint64_t count);
 
 /* Inside a step. */
 void record_detail_switch(bool on);

@@ -124,20 +124,21 @@ void ring_commit_as_guest(struct ring_writer *writer, struct record head)
     writer->is_guest = false;
 }
 
-static void count_loss(struct ring_writer *writer, enum priority priority)
+void ring_count_losses(struct ring_writer *writer, enum priority priority, uint64_t count)
 {
-    if (!writer->gap.count++)
+    if (!writer->gap.count)
         writer->gap.begin_ticks = ticks_now(writer->cycle_counter);
+    writer->gap.count += count;
     writer->gap.head.small = MAX(writer->gap.head.small, (uint8_t)priority);
     /* The gap must be written before any other record. */
     writer->floor = PRIORITY_COUNT;
-    atomic_fetch_add_explicit(&writer->ring->lost_events, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&writer->ring->lost_events, count, memory_order_relaxed);
 }
 
 struct record *ring_reserve_slowly(struct ring_writer *writer, size_t size, enum priority priority)
 {
     if (!find_room(writer, size + (writer->gap.count ? sizeof writer->gap : 0), priority)) {
-        count_loss(writer, priority);
+        ring_count_losses(writer, priority, 1);
         return NULL;
     }
     if (writer->gap.count) {

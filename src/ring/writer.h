@@ -20,6 +20,8 @@ struct ring_writer {
 void ring_writer_init(struct ring_writer *writer, struct ring *ring, uint32_t thread,
                       const char *thread_name);
 struct record *ring_reserve_slowly(struct ring_writer *writer, size_t size, enum priority priority);
+/* The gap is written before the next record. */
+void ring_count_losses(struct ring_writer *writer, enum priority priority, uint64_t count);
 void ring_commit_as_guest(struct ring_writer *writer, struct record head);
 /* Hands back the current chunk. The writer stays usable. */
 void ring_writer_seal(struct ring_writer *writer);
