@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/grid.h"
 #include "cli/doctor_counters.h"
+#include "cli/doctor_cuda.h"
 #include "cli/installation.h"
 #include "cli/job.h"
 #include "cli/reading.h"
@@ -196,6 +197,7 @@ static int doctor(const struct command *command, char **words)
     add_row(&grid, "no", "devices",
             identity_accelerator() ? "an accelerator is present, but only its host is traced"
                                    : "no accelerator is present");
+    doctor_check_cuda(&grid);
     doctor_check_counters(&grid);
 
     struct buffer out = {0};

@@ -1,6 +1,5 @@
 #include "collector/libraries.h"
 
-#include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -13,6 +12,7 @@
 
 #include "base/alloc.h"
 #include "base/files.h"
+#include "collector/demangle.h"
 #include "collector/elf_file.h"
 #include "collector/source_lines.h"
 
@@ -67,22 +67,6 @@ struct library *library_acquire(const char *path)
     }
     library->users++;
     return library;
-}
-
-/* NULL if it is no C++ name, or there is no C++ library to ask. */
-static char *demangle(const char *symbol)
-{
-    static char *(*cxa_demangle)(const char *symbol, char *out, size_t *size, int *status);
-    static bool tried;
-    if (!text_starts_with(text_of(symbol), "_Z"))
-        return NULL;
-    if (!tried) {
-        tried = true;
-        void *library = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_LOCAL);
-        cxa_demangle = library ? dlsym(library, "__cxa_demangle") : NULL;
-    }
-    int status;
-    return cxa_demangle ? cxa_demangle(symbol, NULL, NULL, &status) : NULL;
 }
 
 static void name_address(const struct library *library, uint64_t address, struct frame *frame)

@@ -1,5 +1,6 @@
 #include "collector/stream_devices.h"
 
+#include "collector/demangle.h"
 #include "ring/device_record.h"
 
 /* Vendors map device times onto the host's clock, with errors below this. */
@@ -65,7 +66,7 @@ static bool take_task(struct watched *watched, const struct timebase *timebase,
     event.device_task = (struct device_task){
         .device = device,
         .stream = task.stream,
-        .name = name,
+        .name = demangle_cached(name),
         .type = {name.data + name.size, type_size},
         .link = task.link,
         .begin_ns = dates.begin_ns,

@@ -1,6 +1,7 @@
 /* Notices PyTorch as it loads, and starts the parts of its probe. */
 #include <stdlib.h>
 
+#include "probes/cuda/allocator.h"
 #include "probes/gloo/gloo.h"
 #include "probes/hccl/hccl.h"
 #include "probes/python/entry.h"
@@ -53,6 +54,7 @@ static void on_torch_usable(const struct import_watch *watch, PyObject *module)
                       NEWEST_TESTED_MINOR);
     gloo_probe_start(); /* first, or its self-check would count as the job's work */
     torch_operators_start(is_tested(version));
+    cuda_allocator_check_settings();
     torch_memory_start();
 }
 
