@@ -24,7 +24,7 @@ PYTEST = -m pytest -n $(PYTEST_WORKERS) --dist loadfile $(PYTEST_FLAGS)
 export STEPTRACE_BUILD := $(abspath $(BUILD))
 
 .PHONY: all demo test test-c test-python test-matrix test-mindspore lint format bench accuracy clean
-.PHONY: test-fuzz fuzz soak jobs sanitized-config
+.PHONY: test-device test-fuzz fuzz soak jobs sanitized-config
 .NOTPARALLEL:
 
 all:
@@ -81,6 +81,10 @@ test-matrix: jobs
 
 test-mindspore: jobs
 	python=$$(scripts/python-env mindspore) && "$$python" $(PYTEST) tests/test_mindspore.py
+
+# With the Python in use, and installing nothing: such hosts often have no network.
+test-device: all
+	$(PYTHON) -u bench/device_check.py --build $(BUILD) $(DEVICE_FLAGS)
 
 lint: sanitized-config
 	@scripts/system-packages lint
