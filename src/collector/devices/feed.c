@@ -98,6 +98,7 @@ static void hear(struct device_feed *feed, int64_t now_ns)
 void device_feed_start(struct device_feed *feed, const struct device_request *request,
                        int64_t now_ns)
 {
+    withdraw_throttling(feed, now_ns);
     *feed = (struct device_feed){feed->owner,
                                  feed->writer,
                                  feed->watched,
