@@ -170,8 +170,7 @@ static enum event_state take_end(struct lane *lane, struct timing *timing)
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     device_clock_map(&lane->clock, timing->device_ns + ns, timing->end.not_before_ns, now_ns);
     /* The length is the device's own, whatever has been learnt of its clock meanwhile. */
-    int64_t end_ns = timing->started_ns + ns;
-    lane->latest_ns = MIN(end_ns, now_ns);
+    int64_t end_ns = lane->latest_ns = MIN(timing->started_ns + ns, now_ns);
     for (const struct timed_call *timed = timing->calls; timed; timed = timed->next) {
         int64_t aborted_ns = timed->aborted_ns;
         collective_finish_at(&timed->call, aborted_ns && end_ns >= aborted_ns, end_ns);

@@ -215,8 +215,10 @@ static void on_channel(void *handle, uint64_t stamp, bool stops)
         collective_start_at(&told.call, told.started_ns);
         collective_group_release(told.call.group);
     } else if (ends) {
-        collective_finish_at(&told.call, false,
-                             told.started_ns + (told.device_end_ns - told.device_start_ns));
+        /* A proxy thread that was late with the start would put the end in the future. */
+        int64_t end_ns = told.started_ns + (told.device_end_ns - told.device_start_ns);
+        int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+        collective_finish_at(&told.call, false, MIN(end_ns, now_ns));
     }
 }
 

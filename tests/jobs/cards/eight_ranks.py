@@ -5,6 +5,7 @@ Card 5 is slow, rank 2 leaks device memory, and card 6 never ends a kernel of th
 
 import ctypes
 import os
+import signal
 import sys
 import threading
 
@@ -42,6 +43,6 @@ for step in range(1, STEPS + 1):
         card.compute(LAYER_MS * (1.5 if "slow" in faults and rank == 5 else 1))
         all_reduce(*words(0, 0, 1 << 18, card.FLOAT32, 0, world, card.stream))  # reduces
     if "hang" in faults and step == STEPS:
-        threading.Timer(HANG_SECONDS, os._exit, [0]).start()
+        threading.Timer(HANG_SECONDS, os.kill, [os.getpid(), signal.SIGKILL]).start()
     card.wait()
     steptrace.step()
