@@ -413,9 +413,8 @@ void stream_times_release(const struct stream_runtime *runtime, const void *stre
     bool closes_any = false;
     pthread_mutex_lock(&lock);
     for (struct lane *lane = lanes; lane < lanes + pools.lanes_used; lane++)
-        if (lane->runtime == runtime && !lane->is_closing &&
-            (!stream || lane->stream.handle == stream))
-            closes_any = lane->is_closing = true;
+        if (lane->runtime == runtime && (!stream || lane->stream.handle == stream))
+            closes_any |= !atomic_exchange(&lane->is_closing, true);
     pthread_mutex_unlock(&lock);
     int saved_errno = errno;
     int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + RELEASE_PATIENCE_NS;

@@ -60,7 +60,8 @@ static void *next_definition(enum hccl_hook hook, const void *caller)
     for (size_t i = 0; !found && i < COUNT_OF(homes); i++)
         found = find_in(homes[i], names[hook]);
     dlerror();
-    return next_definitions[hook] = found;
+    next_definitions[hook] = found;
+    return found;
 }
 
 #define PARAMETERS word a, word b, word c, word d, word e, word f, word g, word h, word i, word j
