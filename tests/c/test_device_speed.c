@@ -154,6 +154,18 @@ static void clocks_and_transfers_go_by_device_times(void **state)
     assert_in_range(source_clocks(verdict.source).nodes[1].ahead.error_ns, 0, 4 * MS);
 }
 
+static void cards_may_disagree_by_more_than_a_transfer(void **state)
+{
+    (void)state;
+    for (int blocking = 0; blocking < 2; blocking++) {
+        expect((struct device_cluster){12, blocking, .steps_ahead = 1, .card_error_ns = 2 * MS,
+                                       RANK_5, 0.3},
+               CAUSE_COMPUTE);
+        assert_in_range(route_median_ns(verdict.speed.pace.routes.items), MS - 1000, MS + 1000);
+        judge((struct device_cluster){12, blocking, .steps_ahead = 1, .card_error_ns = 2 * MS}, 0);
+    }
+}
+
 static void missing_times_blame_no_card(void **state)
 {
     (void)state;
@@ -174,6 +186,7 @@ int main(void)
         cmocka_unit_test(pipelines_tell_a_slow_card_from_a_heavy_stage),
         cmocka_unit_test(a_gap_is_a_wait_where_only_transfers_are_timed),
         cmocka_unit_test(clocks_and_transfers_go_by_device_times),
+        cmocka_unit_test(cards_may_disagree_by_more_than_a_transfer),
         cmocka_unit_test(missing_times_blame_no_card),
     };
     return cmocka_run_group_tests(tests, NULL, forget);

@@ -418,6 +418,16 @@ static void without_device_times_only_the_hosts_are_known(void **state)
         text_starts_with(notes_line(&hang->evidence, 0), "Rank 0 last issued all_reduce number 9"));
 }
 
+static void a_wait_for_the_device_is_never_idleness(void **state)
+{
+    (void)state;
+    struct stall *stall = &add_stalled(0, WORK_LINE, THREAD_SLEEPING)->stall;
+    stall->flags = 0;
+    assert_no_finding();
+    stall->activity = ACTIVITY_DEVICE_WAIT;
+    assert_finding(FINDING_HANG, "rank 0", "made no progress");
+}
+
 #define TEST_OF_RANKS(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -437,6 +447,7 @@ int main(void)
         TEST_OF_RANKS(a_host_that_never_issued_holds_up_the_devices),
         TEST_OF_RANKS(without_starts_no_card_is_singled_out),
         TEST_OF_RANKS(without_device_times_only_the_hosts_are_known),
+        TEST_OF_RANKS(a_wait_for_the_device_is_never_idleness),
         TEST_OF_RANKS(a_whole_node_is_killed),
         TEST_OF_RANKS(a_fault_precedes_the_launchers_signal_on_a_slow_clock),
         TEST_OF_RANKS(a_scheduler_ends_all_ranks),

@@ -5,6 +5,9 @@
 #include "analysis/ranks/team.h"
 #include "model/parts.h"
 
+/* A call that starts so soon after another has finished was queued behind it. */
+#define BACK_TO_BACK_NS (50 * NS_PER_US)
+
 enum beat_kind {
     BEAT_LAP_BEGIN,
     BEAT_LAP_END,

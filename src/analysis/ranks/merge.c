@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "analysis/ranks/finish_lines.h"
+
 static int64_t next_time(const struct merge *merge, size_t place)
 {
     const struct merge_lane *lane = &merge->lanes[merge->heap[place]];
@@ -21,15 +23,29 @@ static void sift_down(struct merge *merge, size_t at)
     }
 }
 
+static bool next_lap(struct merge *merge, struct merge_lane *lane)
+{
+    struct lap *lap = &lane->laps.lap;
+    /* The next lap begins at this one's last beat, on the rank's own clock. */
+    if (lap->count)
+        lap->beats[lap->count - 1].time_ns += lane->device_ahead_ns;
+    if (!laps_next(&lane->laps))
+        return false;
+    if (merge->is_aligned && lap->is_on_device)
+        finish_lines_align(&merge->finish_lines, lap, &lane->device_ahead_ns);
+    return true;
+}
+
 void merge_open(struct merge *merge, struct team *team, const int64_t *leads)
 {
     *merge = (struct merge){xcalloc(team->count, sizeof *merge->lanes),
-                            xcalloc(team->count, sizeof *merge->heap), team->count};
+                            xcalloc(team->count, sizeof *merge->heap), team->count,
+                            .is_aligned = !leads};
     for (uint32_t member = 0; member < team->count; member++) {
         struct merge_lane *lane = &merge->lanes[member];
         lane->lead_ns = leads ? leads[member] : 0;
         laps_open(&lane->laps, team, member);
-        if (laps_next(&lane->laps))
+        if (next_lap(merge, lane))
             merge->heap[merge->heap_size++] = member;
     }
     for (size_t at = merge->heap_size / 2; at-- > 0;)
@@ -42,7 +58,7 @@ const struct beat *merge_next(struct merge *merge, uint32_t *member)
         struct merge_lane *lane = &merge->lanes[merge->heap[0]];
         if (++lane->at == lane->laps.lap.count) {
             lane->at = 0;
-            if (!laps_next(&lane->laps))
+            if (!next_lap(merge, lane))
                 merge->heap[0] = merge->heap[--merge->heap_size];
         }
         sift_down(merge, 0);
@@ -61,4 +77,5 @@ void merge_close(struct merge *merge)
         laps_close(&merge->lanes[i].laps);
     free(merge->lanes);
     free(merge->heap);
+    map_free(&merge->finish_lines);
 }

@@ -7,14 +7,15 @@ struct merge {
     struct merge_lane {
         struct laps laps;
         size_t at;
-        int64_t lead_ns;
+        int64_t lead_ns, device_ahead_ns;
     } * lanes;
     uint32_t *heap;
     size_t count, heap_size;
-    bool started;
+    bool started, is_aligned;
+    struct map finish_lines;
 };
 
-/* `leads` may be NULL. It says roughly how far each member's clock is ahead. */
+/* `leads` says roughly how far each member's clock is ahead, and is NULL once they are aligned. */
 void merge_open(struct merge *merge, struct team *team, const int64_t *leads);
 /* NULL at the end. The beat and its lap are valid until the next call. */
 const struct beat *merge_next(struct merge *merge, uint32_t *member);

@@ -6,12 +6,11 @@
 #include "analysis/ranks/merge.h"
 
 #define MAX_SCENARIOS (MAX_FAULTS + 3)
-#define BACK_TO_BACK_NS (50 * NS_PER_US)
 
 /* One rank in one scenario. It is `ahead` of where it really was at the same point. */
 struct ghost {
     double ahead_ns, lap_ahead_ns;
-    double awaited_ns; /* when the calls that it has not yet waited for finish, from the origin */
+    double awaited_ns;  /* when the calls that it has not yet waited for finish, from the origin */
     double finished_ns; /* its latest call, likewise */
     float rates[PHASE_COUNT]; /* the share of work that is taken away */
 };
@@ -174,7 +173,8 @@ static void take_call(struct replay *replay, struct runner *runner, const struct
     double *last_issues = call->extra;
     if (beat->issued_ns > 0) {
         /* A call that was queued behind another moves with that one, whatever runs beside them. */
-        bool was_queued = beat->is_on_device && beat->time_ns - runner->finished_ns < BACK_TO_BACK_NS &&
+        bool was_queued = beat->is_on_device &&
+                          beat->time_ns - runner->finished_ns < BACK_TO_BACK_NS &&
                           beat->issued_ns >= runner->finished_ns && beat->may_overlap;
         for (size_t k = 0; k < replay->count; k++) {
             double issue_ns = was_queued ? runner->ghosts[k].finished_ns

@@ -84,7 +84,8 @@ static bool is_amid_work(const struct search *search, const struct waiter *waite
     const struct stall *stall = stall_of(waiter);
     if (stall->phase == PHASE_LOADER)
         return !search->serves || waiter->stuck_worker;
-    return stall->phase != PHASE_NONE || (search->trains && stall->flags & STALL_IN_LOOP);
+    return stall->phase != PHASE_NONE || stall->activity == ACTIVITY_DEVICE_WAIT ||
+           (search->trains && stall->flags & STALL_IN_LOOP);
 }
 
 /* Ranks that have nothing to do wait in a broadcast or a receive; a server's in any call. */

@@ -74,6 +74,8 @@ static void add_call(struct job *job, int rank, struct collective call, int64_t 
     int64_t queue_ns = (int64_t)(20 * MS * (1 + (is_slow(job, rank) ? job->plan->slow_card : 0)));
     if (job->plan->issues_late)
         times[COLLECTIVE_ISSUED] = MAX(times[COLLECTIVE_ISSUED], start_ns - queue_ns);
+    times[COLLECTIVE_STARTED] += rank * job->plan->card_error_ns;
+    times[COLLECTIVE_FINISHED] += rank * job->plan->card_error_ns;
     call.issuing_step = job->step;
     call.group = text_of("world");
     call.members = text_of("0-7");

@@ -19,6 +19,7 @@ struct device_cluster {
      */
     bool times_transfers_only;
     int doubtful_step;
+    int64_t card_error_ns; /* times its rank: how late a card's times are on the host's clock */
 
     /* The fault. */
     uint32_t slow_ranks; /* a bit for each */
