@@ -62,6 +62,13 @@ def test_brings_the_optional_libraries(installed, prefix, name, option):
     assert prefix.resolve() in Path(library).parents
 
 
+def test_brings_the_libraries_for_nvtx_and_ascend(installed, prefix):
+    job = ["printenv", "NVTX_INJECTION64_PATH"]
+    library = Path(installed("run", "-o", "out", "--", *job).strip())
+    assert prefix.resolve() in library.parents
+    assert library.with_name("libsteptrace-as-libascend_kernel_hook.so").is_file()
+
+
 def test_the_package_has_the_version_of_the_program(installed, prefix):
     (metadata,) = prefix.glob("lib/*/site-packages/steptrace-*.dist-info")
     assert metadata.stem.partition("-")[2] in installed("--version").split()

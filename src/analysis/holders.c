@@ -54,8 +54,22 @@ static int by_bytes(const void *left, const void *right)
                                 : text_compare(a->where, b->where);
 }
 
-void holders_make(struct holders *holders, const struct ledger *ledger,
-                  const struct holdings *holdings)
+static void add_module(const struct stacks *stacks, uint32_t stack, struct buffer *name)
+{
+    struct text module = stacks_module(stacks, stack);
+    module = module.size ? module : text_of(MODULE_UNKNOWN);
+    buffer_add(name, module.data, module.size);
+}
+
+static void add_line(const struct stacks *stacks, uint32_t stack, struct buffer *name)
+{
+    if (!stacks_where(stacks, stack, name))
+        buffer_add_string(name, NO_PYTHON_STACK);
+}
+
+static void group(struct holders *holders, const struct ledger *ledger,
+                  const struct holdings *holdings,
+                  void (*add_name)(const struct stacks *, uint32_t, struct buffer *))
 {
     *holders = (struct holders){xcalloc(holdings->count, sizeof *holders->lines)};
     struct buffer where = {0};
@@ -63,8 +77,7 @@ void holders_make(struct holders *holders, const struct ledger *ledger,
         const struct holding *holding = &holdings->items[i];
         struct site_id id = ledger->sites[holding->site].id;
         where.size = 0;
-        if (!stacks_where(&ledger->stacks, id.stack, &where))
-            buffer_add_string(&where, NO_PYTHON_STACK);
+        add_name(&ledger->stacks, id.stack, &where);
         add_to_line(&holders->lines[table_add(&holders->names, buffer_text(&where))], id.stack,
                     holding);
         add_to_uses(holders, use_of(&ledger->stacks, id), holding);
@@ -74,6 +87,18 @@ void holders_make(struct holders *holders, const struct ledger *ledger,
     for (uint32_t i = 0; i < holders->count; i++)
         holders->lines[i].where = table_text(&holders->names, i);
     qsort(holders->lines, holders->count, sizeof *holders->lines, by_bytes);
+}
+
+void holders_make(struct holders *holders, const struct ledger *ledger,
+                  const struct holdings *holdings)
+{
+    group(holders, ledger, holdings, add_line);
+}
+
+void holders_by_module(struct holders *holders, const struct ledger *ledger,
+                       const struct holdings *holdings)
+{
+    group(holders, ledger, holdings, add_module);
 }
 
 void holders_free(struct holders *holders)

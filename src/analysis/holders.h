@@ -23,6 +23,9 @@ struct holders {
 
 void holders_make(struct holders *holders, const struct ledger *ledger,
                   const struct holdings *holdings);
+/* For a driver pool: `where` is the module that asked. */
+void holders_by_module(struct holders *holders, const struct ledger *ledger,
+                       const struct holdings *holdings);
 void holders_free(struct holders *holders);
 /* "optimizer_state" */
 const char *use_name(enum use use);

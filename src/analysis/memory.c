@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "analysis/device_memory.h"
 #include "analysis/leaks.h"
+#include "model/device_counter.h"
 
 /* In seconds. Loading a model or a data set also grows steadily, but not for long. */
 #define SLICES_FOR_A_LEAK 60
@@ -140,6 +142,10 @@ static void end_step(struct pass *pass, const struct event *event)
 
 static void take_counter(struct pass *pass, const struct event *event)
 {
+    if (text_equal(event->counter.name, text_of(DEVICE_MEMORY_LIMIT_NAME)))
+        pass->counters.device_limit_bytes = event->counter.value;
+    if (text_equal(event->counter.name, text_of(DEVICE_MEMORY_AVAILABLE_NAME)))
+        pass->counters.device_available_bytes = event->counter.value;
     int counter = 0;
     while (counter < MEMORY_COUNTER_COUNT &&
            !text_equal(event->counter.name, text_of(memory_counter_name(counter))))
@@ -161,6 +167,21 @@ static void take_counter(struct pass *pass, const struct event *event)
     }
 }
 
+static void look_behind_driver(struct failed_allocation *failure, const struct ledger *ledger)
+{
+    struct pool_id tensors = {failure->pool.id.device, POOL_TENSOR};
+    failure->driver_bytes = failure->pool.live_bytes;
+    for (size_t i = 0; i < ledger->pool_count; i++) {
+        const struct pool_totals *pool = &ledger->pools[i];
+        if (!pool_id_equal(pool->id, tensors) ||
+            MAX(pool->reserved_bytes, pool->live_bytes) < failure->driver_bytes / 2)
+            continue;
+        failure->pool = *pool;
+        /* A pool empties its cache before it fails, and tells nobody. */
+        failure->pool.reserved_bytes = MIN(pool->reserved_bytes, failure->driver_bytes);
+    }
+}
+
 static void take_failure(struct pass *pass, const struct event *event)
 {
     struct failed_allocation *failure = &pass->memory->failure;
@@ -168,13 +189,20 @@ static void take_failure(struct pass *pass, const struct event *event)
     if (!selection_has_step(pass->selection, event->step) ||
         !selection_overlaps(pass->selection, event->time_ns, event->time_ns))
         return;
+    failure->recovered = event->allocation.address != 0;
+    /* Ageing may have left only the news that it was granted. */
+    if (failure->recovered && failure->count)
+        return;
     failure->count++;
     failure->request = event->allocation;
     failure->step = event->step;
     size_t pool = ledger_pool_index(ledger, event->allocation.pool);
     failure->pool = ledger->pools[pool];
     failure->process = pass->counters;
-    take_holdings(pass, event->allocation.pool, AT_PRESENT, event->step, &failure->holders);
+    failure->driver_bytes = -1;
+    if (failure->pool.id.kind == POOL_DRIVER)
+        look_behind_driver(failure, ledger);
+    take_holdings(pass, failure->pool.id, AT_PRESENT, event->step, &failure->holders);
     pass->steps_since_failure = 0;
 }
 
@@ -223,13 +251,18 @@ static void finish(struct pass *pass, const struct event *last)
     for (size_t i = 0; i < MEMORY_COUNTER_COUNT; i++)
         if (memory->counters.values[i] < 0 || (i >= MEMORY_LIMIT && limit_changed))
             memory->counters.values[i] = pass->counters.values[i];
-    memory->failure.recovered = pass->steps_since_failure >= STEPS_TO_RECOVER ||
-                                (process->facts.exited && process->facts.exit_code == 0);
+    if (memory->counters.device_available_bytes < 0 || memory->counters.device_limit_bytes < 0) {
+        memory->counters.device_available_bytes = pass->counters.device_available_bytes;
+        memory->counters.device_limit_bytes = pass->counters.device_limit_bytes;
+    }
+    memory->failure.recovered |= pass->steps_since_failure >= STEPS_TO_RECOVER ||
+                                 (process->facts.exited && process->facts.exit_code == 0);
     memory->can_judge_leaks = process->step_source != STEPS_BY_TIME ||
                               (!process->provisional && pass->steps >= SLICES_FOR_A_LEAK);
 
     for (size_t i = 0; i < memory->ledger.pool_count; i++)
         finish_pool(pass, pool_at(memory, i), last->step);
+    device_memory_merge_leaks(memory);
 }
 
 void memory_read(struct memory *memory, struct source *source, const struct process *process,

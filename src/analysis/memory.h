@@ -52,14 +52,17 @@ struct pool_memory {
 /* The last value of each of the process's memory counters; -1 if there was none. */
 struct process_memory {
     int64_t values[MEMORY_COUNTER_COUNT], peak_rss_bytes;
+    int64_t device_limit_bytes, device_available_bytes;
 };
 
 struct failed_allocation {
     struct allocation request;
     int64_t count, step; /* of all failures; the rest describes the last */
-    bool recovered;      /* steps finished afterwards, or the process ended well */
+    bool recovered;      /* it was granted later, steps finished, or the process ended well */
+    /* Of the tensor pool, where that holds most of what a driver that refused has given. */
     struct holdings holders;
     struct pool_totals pool;
+    int64_t driver_bytes; /* -1 without a driver pool */
     struct process_memory process;
 };
 

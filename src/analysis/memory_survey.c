@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "analysis/device_memory.h"
 #include "analysis/holders.h"
 #include "analysis/out_of_memory.h"
 
@@ -36,21 +37,58 @@ static struct label rate_label(double bytes)
     return label;
 }
 
+static void add_steps_left(struct finding *finding, const char *limit, int64_t limit_bytes,
+                           int64_t room, double per_step)
+{
+    if (room < 0 || per_step <= 0)
+        return;
+    finding->steps_left = (int64_t)MIN((double)room / per_step, 1e18);
+    buffer_printf(&finding->claim, " At this rate the %s limit of %s is reached in %s more steps.",
+                  limit, bytes_label(limit_bytes).text, count_label(finding->steps_left).text);
+}
+
 static void add_outlook(struct finding *finding, const struct memory *memory, double all_per_step)
 {
     const int64_t *counters = memory->counters.values;
-    if (counters[MEMORY_AVAILABLE] < 0 || strcmp(finding->device.text, "cpu") != 0)
-        return;
-    finding->steps_left = (int64_t)MIN((double)counters[MEMORY_AVAILABLE] / all_per_step, 1e18);
-    buffer_printf(&finding->claim, " At this rate the %s limit of %s is reached in %s more steps.",
-                  memory->process->limit_name, bytes_label(counters[MEMORY_LIMIT]).text,
-                  count_label(finding->steps_left).text);
+    add_steps_left(finding, memory->process->limit_name, counters[MEMORY_LIMIT],
+                   counters[MEMORY_AVAILABLE], all_per_step);
+}
+
+static void add_device_outlook(struct finding *finding, const struct memory *memory,
+                               const struct pool_memory *leaking)
+{
+    double per_step = 0;
+    for (const struct pool_memory *pool = memory->pools; pool < memory->pools + memory->pool_count;
+         pool++)
+        for (size_t i = 0; i < pool->leak_count; i++)
+            if (pool_id_equal(pool->id, (struct pool_id){leaking->id.device, pool->id.kind}))
+                per_step += pool->leaks[i].bytes_per_step;
+    add_steps_left(finding, "device's", memory->counters.device_limit_bytes,
+                   device_memory_headroom(memory, leaking), per_step);
+}
+
+static void describe_driver_leak(struct finding *finding, const struct memory *memory,
+                                 const struct pool_memory *pool, const struct leak *leak)
+{
+    struct text module = device_memory_leak_module(memory, leak);
+    bool serves_pools = device_memory_module_serves_pools(module);
+    if (!serves_pools)
+        buffer_printf(&finding->claim, " The module that asks is %.*s.", (int)module.size,
+                      module.data);
+    finding->advice =
+        serves_pools && !device_memory_is_nested(memory, pool->id)
+            ? "Tensors are not recorded, so this line may only be where the framework's pool ran "
+              "short. Look for tensors that are kept, such as in a list."
+            : "This is no tensor. Find what this line makes on the device each step and never "
+              "destroys, such as a communicator, a graph or a buffer.";
 }
 
 static void add_leak(struct survey *survey, const struct memory *memory,
                      const struct pool_memory *pool, const struct leak *leak, double all_per_step)
 {
-    char *key = xasprintf("%s %s", pool_name(pool->id.kind), leak->where);
+    bool on_device = pool->id.device.kind != DEVICE_CPU;
+    char *key =
+        xasprintf("%s%s %s", on_device ? "device " : "", pool_name(pool->id.kind), leak->where);
     struct finding *finding =
         findings_add(survey->findings, FINDING_LEAK, key, memory->process, leak->bytes_per_step);
     free(key);
@@ -71,7 +109,12 @@ static void add_leak(struct survey *survey, const struct memory *memory,
         *leak->where ? leak->where : "code without a Python stack", sampled ? "about " : "",
         rate_label(leak->bytes_per_step).text, finding->pool, leak->first_step,
         bytes_label(leak->bytes).text, count_label(leak->blocks).text, plural(leak->blocks));
-    add_outlook(finding, memory, all_per_step + memory->outside.bytes_per_step);
+    if (pool->id.kind == POOL_DRIVER)
+        describe_driver_leak(finding, memory, pool, leak);
+    if (on_device)
+        add_device_outlook(finding, memory, pool);
+    else
+        add_outlook(finding, memory, all_per_step + memory->outside.bytes_per_step);
 }
 
 /* The line that holds most, if tensors explain a worker's growth. */
@@ -119,6 +162,18 @@ static void add_outside_growth(struct survey *survey, const struct memory *memor
     add_outlook(finding, memory, per_step + named_per_step);
 }
 
+static void note_missing_tensors(struct survey *survey, const struct memory *memory)
+{
+    bool has_pool[POOL_COUNT] = {0};
+    for (size_t i = 0; i < memory->pool_count; i++)
+        has_pool[memory->pools[i].id.kind] |= memory->pools[i].id.device.kind == DEVICE_NPU;
+    if (has_pool[POOL_DRIVER] && !has_pool[POOL_TENSOR] && memory->process->role == ROLE_RANK)
+        notes_add(
+            &survey->source->notes,
+            "NPU memory is known only as the driver's large blocks. torch_npu reports tensors "
+            "from release 7.0 on, and MindSpore with --mindspore-pool.");
+}
+
 static void add_leaks(struct survey *survey, const struct memory *memory)
 {
     double named_per_step = 0;
@@ -157,6 +212,7 @@ void memory_survey(struct source *source, const struct selection *selection,
             survey.rank_clock = memory.clock;
         memory_find_outside_growth(&memory, process->rank < 0 ? &memory.clock : &survey.rank_clock);
         add_leaks(&survey, &memory);
+        note_missing_tensors(&survey, &memory);
         out_of_memory_explain(&memory, source, findings);
         if (visit)
             visit(context, &memory);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "analysis/device_memory.h"
 #include "analysis/holders.h"
 #include "analysis/memory_survey.h"
 
@@ -14,10 +15,20 @@ static const struct pool_memory no_pool;
 
 static const struct pool_memory *find_pool(const struct memory *memory, struct pool_id id)
 {
-    for (size_t i = 0; i < memory->pool_count; i++)
-        if (pool_id_equal(memory->pools[i].id, id))
-            return &memory->pools[i];
-    return &no_pool;
+    const struct pool_memory *pool = memory_find_pool(memory, id);
+    return pool ? pool : &no_pool;
+}
+
+/* On a device, what one pool leaks is missing in all. */
+static const struct pool_memory *leading_pool(const struct memory *memory, struct pool_id id)
+{
+    const struct pool_memory *leader = find_pool(memory, id);
+    for (uint32_t kind = 0; id.device.kind != DEVICE_CPU && kind < POOL_COUNT; kind++) {
+        const struct pool_memory *pool = find_pool(memory, (struct pool_id){id.device, kind});
+        if (pool->leak_count && (!leader->leak_count || pool->leaks->bytes > leader->leaks->bytes))
+            leader = pool;
+    }
+    return leader;
 }
 
 /* A leak can be fatal before it has risen often enough to be a finding of its own. */
@@ -43,13 +54,16 @@ static int64_t leaked_bytes(const struct memory *memory, const struct pool_memor
 const char *out_of_memory_cause(const struct memory *memory)
 {
     const struct failed_allocation *failure = &memory->failure;
-    const struct pool_memory *pool = find_pool(memory, failure->request.pool);
-    if (failure->pool.reserved_bytes >=
-        saturating_add(failure->pool.live_bytes, failure->request.bytes))
+    const struct pool_memory *pool = find_pool(memory, failure->pool.id);
+    struct text module = stacks_module(&memory->ledger.stacks, failure->request.stack);
+    if (device_memory_module_serves_pools(module) &&
+        failure->pool.reserved_bytes >=
+            saturating_add(failure->pool.live_bytes, failure->request.bytes))
         return "fragmentation";
     /* Half, because a leak by concatenation asks for all of itself and more. */
     int64_t in_step = MAX(failure->holders.bytes - pool->step_end_bytes, 0);
-    return leaked_bytes(memory, pool) >= MAX(saturating_add(in_step, failure->request.bytes) / 2, 1)
+    return leaked_bytes(memory, leading_pool(memory, failure->pool.id)) >=
+                   MAX(saturating_add(in_step, failure->request.bytes) / 2, 1)
                ? "leak"
                : "spike";
 }
@@ -63,12 +77,14 @@ static void add_cause(struct finding *finding, const struct memory *memory,
                                            "free, but not in one piece.");
         finding->advice = "Turn on the allocator's expandable segments, or vary shapes less.";
     } else if (strcmp(cause, "leak") == 0) {
-        bool named = pool->leak_count && pool->leaks->bytes >= memory->outside.bytes;
+        int64_t outside = pool->id.device.kind == DEVICE_CPU ? memory->outside.bytes : 0;
+        bool named = pool->leak_count && pool->leaks->bytes >= outside && *pool->leaks->where;
         buffer_printf(&finding->claim, " The cause is a leak of %s %s%s.",
                       bytes_label(leaked_bytes(memory, pool)).text,
-                      named                   ? "led by "
-                      : memory->outside.bytes ? "outside tensors"
-                                              : "in tensors",
+                      named                          ? "led by "
+                      : outside                      ? "outside tensors"
+                      : pool->id.kind == POOL_DRIVER ? "in the driver's blocks"
+                                                     : "in tensors",
                       named ? pool->leaks->where : "");
         finding->advice = "Mend the leak: more memory would only put the failure off.";
     } else {
@@ -109,6 +125,30 @@ static void add_evidence(struct finding *finding, const struct memory *memory,
         finding->where =
             xasprintf("%.*s", (int)holders.lines->where.size, holders.lines->where.data);
     holders_free(&holders);
+}
+
+static void add_device_evidence(struct finding *finding, const struct memory *memory)
+{
+    const struct failed_allocation *failure = &memory->failure;
+    bool has_tensors = failure->pool.id.kind == POOL_TENSOR;
+    bool has_counters = device_memory_has_counters(memory, failure->pool.id.device);
+    const struct {
+        int64_t bytes;
+        const char *what;
+    } parts[] = {
+        {has_tensors ? failure->pool.live_bytes : -1, "in tensors"},
+        {failure->pool.reserved_bytes, "reserved by their pool"},
+        {failure->driver_bytes, "held from the driver"},
+        {has_counters ? failure->process.device_limit_bytes : -1, "on the device in all"},
+    };
+    struct buffer line = {0};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (parts[i].bytes >= 0)
+            buffer_printf(&line, "%s%s %s", line.size ? ", " : "", bytes_label(parts[i].bytes).text,
+                          parts[i].what);
+    if (line.size)
+        notes_add(&finding->evidence, "On %s: %s.", finding->device.text, buffer_string(&line));
+    buffer_free(&line);
 }
 
 static void add_stack(struct finding *finding, const struct stacks *stacks, uint32_t stack)
@@ -170,8 +210,10 @@ static void explain_failure(const struct memory *memory, struct source *source,
         buffer_printf(&finding->claim, ", asking for %s at %s.", size.text, place);
         finding->where = has_line ? xstrdup(place) : NULL;
         finding->requested_bytes = failure->request.bytes;
-        add_cause(finding, memory, find_pool(memory, failure->request.pool),
+        add_cause(finding, memory, leading_pool(memory, failure->pool.id),
                   out_of_memory_cause(memory));
+        if (failure->pool.id.device.kind != DEVICE_CPU)
+            add_device_evidence(finding, memory);
         add_evidence(finding, memory, &failure->holders, &failure->process);
         add_stack(finding, &memory->ledger.stacks, failure->request.stack);
     }
@@ -213,11 +255,46 @@ static void explain_kill(const struct memory *memory, struct findings *findings)
     add_evidence(finding, memory, &pool->last, &memory->last_counters);
 }
 
+/* The layers above the driver refuse too, as under a limit on the process's share. */
+static bool died_of_npu_memory(const struct process *process)
+{
+    static const char *const signs[] = {"NPU out of memory", "code is 207001", "code is 207018",
+                                        "code is 245000"};
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (strstr(process->ending.exception, signs[i]))
+            return true;
+    return false;
+}
+
+static void explain_exception(const struct memory *memory, struct findings *findings)
+{
+    const struct ending *ending = &memory->process->ending;
+    struct pool_id id = {{DEVICE_NPU}, POOL_TENSOR};
+    for (size_t i = 0; i < memory->pool_count; i++)
+        if (device_memory_has_counters(memory, memory->pools[i].id.device))
+            id.device = memory->pools[i].id.device;
+    struct finding *finding =
+        findings_add(findings, FINDING_OOM, ending->place, memory->process, 0);
+    if (!finding)
+        return;
+    begin_claim(finding, memory, id, ending->step, "ran out of memory");
+    if (!device_memory_has_counters(memory, id.device))
+        *finding->device.text = '\0';
+    buffer_printf(&finding->claim, ", with no refusal by the driver: %s", ending->exception);
+    finding->where = *ending->place ? xstrdup(ending->place) : NULL;
+    finding->advice = "Look for a limit on the process's share of the device, or make the step "
+                      "need less.";
+    add_evidence(finding, memory, &find_pool(memory, id)->last, &memory->last_counters);
+}
+
 void out_of_memory_explain(const struct memory *memory, struct source *source,
                            struct findings *findings)
 {
     if (memory->failure.count)
         explain_failure(memory, source, findings);
+    if ((!memory->failure.count || memory->failure.recovered) &&
+        died_of_npu_memory(memory->process))
+        explain_exception(memory, findings);
     if (memory->process->killed_at_bytes > 0 && is_first_victim(memory, source))
         explain_kill(memory, findings);
 }

@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "base/grid.h"
+#include "cli/cann.h"
 #include "cli/doctor_counters.h"
 #include "cli/doctor_cuda.h"
 #include "cli/installation.h"
@@ -16,6 +17,7 @@
 #include "collector/identity.h"
 #include "collector/libdw.h"
 #include "collector/task_clock.h"
+#include "ring/hccl_library.h"
 #include "ring/settings.h"
 #include "ring/ticks.h"
 #include "trace/run.h"
@@ -163,6 +165,16 @@ static void check_sampling(struct grid *grid)
             libdw_load() ? "libdw" : "native callers need libdw.so.1 (libdw1, elfutils-libs)");
 }
 
+static void describe_cann(const struct cann *cann, struct grid *grid)
+{
+    add_row(grid, *cann->mspti ? "ok" : "no", "CANN",
+            *cann->mspti             ? cann->home
+            : *cann->why_not.message ? cann->why_not.message
+                                     : "not found or turned off; " VARIABLE_CANN " names one");
+    if (*cann->home)
+        add_row(grid, "", "note", "NPU memory and mstx have run on stand-ins only, on no hardware");
+}
+
 static int doctor(const struct command *command, char **words)
 {
     const char *chosen = NULL;
@@ -175,8 +187,9 @@ static int doctor(const struct command *command, char **words)
         command_misused(command, "unexpected argument '%s'", words[0]);
     struct installation installation;
     struct error err;
+    struct cann cann;
     char python[PATH_MAX];
-    if (installation_find(&installation, &err) < 0 ||
+    if (installation_find(&installation, &err) < 0 || cann_find(&cann, &installation, &err) < 0 ||
         (chosen && job_find_program(chosen, python, sizeof python, &err) < 0))
         return command_fail(&err);
 
@@ -186,6 +199,7 @@ static int doctor(const struct command *command, char **words)
             ticks_cycle_counter_is_stable() ? "the CPU's cycle counter"
                                             : "CLOCK_MONOTONIC, which costs a little more");
     check_sampling(&grid);
+    describe_cann(&cann, &grid);
     bool works = true;
     if (chosen || job_find_program("python", python, sizeof python, &err) == 0 ||
         job_find_program("python3", python, sizeof python, &err) == 0) {
@@ -202,9 +216,13 @@ static int doctor(const struct command *command, char **words)
 
     struct buffer out = {0};
     grid_finish(&grid, &out);
-    buffer_printf(
-        &out, "\nWithout the launcher:\n  LD_PRELOAD=%s " VARIABLE_OUTPUT "=out python train.py\n",
-        installation.library);
+    buffer_add_string(&out, "\nWithout the launcher:\n  LD_PRELOAD=");
+    if (*cann.home)
+        buffer_printf(&out, "%.*s" HCCL_LIBRARY_NAME ":",
+                      (int)(basename(installation.library) - installation.library),
+                      installation.library);
+    buffer_printf(&out, "%s%s%s " VARIABLE_OUTPUT "=out python train.py\n", installation.library,
+                  *cann.mspti ? ":" : "", cann.mspti);
     return command_print(&out) == EXIT_DONE && works ? EXIT_DONE : EXIT_FAILED;
 }
 

@@ -5,7 +5,7 @@
 #include "cli/reading.h"
 #include "export/exporter.h"
 
-#define POOL_NAMES "tensor, workspace, driver, heap"
+#define POOL_NAMES "tensor, workspace, driver, heap, atb"
 
 static const char *format_names(void)
 {

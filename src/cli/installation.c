@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "cli/cann.h"
+#include "ring/hccl_library.h"
 #include "ring/osrt_library.h"
 #include "ring/settings.h"
 
@@ -21,7 +23,7 @@ int installation_find(struct installation *installation, struct error *err)
 }
 
 /* Drops any other copy of our libraries, as an outer `steptrace run` leaves them. */
-static void add_other_preloads(struct buffer *list)
+static void add_other_preloads(struct buffer *list, struct text *mspti)
 {
     static const char separators[] = ": ";
     const char *at = getenv("LD_PRELOAD");
@@ -31,9 +33,11 @@ static void add_other_preloads(struct buffer *list)
         const char *slash = memrchr(entry.data, '/', entry.size);
         const char *start = slash ? slash + 1 : entry.data;
         struct text name = {start, (size_t)(at - start)};
-        if (!text_equal(name, text_of(LIBRARY_NAME)) &&
-            !text_equal(name, text_of(HEAP_LIBRARY_NAME)) &&
-            !text_equal(name, text_of(OSRT_LIBRARY_NAME)))
+        if (text_equal(name, text_of(MSPTI_LIBRARY_NAME)))
+            *mspti = entry;
+        else if (!text_equal(name, text_of(LIBRARY_NAME)) &&
+                 !text_equal(name, text_of(HEAP_LIBRARY_NAME)) &&
+                 !text_equal(name, text_of(OSRT_LIBRARY_NAME)))
             buffer_printf(list, "%.*s:", (int)entry.size, entry.data);
     }
 }
@@ -48,7 +52,7 @@ static int check_beside(const char *library, int directory_size, const char *nam
 }
 
 int installation_preload(const struct installation *installation, const struct settings *settings,
-                         struct error *err)
+                         const struct cann *cann, struct error *err)
 {
     bool host_heap = settings->host_heap, osrt = settings->host.sources & 1U << HOST_OSRT;
     const char *library = installation->library;
@@ -56,6 +60,7 @@ int installation_preload(const struct installation *installation, const struct s
     if (strchr(library, ':'))
         return error_set(err, "%s cannot be preloaded, as its path holds a colon", library);
     if ((host_heap && check_beside(library, directory_size, HEAP_LIBRARY_NAME, err) < 0) ||
+        (*cann->home && check_beside(library, directory_size, HCCL_LIBRARY_NAME, err) < 0) ||
         (osrt && check_beside(library, directory_size, OSRT_LIBRARY_NAME, err) < 0))
         return -1;
     /* LD_PRELOAD splits at spaces too, and the search path does not. */
@@ -72,11 +77,17 @@ int installation_preload(const struct installation *installation, const struct s
     /* First, so that it sees the calls that a preloaded jemalloc or tcmalloc serves. */
     if (host_heap)
         buffer_printf(&list, "%.*s" HEAP_LIBRARY_NAME ":", directory_size, library);
-    add_other_preloads(&list);
+    struct text last = text_of(cann->mspti);
+    add_other_preloads(&list, &last);
     /* After the others, as a sanitizer's library refuses to be second. */
     if (osrt)
         buffer_printf(&list, "%.*s" OSRT_LIBRARY_NAME ":", directory_size, library);
+    if (*cann->home && !strstr(buffer_string(&list), HCCL_LIBRARY_NAME))
+        buffer_printf(&list, "%.*s" HCCL_LIBRARY_NAME ":", directory_size, library);
     buffer_add_string(&list, library);
+    /* Its wrappers go straight to CANN, past any library that comes later. */
+    if (last.size)
+        buffer_printf(&list, ":%.*s", (int)last.size, last.data);
     setenv("LD_PRELOAD", buffer_string(&list), 1);
     buffer_free(&list);
     return 0;

@@ -8,12 +8,16 @@
 
 #define LIBRARY_NAME "libsteptrace.so"
 
+struct cann;
+
 struct installation {
     char program[PATH_MAX], library[PATH_MAX];
 };
 
 int installation_find(struct installation *installation, struct error *err);
-/* Adds the libraries to this process's LD_PRELOAD: the heap's before what is there, others after.
+/*
+ * Adds the libraries to this process's LD_PRELOAD: the heap's before what is there, others after.
+ * Last comes the libmspti.so that is there, or else CANN's.
  */
 int installation_preload(const struct installation *installation, const struct settings *settings,
-                         struct error *err);
+                         const struct cann *cann, struct error *err);

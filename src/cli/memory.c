@@ -50,6 +50,22 @@ static void write_holders(struct json *json, const char *key, const char *split_
     holders_free(&holders);
 }
 
+static void write_modules(struct json *json, const char *key, const struct ledger *ledger,
+                          const struct holdings *holdings)
+{
+    struct holders modules;
+    holders_by_module(&modules, ledger, holdings);
+    json_begin_array(json, key);
+    for (const struct holder *at = modules.lines; at < modules.lines + modules.count; at++) {
+        json_begin_object(json, NULL);
+        json_text(json, "module", at->where);
+        json_integer(json, "bytes", at->bytes);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    holders_free(&modules);
+}
+
 static void write_owner(struct json *json, const struct process *process,
                         const struct pool_id *pool)
 {
@@ -74,6 +90,10 @@ static void write_pool(struct json *json, const struct memory *memory,
     json_optional(json, "reserved_bytes", pool->reserved_bytes);
     write_holders(json, "holders_at_peak", "split_at_peak", &memory->ledger, &pool->peak);
     write_holders(json, "holders_at_end", "split_at_end", &memory->ledger, &pool->end);
+    if (pool->id.kind == POOL_DRIVER) {
+        write_modules(json, "modules_at_peak", &memory->ledger, &pool->peak);
+        write_modules(json, "modules_at_end", &memory->ledger, &pool->end);
+    }
     json_begin_array(json, "steps");
     for (const struct memory_point *at = pool->points; at < pool->points + pool->point_count;
          at++) {
@@ -101,6 +121,8 @@ static void write_counters(struct json *json, const struct process *process,
     json_string(json, "limit", process->limit_name);
     json_optional(json, "limit_bytes", counters->values[MEMORY_LIMIT]);
     json_optional(json, "available_bytes", counters->values[MEMORY_AVAILABLE]);
+    json_optional(json, "device_limit_bytes", counters->device_limit_bytes);
+    json_optional(json, "device_available_bytes", counters->device_available_bytes);
 }
 
 static void write_failure(struct json *json, const struct memory *memory)
@@ -113,6 +135,7 @@ static void write_failure(struct json *json, const struct memory *memory)
     json_integer(json, "requested_bytes", failure->request.bytes);
     json_integer(json, "live_bytes", failure->holders.bytes);
     json_optional(json, "reserved_bytes", failure->pool.reserved_bytes);
+    json_optional(json, "driver_bytes", failure->driver_bytes);
     json_string(json, "oom_cause", out_of_memory_cause(memory));
     write_stack(json, &memory->ledger.stacks, failure->request.stack);
     write_holders(json, "holders", "split", &memory->ledger, &failure->holders);

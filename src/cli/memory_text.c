@@ -68,18 +68,44 @@ static void write_holders(struct page *page, const char *moment, const struct le
     holders_free(&holders);
 }
 
+static void write_modules(const struct ledger *ledger, const struct holdings *holdings,
+                          struct buffer *out)
+{
+    struct holders modules;
+    holders_by_module(&modules, ledger, holdings);
+    for (size_t i = 0; i < modules.count; i++)
+        buffer_printf(out, "%s%.*s %s%s",
+                      i ? ", " : "  By module: ", (int)modules.lines[i].where.size,
+                      modules.lines[i].where.data, bytes_label(modules.lines[i].bytes).text,
+                      i + 1 < modules.count ? "" : "\n");
+    holders_free(&modules);
+}
+
+static const char *remark_on(const struct pool_memory *pool)
+{
+    static const char *const remarks[POOL_COUNT] = {
+        [POOL_DRIVER] = " (it includes what the other pools reserve)",
+        [POOL_HEAP] = " (estimated from samples)",
+        [POOL_ATB] = " (within memory that the framework has given to ATB)",
+    };
+    if (remarks[pool->id.kind])
+        return remarks[pool->id.kind];
+    return pool->id.device.kind == DEVICE_CPU && pool->reserved_bytes < 0
+               ? " (it reserves no more than it allocates)"
+               : "";
+}
+
 static void write_pool(struct page *page, const struct memory *memory,
                        const struct pool_memory *pool)
 {
     buffer_printf(&page->pools, "Rank %" PRId64 ", %s, %s pool%s\n", memory->process->rank,
-                  device_label(pool->id.device).text, pool_name(pool->id.kind),
-                  pool->id.kind == POOL_HEAP ? " (estimated from samples)"
-                  : pool->reserved_bytes < 0 ? " (it reserves no more than it allocates)"
-                                             : "");
+                  device_label(pool->id.device).text, pool_name(pool->id.kind), remark_on(pool));
     write_steps(pool, &page->pools);
     bool with_uses = pool->id.kind == POOL_TENSOR;
     write_holders(page, "At the peak", &memory->ledger, &pool->peak, with_uses);
     write_holders(page, "At the end", &memory->ledger, &pool->end, with_uses);
+    if (pool->id.kind == POOL_DRIVER)
+        write_modules(&memory->ledger, &pool->end, &page->pools);
     buffer_add_string(&page->pools, "\n");
 }
 

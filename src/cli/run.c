@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "cli/blind_spots.h"
+#include "cli/cann.h"
 #include "cli/command.h"
 #include "cli/hang_watch.h"
 #include "cli/installation.h"
@@ -27,6 +28,7 @@
 struct launch {
     struct settings settings;
     struct installation installation;
+    struct cann cann;
     char program[PATH_MAX];
     struct process launcher;
     struct trace_writer *writer;
@@ -68,7 +70,8 @@ static int prepare(struct launch *launch, const char *command_name, struct error
 {
     if (job_find_program(command_name, launch->program, sizeof launch->program, err) < 0 ||
         installation_find(&launch->installation, err) < 0 ||
-        installation_preload(&launch->installation, &launch->settings, err) < 0 ||
+        cann_find(&launch->cann, &launch->installation, err) < 0 ||
+        installation_preload(&launch->installation, &launch->settings, &launch->cann, err) < 0 ||
         files_make_directory(launch->settings.output, err) < 0)
         return -1;
     struct collector_call call;
@@ -82,6 +85,11 @@ static int prepare(struct launch *launch, const char *command_name, struct error
     settings_describe(&launch->settings, &launcher->facts);
     identity_describe(launcher, getpid(), clock_ns(CLOCK_REALTIME));
     launcher->facts.role = ROLE_LAUNCHER;
+    if (*launch->cann.why_not.message && !strstr(getenv("LD_PRELOAD"), MSPTI_LIBRARY_NAME)) {
+        char note[sizeof(struct error) + 64];
+        snprintf(note, sizeof note, "The job ran without mspti: %s.", launch->cann.why_not.message);
+        process_facts_note(&launcher->facts, note);
+    }
     void (*outer_handler)(int) = signal(SIGXFSZ, SIG_IGN);
     launch->writer = trace_writer_open(launch->settings.output, launcher, err);
     signal(SIGXFSZ, outer_handler);

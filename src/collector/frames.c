@@ -61,6 +61,7 @@ uint32_t frames_adopt(struct frames *frames, const struct stack_table *table, ui
             frame.line = shared.line;
             frame.function = stack_table_text(table, shared.function);
             frame.file = stack_table_text(table, shared.file);
+            frame.native = !frame.file.size && text_starts_with(frame.function, MODULE_LABEL);
         }
         adopted = frames->of_job[frames->chain[count]] = intern(frames, frame, true);
     }

@@ -150,8 +150,14 @@ void memory_fold_reserve(struct memory_fold *fold, const struct allocation *tota
 
 void memory_fold_mark_weights(struct memory_fold *fold, const struct allocation *block)
 {
-    struct folded_pool *pool = find_pool(fold, block->pool);
-    uint64_t *entry = pool ? map_find(&pool->blocks, block->address) : NULL;
+    /* The probe knows a parameter's address, and not its device. */
+    struct folded_pool *pool = NULL;
+    uint64_t *entry = NULL;
+    for (size_t i = 0; !entry && i < fold->pool_count; i++) {
+        pool = &fold->pools[i];
+        if (pool->now.id.kind == block->pool.kind)
+            entry = map_find(&pool->blocks, block->address);
+    }
     if (!entry)
         return;
     struct site_id id = site_of(fold, *entry)->now.id;

@@ -39,6 +39,25 @@ void stream_memory_sample(struct stream_memory *memory, int64_t now_ns, enum urg
     }
 }
 
+static void take_device_block(struct stream_memory *memory, struct allocation *block,
+                              enum phase phase)
+{
+    /* The runtime may touch another device first, so tensors have the last word. */
+    bool is_tensor = block->pool.kind == POOL_TENSOR;
+    stream_devices_notice(memory->watched, block->pool.device,
+                          is_tensor && !memory->has_device_tensors);
+    memory->has_device_tensors |= is_tensor;
+    /* Autograd runs a device's backward pass on a thread that has no Python frames. */
+    if (is_tensor && phase == PHASE_BACKWARD && block->stack == NO_STACK)
+        block->stack = memory->backward_stack;
+    struct allocation *denied = &memory->denied;
+    if (pool_id_equal(denied->pool, block->pool) && block->bytes >= denied->bytes) {
+        denied->address = block->address;
+        write_now(memory, &(struct event){EVENT_OUT_OF_MEMORY, .allocation = *denied});
+        *denied = (struct allocation){0};
+    }
+}
+
 bool stream_memory_take(struct stream_memory *memory, const struct drained *record,
                         enum phase phase, bool in_detail)
 {
@@ -57,8 +76,8 @@ bool stream_memory_take(struct stream_memory *memory, const struct drained *reco
     switch (record->head.type) {
     case RECORD_ALLOCATE:
         event.kind = EVENT_ALLOCATE;
-        if (event.allocation.pool.kind == POOL_TENSOR)
-            stream_devices_notice(memory->watched, device, false);
+        if (device.kind != DEVICE_CPU)
+            take_device_block(memory, &event.allocation, phase);
         memory_fold_allocate(&memory->fold, &event.allocation, phase);
         break;
     case RECORD_FREE:
@@ -67,6 +86,8 @@ bool stream_memory_take(struct stream_memory *memory, const struct drained *reco
         break;
     case RECORD_OUT_OF_MEMORY:
         event.kind = EVENT_OUT_OF_MEMORY;
+        event.allocation.address = 0;
+        memory->denied = event.allocation;
         stream_memory_sample(memory, memory->watched->now.time_ns + NS_PER_MS, SAMPLE_EVERYTHING);
         write_totals(memory, FOLD_THIS_STEP);
         in_detail = true;

@@ -10,6 +10,9 @@ struct stream_memory {
     struct watched *watched;
     struct memory_fold fold;
     struct memory_sampler sampler;
+    uint32_t backward_stack;  /* of the last backward pass */
+    struct allocation denied; /* a device's last failure, until it grants as much */
+    bool has_device_tensors;
 };
 
 /* With `in_detail`, each block is written too. False for a malformed record. */

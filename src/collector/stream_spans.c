@@ -56,6 +56,8 @@ static void begin_span(struct stream *stream, struct span span, uint64_t id)
     step_fold_span(&stream->fold, &stream->watched.now);
     endings_take_place(&stream->endings, stream->watched.now.thread, span.stack);
     if (span.kind == SPAN_PHASE) {
+        if (span.phase == PHASE_BACKWARD)
+            stream->memory.backward_stack = span.stack;
         stalls_take_phase(&stream->stalls, &span);
         endings_take_work(&stream->endings);
     }

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "analysis/memory.h"
+#include "analysis/device_memory.h"
 
 /* Reads the run or its baseline. */
 struct gatherer {
@@ -52,6 +52,8 @@ static void add_pool(struct gatherer *gatherer, const struct memory *memory,
         gatherer->has_doubtful_leaks |= pool->doubtful_leaks > 0;
         return;
     }
+    if (request->pool == EVERY_POOL && device_memory_is_nested(memory, pool->id))
+        return;
     const struct holdings *holdings = request->view == VIEW_PEAK ? &pool->peak : &pool->end;
     add_holdings(gatherer, memory, holdings);
     if (holdings->count && holdings->step != NO_STEP)

@@ -91,7 +91,7 @@ const char *step_source_phrase(enum step_source source)
 
 const char *pool_name(enum pool pool)
 {
-    static const char *const names[POOL_COUNT] = {"tensor", "workspace", "driver", "heap"};
+    static const char *const names[POOL_COUNT] = {"tensor", "workspace", "driver", "heap", "atb"};
     return names[pool];
 }
 

@@ -129,7 +129,7 @@ struct device {
     uint32_t index;
 };
 enum device_kind { DEVICE_CPU, DEVICE_CUDA, DEVICE_NPU, DEVICE_KIND_COUNT };
-enum pool { POOL_TENSOR, POOL_WORKSPACE, POOL_DRIVER, POOL_HEAP, POOL_COUNT };
+enum pool { POOL_TENSOR, POOL_WORKSPACE, POOL_DRIVER, POOL_HEAP, POOL_ATB, POOL_COUNT };
 
 struct pool_id {
     struct device device;
@@ -146,7 +146,10 @@ struct frame {
     struct text function, file; /* a native frame with no line has its library as `file` */
 };
 
-/* An allocation, a free, or a failed request. A free has its block's size and stack. */
+/*
+ * An allocation, a free, or a failed request. A free has its block's size and stack. A failed
+ * request comes again, with an address, if the device then grants as much.
+ */
 struct allocation {
     struct pool_id pool;
     uint32_t stack;

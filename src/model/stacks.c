@@ -54,13 +54,28 @@ bool stacks_passes_through(const struct stacks *stacks, uint32_t stack, const ch
     return false;
 }
 
+static bool is_module(const struct frame *frame)
+{
+    return frame->native && text_starts_with(frame->function, MODULE_LABEL) &&
+           frame->function.size > strlen(MODULE_LABEL);
+}
+
+struct text stacks_module(const struct stacks *stacks, uint32_t stack)
+{
+    struct frame frame;
+    if (!stacks_frame(stacks, stack, &frame) || !is_module(&frame))
+        return text_of("");
+    size_t skipped = strlen(MODULE_LABEL);
+    return (struct text){frame.function.data + skipped, frame.function.size - skipped - 1};
+}
+
 /* Higher is closer to the user's own code. */
 static int closeness(const struct frame *frame)
 {
     static const char *const frameworks[] = {"/torch/", "/torch_npu/", "/mindspore/"};
     struct text file = frame->file;
     if (frame->native)
-        return 1;
+        return is_module(frame) && frame->caller != NO_STACK ? 0 : 1;
     if (holds(file, "-packages/")) {
         for (size_t i = 0; i < COUNT_OF(frameworks); i++)
             if (holds(file, frameworks[i]))

@@ -7,6 +7,11 @@
 /* A frame that would lie deeper takes the place of its caller. */
 #define MAX_STACK_DEPTH 1024
 
+/* A block from a device's driver has the module that asked as its innermost frame. */
+#define MODULE_LABEL "(module "
+#define MODULE_APPLICATION "application"
+#define MODULE_UNKNOWN "unknown"
+
 struct stacks {
     struct table texts;
     struct stack_node {
@@ -29,6 +34,8 @@ bool stacks_where(const struct stacks *stacks, uint32_t stack, struct buffer *ou
 bool stacks_is_in_file(const struct stacks *stacks, uint32_t stack, const char *part);
 /* The same for any frame. */
 bool stacks_passes_through(const struct stacks *stacks, uint32_t stack, const char *part);
+/* "HCCL", or empty for a stack without a module. */
+struct text stacks_module(const struct stacks *stacks, uint32_t stack);
 /* Adds "function (file:line)". */
 void frame_describe(const struct frame *frame, struct buffer *out);
 void stacks_free(struct stacks *stacks);

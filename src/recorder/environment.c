@@ -65,3 +65,21 @@ void environment_describe(struct process_facts *facts)
         add_from_file(facts, "CANN", path, "Version=");
     }
 }
+
+void environment_set(const char *name, const char *value)
+{
+    /* bash has a setenv of its own, which does not work this early. */
+    int (*set)(const char *, const char *, int) = dlsym(RTLD_NEXT, "setenv");
+    if (set)
+        set(name, value, 1);
+}
+
+bool environment_find_beside(const char *name, char path[PATH_MAX])
+{
+    Dl_info self;
+    if (!dladdr((void *)environment_find_beside, &self) || !realpath(self.dli_fname, path))
+        return false;
+    size_t used = (size_t)(basename(path) - path);
+    text_copy(path + used, PATH_MAX - used, text_of(name));
+    return access(path, R_OK) == 0;
+}

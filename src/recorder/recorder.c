@@ -1,6 +1,5 @@
 #include "recorder/recorder.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -72,12 +71,8 @@ static void pass_on_settings(void)
     const char *output = getenv(VARIABLE_OUTPUT);
     if (getenv(VARIABLE_LAUNCH) && output && *output == '/')
         return;
-    /* bash has a setenv of its own, which does not work this early. */
-    int (*set)(const char *, const char *, int) = dlsym(RTLD_NEXT, "setenv");
-    if (set) {
-        set(VARIABLE_LAUNCH, settings.launch, 1);
-        set(VARIABLE_OUTPUT, settings.output, 1);
-    }
+    environment_set(VARIABLE_LAUNCH, settings.launch);
+    environment_set(VARIABLE_OUTPUT, settings.output);
 }
 
 static void start(void)

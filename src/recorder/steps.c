@@ -44,7 +44,7 @@ static struct counter_state {
     _Atomic int64_t number;  /* of the open step */
     _Atomic int64_t counted; /* by this claim */
     _Atomic bool settled, optimizer_expected;
-    bool stopped;
+    bool stopped, mark_expected;
     bool computed, ran_backward, holds_batch; /* in the open step */
     bool in_numbered_range, opened_by_range;
     bool computed_with_batch;
@@ -112,7 +112,7 @@ static void count_step(enum claim claim, bool afresh)
 
 static void offer(enum claim claim)
 {
-    if (claim < steps.claim)
+    if (claim < steps.claim || (steps.mark_expected && claim < BY_MARK))
         return;
     bool afresh = claim > steps.claim && !steps.settled;
     steps.claim = claim;
@@ -150,11 +150,20 @@ void steps_mark(void)
     leave();
 }
 
+void steps_expect_mark(void)
+{
+    if (!enter())
+        return;
+    steps.mark_expected |= !steps.settled;
+    leave();
+}
+
 bool steps_numbered_begin(int64_t number)
 {
     if (!enter())
         return false;
-    bool first = !steps.settled && steps.claim < BY_OPTIMIZER && steps.counted <= 1;
+    bool first =
+        !steps.settled && !steps.mark_expected && steps.claim < BY_OPTIMIZER && steps.counted <= 1;
     bool follows = steps.opened_by_range && !steps.in_numbered_range && number >= steps.number;
     if (first) {
         steps.settled = true;

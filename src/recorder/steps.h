@@ -9,6 +9,8 @@
 
 /* steptrace_step() */
 void steps_mark(void);
+/* A mark will end the open step, so no lesser source may. */
+void steps_expect_mark(void);
 /* A range that is a step and has its own number. False if it came too late, and is a label. */
 bool steps_numbered_begin(int64_t number);
 void steps_numbered_end(void);

@@ -16,6 +16,8 @@
 #define VARIABLE_RUN_ID "STEPTRACE_RUN_ID"
 #define VARIABLE_NATIVE_STACKS "STEPTRACE_NATIVE_STACKS"
 #define VARIABLE_HOST_HEAP "STEPTRACE_HOST_HEAP"
+#define VARIABLE_MINDSPORE_POOL "STEPTRACE_MINDSPORE_POOL"
+#define VARIABLE_CANN "STEPTRACE_CANN"
 #define VARIABLE_PYTHON_FUNCTION "STEPTRACE_PYTHON_FUNCTION"
 #define VARIABLE_PYTHON_FUNCTION_LIST "STEPTRACE_PYTHON_FUNCTION_LIST"
 #define VARIABLE_SAMPLE_HZ "STEPTRACE_SAMPLE_HZ"
@@ -40,7 +42,7 @@ struct settings {
     int64_t launched_ns, read_ns;  /* since the epoch: the launch, and this process's start */
     uint32_t budget_ppm;
     int64_t first_step;
-    bool native_stacks, host_heap;
+    bool native_stacks, host_heap, mindspore_pool;
     struct host_options host;
     int64_t storage_limit;
     char launch[40], job[96];

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "probes/mindspore/attach.h"
+#include "probes/mstx/gates.h"
 #include "probes/python/api.h"
 #include "probes/python/failures.h"
 #include "probes/python/frames.h"
@@ -66,6 +67,7 @@ bool python_start(void)
         python_default_functions_start();
         python_chosen_functions_start();
         mindspore_await();
+        mstx_gates_await_frameworks();
     }
     const struct host_options *host = &recorder_settings()->host;
     if (host->sample_hz || host->sources)

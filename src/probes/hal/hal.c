@@ -1,0 +1,127 @@
+/* Device memory as the Ascend driver hands it out, whatever the route above it. */
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "model/stacks.h"
+#include "probes/hal/caveats.h"
+#include "probes/hal/interface.h"
+#include "probes/python/frames.h"
+#include "recorder/devices.h"
+#include "recorder/recorder.h"
+#include "recorder/stacks.h"
+#include "recorder/symbols.h"
+
+#define MAX_DEVICES 64
+#define MODULE_TAG 0x6d6f64756c65ULL /* keeps these hashes apart from those of other stacks */
+
+static uint32_t visible_devices[MAX_DEVICES], visible_count;
+
+static void read_settings(void)
+{
+    char *end;
+    for (const char *at = getenv("ASCEND_RT_VISIBLE_DEVICES"); at && visible_count < MAX_DEVICES;
+         at = *end == ',' ? end + 1 : NULL) {
+        visible_devices[visible_count] = (uint32_t)strtoul(at, &end, 10);
+        visible_count += end != at;
+    }
+    hal_note_settings();
+}
+
+/* The job counts only the devices that it may see, and the driver counts all. */
+static uint32_t jobs_index(uint32_t device)
+{
+    for (uint32_t i = 0; i < visible_count; i++)
+        if (visible_devices[i] == device)
+            return i;
+    return device;
+}
+
+static uint32_t with_module(uint32_t caller, uint32_t module)
+{
+    static const char *const names[] = {
+        [0] = MODULE_UNKNOWN, [3] = "HCCL",       [6] = "DVPP",
+        [7] = "runtime",      [31] = "profiling", [33] = MODULE_APPLICATION,
+        [36] = "AI CPU",      [45] = "GE",        [48] = "AscendCL",
+    };
+    uint64_t hash = stack_hash_add(stack_hash_add(stack_cache_seed() ^ MODULE_TAG, caller), module);
+    uint32_t stack = stack_cache_find(hash);
+    if (stack != NO_STACK)
+        return stack;
+    char label[32];
+    if (module < COUNT_OF(names) && names[module])
+        snprintf(label, sizeof label, MODULE_LABEL "%s)", names[module]);
+    else
+        snprintf(label, sizeof label, MODULE_LABEL "%u)", module);
+    stack = stack_push(caller, text_of(label), text_of(""), 0);
+    stack_cache_add(hash, stack);
+    return stack;
+}
+
+static void record_request(int result, uint32_t device, uint32_t module, void *const *block,
+                           uint64_t bytes)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if ((result && result != HAL_OUT_OF_MEMORY) || device >= ANY_DEVICE || recorder_is_paused() ||
+        !recorder_attach())
+        return;
+    int saved_errno = errno;
+    pthread_once(&once, read_settings);
+    struct pool_id pool = {{DEVICE_NPU, jobs_index(device)}, POOL_DRIVER};
+    if (result)
+        record_device_out_of_memory(pool, bytes, with_module(stack_current(), module));
+    else if (block && !source_is_off(SOURCE_MEMORY))
+        record_device_allocation(pool, (uintptr_t)*block, bytes,
+                                 with_module(stack_current(), module));
+    errno = saved_errno;
+}
+
+static int give_back(int (*release)(void *), void *block)
+{
+    /* What the job still held at its end is the answer, and shutdown would wipe it. */
+    if (block && !recorder_is_paused() && !python_is_shutting_down())
+        record_device_free((struct pool_id){{DEVICE_NPU, ANY_DEVICE}, POOL_DRIVER},
+                           (uintptr_t)block);
+    return release ? release(block) : HAL_NOT_SUPPORTED;
+}
+
+EXPORTED int halMemAlloc(void **block, uint64_t bytes, uint64_t flags);
+int halMemAlloc(void **block, uint64_t bytes, uint64_t flags)
+{
+    static void *_Atomic real;
+    int (*allocate)(void **, uint64_t, uint64_t) = symbol_cached(&real, "halMemAlloc");
+    int result = allocate ? allocate(block, bytes, flags) : HAL_NOT_SUPPORTED;
+    if (HAL_SPACE_OF(flags) == HAL_SPACE_DEVICE || HAL_SPACE_OF(flags) == HAL_SPACE_DVPP)
+        record_request(result, HAL_DEVICE_OF(flags), HAL_MODULE_OF(flags), block, bytes);
+    return result;
+}
+
+EXPORTED int halMemFree(void *block);
+int halMemFree(void *block)
+{
+    static void *_Atomic real;
+    return give_back(symbol_cached(&real, "halMemFree"), block);
+}
+
+/* Pages for an expandable segment have no address yet, so their handle stands for one. */
+EXPORTED int halMemCreate(void **handle, size_t bytes, const struct hal_properties *properties,
+                          uint64_t flags);
+int halMemCreate(void **handle, size_t bytes, const struct hal_properties *properties,
+                 uint64_t flags)
+{
+    static void *_Atomic real;
+    int (*create)(void **, size_t, const struct hal_properties *, uint64_t) =
+        symbol_cached(&real, "halMemCreate");
+    int result = create ? create(handle, bytes, properties, flags) : HAL_NOT_SUPPORTED;
+    if (properties && properties->side == HAL_SIDE_DEVICE)
+        record_request(result, properties->device, properties->module, handle, bytes);
+    return result;
+}
+
+EXPORTED int halMemRelease(void *handle);
+int halMemRelease(void *handle)
+{
+    static void *_Atomic real;
+    return give_back(symbol_cached(&real, "halMemRelease"), handle);
+}
