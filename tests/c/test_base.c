@@ -79,7 +79,7 @@ static void any_bytes_become_text(void **state)
     escape_json(&json, name);
     escape_for_terminal(&terminal, name);
     assert_string_equal(buffer_string(&json), "\"\\\"\\\\\\u001b\xe6\xad\xa5\\\\xff\\\\xed\\\\xa0"
-                                              "\\\\x80\\\\xc0\\\\x80\xc2\x9b\\\\xe6\"");
+                                              "\\\\x80\\\\xc0\\\\x80\\u009b\\\\xe6\"");
     assert_string_equal(buffer_string(&terminal),
                         "\"\\\\x1b\xe6\xad\xa5\\xff\\xed\\xa0\\x80\\xc0\\x80\\xc2\\x9b\\xe6");
     buffer_free(&json);
