@@ -12,9 +12,9 @@ static __thread struct pending_call *innermost;
 
 #if defined(__aarch64__)
 word call_for_object(void *function, void *result, word, word, word, word, word, word);
-__asm__(".pushsection .text\n.p2align 2\ncall_for_object:\n mov x16, x0\n mov x8, x1\n"
-        " mov x0, x2\n mov x1, x3\n mov x2, x4\n mov x3, x5\n mov x4, x6\n mov x5, x7\n"
-        " br x16\n.popsection\n");
+__asm__(AARCH64_FUNCTION("call_for_object",
+                         " mov x16, x0\n mov x8, x1\n mov x0, x2\n mov x1, x3\n mov x2, x4\n"
+                         " mov x3, x5\n mov x4, x6\n mov x5, x7\n br x16\n"));
 #else
 static inline word call_for_object(void *function, void *result, word a, word b, word c, word d,
                                    word e, word f)

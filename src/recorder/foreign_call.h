@@ -22,18 +22,25 @@ struct foreign_call {
 word foreign_call(const struct foreign_call *call);
 
 /*
+ * The text of a function that keeps no frame. `hint 34` is `bti c`: in a build with branch
+ * protection, a call through a pointer that lands on anything else is fatal.
+ */
+#define AARCH64_FUNCTION(name, body)                                               \
+    ".pushsection .text\n.p2align 2\n.type " name ", %function\n" name             \
+    ":\n.cfi_startproc\n hint 34\n" body ".cfi_endproc\n.size " name ", . - " name \
+    "\n.popsection\n"
+
+/*
  * Declares `void *name(void *result, ...)` as the interposer of `symbol`, a function of up to
  * six arguments that returns an object. On aarch64 the result's address comes in x8, which C
  * cannot name, so a shim puts it in front as x86-64 does.
  */
 #if defined(__aarch64__)
-#define OBJECT_INTERPOSER(name, symbol, ...)                                                     \
-    __asm__(".pushsection .text\n.p2align 2\n.globl " symbol "\n.type " symbol                   \
-            ", %function\n" symbol                                                               \
-            ":\n hint 34\n mov x6, x5\n mov x5, x4\n mov x4, x3\n mov x3, x2\n"                  \
-            " mov x2, x1\n mov x1, x0\n mov x0, x8\n b " #name "\n.size " symbol ", . - " symbol \
-            "\n.popsection\n");                                                                  \
-    __attribute__((used)) void *name(void *result, __VA_ARGS__);                                 \
+#define OBJECT_INTERPOSER(name, symbol, ...)                                        \
+    __asm__(".globl " symbol "\n" AARCH64_FUNCTION(                                 \
+        symbol, " mov x6, x5\n mov x5, x4\n mov x4, x3\n mov x3, x2\n mov x2, x1\n" \
+                " mov x1, x0\n mov x0, x8\n b " #name "\n"));                       \
+    __attribute__((used)) void *name(void *result, __VA_ARGS__);                    \
     void *name(void *result, __VA_ARGS__)
 #elif defined(__x86_64__)
 #define OBJECT_INTERPOSER(name, symbol, ...)                        \

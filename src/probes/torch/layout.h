@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "recorder/foreign_call.h"
+
 enum record_scope { SCOPE_OPERATOR = 0, SCOPE_BACKWARD = 1, SCOPE_USER = 7, SCOPE_COUNT = 10 };
 
 /* at::RecordFunctionCallback, with spare zeroes in case it grows. */
@@ -22,8 +24,8 @@ struct torch_callback {
 
 /* A start callback returns a null unique_ptr, through a hidden pointer. */
 #if defined(__aarch64__)
-#define TORCH_START_CALLBACK(name, body)                                      \
-    __asm__(".text\n.p2align 2\n" #name ":\n str xzr, [x8]\n b " #body "\n"); \
+#define TORCH_START_CALLBACK(name, body)                                \
+    __asm__(AARCH64_FUNCTION(#name, " str xzr, [x8]\n b " #body "\n")); \
     extern void name(void) __attribute__((visibility("hidden")))
 #else
 #define TORCH_START_CALLBACK(name, body)                     \
