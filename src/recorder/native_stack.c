@@ -125,6 +125,24 @@ static void find_interpreter(void)
     }
 }
 
+/* An old libunwind stops at the first function that signs its return address, as ours may. */
+static __attribute__((noinline)) bool gets_past_own_frames(void)
+{
+#if defined(__ARM_FEATURE_PAC_DEFAULT)
+    void *frames[8];
+    unwinding = true;
+    int count = unwinder_trace(frames, COUNT_OF(frames));
+    unwinding = false;
+    /* Some releases give addresses one byte short. */
+    while (count-- > 0)
+        if ((uintptr_t)__builtin_return_address(0) - (uintptr_t)frames[count] <= 1)
+            return true;
+    return false;
+#else
+    return true;
+#endif
+}
+
 /* Now, because dlopen is not safe within an allocation. */
 __attribute__((constructor)) static void start(void)
 {
@@ -132,15 +150,18 @@ __attribute__((constructor)) static void start(void)
     if (!settings->native_stacks && !settings->host_heap)
         return;
     int saved_errno = errno;
-    if (unwinder_load() && pthread_atfork(NULL, NULL, check_after_fork) == 0) {
+    if (!unwinder_load() || pthread_atfork(NULL, NULL, check_after_fork) != 0) {
+        recorder_note("Native stacks are not recorded: they need libunwind.so.8 (apt install "
+                      "libunwind8, or dnf install libunwind).");
+    } else if (!gets_past_own_frames()) {
+        recorder_note("Native stacks are not recorded: this libunwind cannot follow signed return "
+                      "addresses. Update it, or build steptrace with -mbranch-protection=bti.");
+    } else {
         own = code_of_library_at((uintptr_t)start);
         cxx_library = code_of_library_at((uintptr_t)dlsym(RTLD_NEXT, "_ZSt9terminatev"));
         find_interpreter();
         extends = settings->native_stacks;
         usable = true;
-    } else {
-        recorder_note("Native stacks are not recorded: they need libunwind.so.8 (apt install "
-                      "libunwind8, or dnf install libunwind).");
     }
     dlerror();
     errno = saved_errno;
