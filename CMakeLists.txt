@@ -157,6 +157,7 @@ if(STEPTRACE_TESTS)
     target_link_libraries(${name} PRIVATE tool ${cmocka_LIBRARY} Threads::Threads)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
+  target_sources(test_calling PRIVATE src/recorder/foreign_call.c)
   target_sources(test_detail PRIVATE src/recorder/anomaly.c src/recorder/budget.c
     src/recorder/windows.c)
   target_sources(test_collectives PRIVATE src/recorder/handles.c src/recorder/period.c)
@@ -174,7 +175,7 @@ if(STEPTRACE_TESTS)
     target_link_options(test_ring_threads PRIVATE -fno-sanitize=all -fsanitize=thread)
   endif()
   add_test(NAME test_ring_threads COMMAND ${PROJECT_SOURCE_DIR}/scripts/fixed-addresses
-    $<TARGET_FILE:test_ring_threads>)
+    ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:test_ring_threads>)
 
   # Stand-ins for vendors' libraries: tests/stand_ins/NAME/*.c becomes stand_ins/libNAME.so.
   file(GLOB stand_in_sources CONFIGURE_DEPENDS tests/stand_ins/*/*.c)
@@ -204,6 +205,7 @@ if(STEPTRACE_TESTS)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/jobs)
     target_link_libraries(${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
   endforeach()
+  target_link_libraries(hold_collector PRIVATE shared)
   target_link_libraries(compare_scale PRIVATE tool)
   target_link_libraries(device_user PRIVATE
     "$<FILTER:$<TARGET_OBJECTS:preload>,INCLUDE,/src/recorder/>" shared)

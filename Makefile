@@ -12,6 +12,7 @@ export PYTHON CLANG CLANG_FORMAT CLANG_TIDY
 # Each has a file in requirements/.
 TORCH ?= 2.16.0
 TORCH_MATRIX ?= 2.1.2 2.7.1 2.16.0
+ARM_TORCH ?= 2.7.1
 # Some tests measure time, which more workers than this would disturb.
 PYTEST_WORKERS ?= 2
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
@@ -24,7 +25,7 @@ PYTEST = -m pytest -n $(PYTEST_WORKERS) --dist loadfile $(PYTEST_FLAGS)
 export STEPTRACE_BUILD := $(abspath $(BUILD))
 
 .PHONY: all demo test test-c test-python test-matrix test-mindspore lint format bench accuracy clean
-.PHONY: test-device test-fuzz fuzz soak jobs sanitized-config
+.PHONY: test-arm test-device test-fuzz fuzz soak jobs sanitized-config
 .NOTPARALLEL:
 
 all:
@@ -85,6 +86,17 @@ test-mindspore: jobs
 # With the Python in use, and installing nothing: such hosts often have no network.
 test-device: all
 	$(PYTHON) -u bench/device_check.py --build $(BUILD) $(DEVICE_FLAGS)
+
+test-arm: jobs
+	@scripts/system-packages python arm
+	ARM_SYSROOT=$$(scripts/arm-env sysroot) && export ARM_SYSROOT && \
+	    cmake -S . -B $(BUILD)/arm --log-level=WARNING -DSTEPTRACE_TESTS=ON -DSTEPTRACE_WERROR=ON \
+	        -DCMAKE_TOOLCHAIN_FILE=tests/arm/toolchain.cmake && \
+	    cmake --build $(BUILD)/arm -j $(JOBS)
+	cd $(BUILD)/arm && ctest --output-on-failure -j $(JOBS)
+	python=$$(scripts/python-env emulation) && wheels=$$(scripts/arm-env torch-$(ARM_TORCH)) && \
+	    ARM_BUILD=$(BUILD)/arm ARM_SYSROOT=$$(scripts/arm-env sysroot) ARM_WHEELS=$$wheels \
+	    "$$python" -m pytest tests/arm $(PYTEST_FLAGS)
 
 lint: sanitized-config
 	@scripts/system-packages lint

@@ -13,10 +13,9 @@ pytestmark = pytest.mark.torch
 JOB = "gloo_scenarios.py"
 
 
-@pytest.fixture(scope="module")
-def scenario(steptrace, tmp_path_factory):
-    directory = tmp_path_factory.mktemp("gloo")
-    steptrace("run", "-o", directory / "run", "--level", "step", "--", *python_job(JOB, directory))
+def trace_scenarios(steptrace, directory, *names):
+    job = python_job(JOB, directory, *names)
+    steptrace("run", "-o", directory / "run", "--level", "step", "--", *job)
 
     def open_scenario(name):
         pids = [path.read_text() for path in directory.glob(f"{name}.*.pid")]
@@ -25,6 +24,11 @@ def scenario(steptrace, tmp_path_factory):
         return found
 
     return open_scenario
+
+
+@pytest.fixture(scope="module")
+def scenario(steptrace, tmp_path_factory):
+    return trace_scenarios(steptrace, tmp_path_factory.mktemp("gloo"))
 
 
 @pytest.mark.parametrize(

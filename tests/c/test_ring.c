@@ -86,9 +86,21 @@ static size_t resident_bytes(struct ring *ring)
     return bytes;
 }
 
+/* qemu-user says that it has, and does nothing. */
+static bool system_takes_pages_back(void)
+{
+    char *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    *page = 1;
+    bool is_emptied = madvise(page, 1, MADV_REMOVE) == 0 && !*page;
+    munmap(page, 1);
+    return is_emptied;
+}
+
 static void the_memory_of_a_burst_is_given_back_and_no_record_with_it(void **state)
 {
     (void)state;
+    if (!system_takes_pages_back())
+        skip();
     struct ring_drain *drain = xcalloc(1, sizeof *drain);
     struct ring_writer writer;
     struct ring_trim trim = {0};

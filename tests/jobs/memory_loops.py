@@ -267,7 +267,7 @@ def frees_on_another_thread():
 if __name__ == "__main__":
     import torch._dynamo  # the first optimizer imports it, which takes seconds
 
-    for rank, function in enumerate(LOOPS):
+    for rank, function in enumerate([globals()[name] for name in sys.argv[1:]] or LOOPS):
         print(function.__name__, flush=True)
         if os.fork() == 0:
             os.environ["RANK"] = str(rank)
