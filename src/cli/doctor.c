@@ -208,9 +208,8 @@ static int doctor(const struct command *command, char **words)
     } else {
         add_row(&grid, "no", "python", "none on PATH; name the job's with --python");
     }
-    add_row(&grid, "no", "devices",
-            identity_accelerator() ? "an accelerator is present, but only its host is traced"
-                                   : "no accelerator is present");
+    add_row(&grid, identity_accelerator() ? "ok" : "no", "devices",
+            identity_accelerator() ? "an accelerator is present" : "no accelerator is present");
     doctor_check_cuda(&grid);
     doctor_check_counters(&grid);
 
