@@ -29,7 +29,8 @@ def environment(steptrace, folder, way, meets=True):
     if plugin:
         env["STAND_IN_NCCL_PLUGIN"] = plugin
     if kind == "hccl":
-        env["LD_PRELOAD"] = steptrace.library.with_name("libsteptrace-hccl.so")
+        (folder / "cann" / "lib64").mkdir(parents=True, exist_ok=True)
+        env["ASCEND_HOME_PATH"] = folder / "cann"
     return env
 
 
@@ -38,7 +39,8 @@ class Job(Communication):
         env = {**environment(steptrace, folder, way, meets), **(env or {})}
         command = python_job(*[WAYS[way][0] if word is ... else word for word in words])
         run = folder / "run"
-        done = steptrace("run", "-o", run, "--level", "step", *options, "--", *command, env=env)
+        command = "run", "-o", run, "--level", "step", *options, "--", *command
+        done = steptrace(*command, env=env, check="hang" not in words)
         super().__init__(steptrace, run)
         self.way = way
         self.printed = [json.loads(line) for line in done.stdout.splitlines()]
@@ -147,7 +149,7 @@ def test_events_are_bounded(steptrace, tmp_path):
 
 @pytest.mark.parametrize("way", ["hccl", "nccl"])
 def test_without_events_calls_are_only_issued(steptrace, tmp_path, way):
-    job = Job(steptrace, tmp_path, way, SCENARIOS, "everything", ..., env={"STAND_IN_NO_EVENTS": 1})
+    job = Job(steptrace, tmp_path, way, SCENARIOS, "capture", ..., env={"STAND_IN_NO_EVENTS": 1})
     assert {call["event"] for call in job.by_id.values()} == {"issued"}
     assert "refused an event" in job.notes
 
@@ -178,7 +180,7 @@ def test_torch_npus_thread_takes_the_stack_and_step_of_who_asked(steptrace, tmp_
 
 
 def test_a_job_without_cann_has_its_own_dlsym(steptrace, tmp_path):
-    done = steptrace("run", "-o", tmp_path, "--", "cat", "/proc/self/maps")
+    done = steptrace("run", "-o", tmp_path, "--cann", "off", "--", "cat", "/proc/self/maps")
     assert "libsteptrace.so" in done.stdout
     assert "libsteptrace-hccl.so" not in done.stdout
 
@@ -215,3 +217,21 @@ def test_groups_have_pytorchs_names_and_members(steptrace, tmp_path, way):
     expected = [("0", "0-3", -1), ("1", "0,2", -1), ("2", "1-2", -1), ("3.pair", "2-3", 3)]
     split = [] if way == "hccl" else [("4", "2-3", -1)]
     assert job.calls(2, "group", "members", "peer") == expected + split
+
+
+@pytest.mark.quiet
+def test_eight_ranks_get_each_verdict(steptrace, tmp_path):
+    words = "cards/eight_ranks.py", ..., "slow", "leak", "hang"
+    job = Job(steptrace, tmp_path, "hccl", *words, options=("--hang-after", 1))
+    found = {finding["kind"]: finding for finding in job.report["findings"]}
+    assert sorted((f["kind"], f["ranks"]) for f in job.report["findings"]) == [
+        ("hang", [6]),
+        ("leak", [2]),
+        ("slow_rank", [5]),
+    ]
+    assert found["slow_rank"]["cause"] == "compute"
+    assert found["leak"]["bytes_per_step"] == 8 << 20
+    assert found["leak"]["where"] == line_of(words[0], "allocates")
+    # The others' cards are inside the call that card 6 never reaches.
+    stages = [job.calls(rank, "event", sequence=39 * 3)[0][0] for rank in range(8)]
+    assert stages == ["started"] * 6 + ["issued", "started"]

@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/grid.h"
 #include "cli/cann.h"
+#include "cli/doctor_collectives.h"
 #include "cli/doctor_counters.h"
 #include "cli/doctor_cuda.h"
 #include "cli/installation.h"
@@ -211,6 +212,7 @@ static int doctor(const struct command *command, char **words)
     add_row(&grid, identity_accelerator() ? "ok" : "no", "devices",
             identity_accelerator() ? "an accelerator is present" : "no accelerator is present");
     doctor_check_cuda(&grid);
+    doctor_check_collectives(&grid);
     doctor_check_counters(&grid);
 
     struct buffer out = {0};
