@@ -73,7 +73,8 @@ void mstx_heap_remove(const void *handle, const void *heap)
     struct mstx_range range;
     if (!domain || !heap || !handles_take(&atb_heaps, (uintptr_t)heap, &range))
         return;
-    uint64_t total = reserves[domain - domains][range.device] -= range.bytes;
+    uint64_t total =
+        atomic_fetch_sub(&reserves[domain - domains][range.device], range.bytes) - range.bytes;
     if (may_free() && may_allocate())
         record_device_reserve(pool_on(domain->pool, range.device), total);
 }
@@ -91,7 +92,7 @@ const void *mstx_heap_add(const void *handle, const struct mstx_heap *heap)
         mstx_heap_remove(handle, range->address);
         if (!range->address || !handles_put(&atb_heaps, (uintptr_t)range->address, range))
             return NULL;
-        total = *reserve += range->bytes;
+        total += atomic_fetch_add(reserve, range->bytes);
     } else if (*reserve != total) {
         *reserve = total;
     } else if (heap_calls++ % RESERVE_REPEAT) {

@@ -6,8 +6,8 @@
 /* The handle of a pool's domain, or NULL for any other name. */
 void *mstx_pool_named(const char *name);
 
-/* These ignore other domains. */
-const void *mstx_heap_add(const void *domain, const struct mstx_heap *heap);
-void mstx_heap_remove(const void *domain, const void *heap);
-void mstx_regions_add(const void *domain, const struct mstx_regions *regions);
-void mstx_regions_remove(const void *domain, const struct mstx_references *references);
+/* These ignore the handle of any other domain. */
+const void *mstx_heap_add(const void *handle, const struct mstx_heap *heap);
+void mstx_heap_remove(const void *handle, const void *heap);
+void mstx_regions_add(const void *handle, const struct mstx_regions *regions);
+void mstx_regions_remove(const void *handle, const struct mstx_references *references);

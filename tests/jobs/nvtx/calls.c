@@ -1,4 +1,5 @@
 /* Every NVTX call that is recorded, through NVIDIA's own headers. */
+#if __has_include(<nvtx3/nvToolsExt.h>) /* the linter may run without them */
 #include <assert.h>
 #include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
@@ -78,3 +79,4 @@ int main(void)
     }
     return 0;
 }
+#endif
