@@ -100,6 +100,7 @@ def memory(kind: str) -> object:
 
 
 def exhaust(kind: str) -> object:
+    repeat(kind, training(kind), WARM_UP)
     return torch.empty(1 << 42, dtype=torch.uint8, device=kind)
 
 
