@@ -49,7 +49,7 @@ def test_peak_and_live_bytes_equal_pytorchs(steptrace, traced):
 
 def test_a_failed_request_has_its_size_and_line(steptrace, traced):
     run, result = traced
-    if "libnvidia-ml.so.1" in result.stderr:
+    if "INTERNAL ASSERT" in result.stderr and "libnvidia-ml" in result.stderr:
         pytest.skip("this PyTorch needs NVML to word its error")
     assert "CUDA out of memory" in result.stderr
     [oom] = [f for f in steptrace.json("memory", run)["findings"] if f["kind"] == "oom"]

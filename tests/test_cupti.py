@@ -71,8 +71,7 @@ def check_every_kind(steptrace, run):
     [
         {"CUPTI_STAND_IN_VERSION": 13},
         {"CUPTI_STAND_IN_VERSION": 26},
-        {"CUPTI_STAND_IN_VERSION": 130202},
-        {"CUPTI_STAND_IN_WSL": 1},
+        {"CUPTI_STAND_IN_VERSION": 130202, "CUPTI_STAND_IN_WSL": 1},
     ],
     ids=str,
 )

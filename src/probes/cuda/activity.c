@@ -11,7 +11,8 @@
 #include "recorder/recorder.h"
 
 #define RECORDS_PER_PAUSE 256
-#define NAME_IN(names, index, other) ((index) < COUNT_OF(names) && (index) ? (names)[index] : (other))
+#define NAME_IN(names, index, other) \
+    ((index) < COUNT_OF(names) && (index) ? (names)[index] : (other))
 
 /* In torch.profiler's words, so that tables can be laid side by side. */
 static const char *const directions[] = {

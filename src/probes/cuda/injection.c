@@ -6,6 +6,7 @@
 
 #include "probes/cuda/session.h"
 #include "recorder/detail.h"
+#include "recorder/environment.h"
 #include "recorder/poller.h"
 
 #define VARIABLE_INJECTION "CUDA_INJECTION64_PATH"
@@ -37,10 +38,7 @@ __attribute__((constructor)) static void ask_to_be_injected(void)
             injection_is_foreign();
     } else if (is_wanted && dladdr((void *)ask_to_be_injected, &own) &&
                realpath(own.dli_fname, own_path)) {
-        /* bash has a setenv of its own, which does not work this early. */
-        int (*set)(const char *, const char *, int) = dlsym(RTLD_NEXT, "setenv");
-        if (set)
-            set(VARIABLE_INJECTION, own_path, 1);
+        environment_set(VARIABLE_INJECTION, own_path);
     }
     errno = saved_errno;
 }
