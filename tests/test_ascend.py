@@ -131,7 +131,7 @@ def test_tasks_have_their_launch_their_bytes_and_the_hosts_clock(steptrace, tmp_
 
 def test_mspti_is_found_in_canns_home_or_its_absence_is_noted(steptrace, tmp_path):
     alone, home = tmp_path / "alone", tmp_path / "home" / "tools" / "mspti" / "lib64"
-    for folder, name in (alone, "libcann_runtime.so"), (home, "libmspti.so"):
+    for folder, name in (alone, "libacl_rt.so"), (home, "libmspti.so"):
         folder.mkdir(parents=True)
         (folder / name).symlink_to(steptrace.build / "stand_ins" / name)
     script, env = ["device 0", *ONE_STEP], {"preload": False, "LD_LIBRARY_PATH": alone}
@@ -246,6 +246,17 @@ def test_a_second_collection_on_a_card_names_the_first(steptrace, tmp_path):
     assert (second.rows("device"), second.report()["ranks"][0]["steps"]) == ({}, 1)
     assert beside.rows("device") == ADD | COPIES
     assert job("after", card, ["device 0", *ONE_STEP]).rows("device") == ADD | COPIES
+
+
+@pytest.mark.parametrize("options", [[], ["--cann-profile", "l2"]])
+def test_run_preloads_mspti_unless_canns_profiler_is_wanted(steptrace, tmp_path, options):
+    (tmp_path / "lib64").symlink_to(steptrace.build / "stand_ins")
+    script = ["loaded", "device 0", *ONE_STEP, "finalize"]
+    options = ["--level", "kernel", *options]
+    job = Job(steptrace, tmp_path, script, *options, preload=False, STEPTRACE_CANN=tmp_path)
+    uses_mspti = "l2" not in options
+    assert job.result.stdout == f"mspti loaded: {uses_mspti:d}\ndevice 0: 0\nfinalized: 0\n"
+    assert job.rows("device") == (ADD | COPIES if uses_mspti else {})
 
 
 def profile(steptrace, folder, mode):

@@ -173,7 +173,8 @@ static void describe_cann(const struct cann *cann, struct grid *grid)
             : *cann->why_not.message ? cann->why_not.message
                                      : "not found or turned off; " VARIABLE_CANN " names one");
     if (*cann->home)
-        add_row(grid, "", "note", "NPU memory and mstx have run on stand-ins only, on no hardware");
+        add_row(grid, "", "note",
+                "kernels, NPU memory and mstx have run on stand-ins only, on no hardware");
 }
 
 static int doctor(const struct command *command, char **words)

@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 #include "cli/cann.h"
+#include "ring/cann_options.h"
 #include "ring/hccl_library.h"
 #include "ring/osrt_library.h"
 #include "ring/settings.h"
@@ -77,7 +78,10 @@ int installation_preload(const struct installation *installation, const struct s
     /* First, so that it sees the calls that a preloaded jemalloc or tcmalloc serves. */
     if (host_heap)
         buffer_printf(&list, "%.*s" HEAP_LIBRARY_NAME ":", directory_size, library);
-    struct text last = text_of(cann->mspti);
+    /* mspti would take the reports that CANN's profiler needs. */
+    struct cann_options profiler;
+    cann_options_read(&profiler, settings, err);
+    struct text last = text_of(profiler.sources ? "" : cann->mspti);
     add_other_preloads(&list, &last);
     /* After the others, as a sanitizer's library refuses to be second. */
     if (osrt)

@@ -117,7 +117,7 @@ static void follow(const char *command, void *cann)
     } else if (strcmp(command, "fork") == 0) {
         fork_and_step();
     } else if (strcmp(command, "finalize") == 0) {
-        ((int (*)(void))must(dlsym(RTLD_DEFAULT, "aclFinalize")))();
+        printf("finalized: %d\n", ((int (*)(void))must(dlsym(RTLD_DEFAULT, "aclFinalize")))());
     } else if (strcmp(command, "loaded") == 0) {
         for (int64_t ms = number(); ms > 0 && !loaded_mspti(); ms -= 5)
             usleep(5000);
@@ -134,7 +134,7 @@ int main(int count, char **words)
     setvbuf(stdout, NULL, _IOLBF, 0);
     FILE *script = must(count == 2 ? fopen(words[1], "re") : NULL);
     /* Privately, as Python loads it. */
-    void *cann = must(dlopen("libcann_runtime.so", RTLD_NOW));
+    void *cann = must(dlopen("libacl_rt.so", RTLD_NOW));
     for (char line[1024]; fgets(line, sizeof line, script);)
         follow(strtok(line, " \n") ?: "", cann);
     return fclose(script);

@@ -1,5 +1,7 @@
 /* Notices that a process uses CANN: it chooses a device. Loading the libraries is not enough. */
+#include <dlfcn.h>
 #include <errno.h>
+#include <stddef.h>
 
 #include "base/macros.h"
 #include "probes/ascend/session.h"
@@ -36,11 +38,23 @@ int rtSetDevice(int32_t device)
     return set_device(symbol_cached(&real, "rtSetDevice"), device);
 }
 
+/* A search of all libraries would find libsteptrace-hccl.so's wrapper, which calls ours. */
+static void *find_finalize(void)
+{
+    static const char *const homes[] = {"libascendcl.so", "libacl_rt.so"};
+    void *found = dlsym(RTLD_NEXT, "aclFinalize");
+    for (size_t i = 0; !found && i < COUNT_OF(homes); i++) {
+        void *library = dlopen(homes[i], RTLD_LAZY | RTLD_NOLOAD);
+        found = library ? dlsym(library, "aclFinalize") : NULL;
+    }
+    dlerror();
+    return found;
+}
+
 EXPORTED int aclFinalize(void);
 int aclFinalize(void)
 {
-    static void *_Atomic real;
-    int (*finalize)(void) = symbol_cached(&real, "aclFinalize");
+    int (*finalize)(void) = find_finalize();
     ascend_session_end();
     return finalize ? finalize() : ACL_INTERNAL_ERROR;
 }
