@@ -17,6 +17,9 @@ ARM_TORCH ?= 2.7.1
 PYTEST_WORKERS ?= 2
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZ_SECONDS ?= 600
+WERROR ?= OFF
+# How far clang's analyzer follows each function. Its own 225000 takes over ten minutes in all.
+ANALYZER_NODES ?= 25000
 
 MAKEFLAGS += --no-print-directory
 SANITIZED := $(BUILD)/sanitized
@@ -40,10 +43,10 @@ demo:
 # All system packages come first, so that sudo asks for its password at the start.
 test:
 	@scripts/system-packages build python lint cmocka sanitizers fuzz test
-	@$(MAKE) lint test-c test-fuzz test-python
+	@$(MAKE) lint test-c test-fuzz test-python WERROR=ON
 
 test-c: sanitized-config
-	cmake --build $(SANITIZED) -j $(JOBS)
+	cmake --build $(SANITIZED) -j $(JOBS) --target c_tests
 	cd $(SANITIZED) && ctest --output-on-failure -j $(JOBS)
 
 # $(call build-fuzzers,DIRECTORY,FLAGS)
@@ -105,7 +108,8 @@ lint: sanitized-config
 	    "$$python" -m ruff check && "$$python" -m ruff format --diff && "$$python" -m mypy
 	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | \
 	    xargs -P $(JOBS) -n 1 $(CLANG_TIDY) --quiet -p $(SANITIZED) \
-	        --extra-arg=-fno-caret-diagnostics \
+	        --extra-arg=-fno-caret-diagnostics --extra-arg=-Xclang --extra-arg=-analyzer-config \
+	        --extra-arg=-Xclang --extra-arg=max-nodes=$(ANALYZER_NODES) \
 	        $$(PATH=$$PATH:/usr/lib64/openmpi/bin; \
 	           printf -- '--extra-arg=-isystem%s ' $$(mpicc --showme:incdirs))
 
@@ -132,11 +136,11 @@ clean:
 # The normal build, with the C programs that tests and benchmarks trace.
 jobs:
 	@scripts/system-packages build cmocka
-	cmake -S . -B $(BUILD) --log-level=WARNING -DSTEPTRACE_TESTS=ON
+	cmake -S . -B $(BUILD) --log-level=WARNING -DSTEPTRACE_TESTS=ON -DSTEPTRACE_WERROR=$(WERROR)
 	cmake --build $(BUILD) -j $(JOBS)
 
 # clang-tidy reads its compile commands from here too.
 sanitized-config:
 	@scripts/system-packages build cmocka sanitizers
 	cmake -S . -B $(SANITIZED) --log-level=WARNING -DSTEPTRACE_TESTS=ON -DSTEPTRACE_WERROR=ON \
-	    -DSTEPTRACE_SANITIZE=address,undefined
+	    -DSTEPTRACE_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='-O1 -g1'

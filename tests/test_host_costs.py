@@ -48,7 +48,9 @@ def test_names_the_cause_its_line_and_the_time_lost(jobs, fault, cause, comment)
     assert (finding["kind"], finding["ranks"]) == ("slow_steps", [0])
     assert finding["where"] == line_of(JOB, comment)
     assert finding["where"] in finding["message"]
-    assert finding["lost_ns"] == pytest.approx(truth["lost_ns"], rel=0.2)
+    # The kernel does not say in which part of a step a thread waited for a CPU.
+    least_ns, most_ns = truth["lost_ns"], truth["lost_ns"] + truth["waited_ns"]
+    assert 0.8 * least_ns <= finding["lost_ns"] <= 1.2 * most_ns
     assert report["slowdown"] >= finding["slowdown"] > 1.1
     assert finding["state"] == ("resolved" if fault == "stall" else "active")
 

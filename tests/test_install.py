@@ -16,8 +16,9 @@ def prefix(tmp_path_factory):
     wheels = tmp_path_factory.mktemp("wheels")
     prefix = tmp_path_factory.mktemp("venv")
     pip = [sys.executable, "-m", "pip", "--quiet"]
-    # No build isolation, so that the test needs no network.
-    subprocess.check_call([*pip, "wheel", "--no-build-isolation", "--no-index", "-w", wheels, ROOT])
+    # No build isolation, so that the test needs no network. Optimising would take a minute more.
+    options = ["--no-build-isolation", "--no-index", "--config-settings=cmake.build-type=None"]
+    subprocess.check_call([*pip, "wheel", *options, "-w", wheels, ROOT])
     venv.create(prefix, symlinks=True)
     subprocess.check_call(
         [*pip, "--python", prefix / "bin/python", "install", "--no-index", *wheels.iterdir()]

@@ -77,7 +77,8 @@ def test_counts_each_call_once_under_its_function(steptrace, tmp_path, allocator
 def test_follows_new_and_delete(steptrace, tmp_path, operators, allocator, host):
     load = f"import ctypes; sys.exit(ctypes.CDLL('{operators}/library.so').work())"
     job = [operators / "program"] if host == "program" else marks_job(load)
-    steptrace("run", "-o", tmp_path, "--host-heap", "--", *job, env=allocator)
+    options = ["--host-heap"] + ["--native-stacks"] * (host == "python")
+    steptrace("run", "-o", tmp_path, *options, "--", *job, env=allocator)
     found = holders(steptrace, tmp_path)
     assert held_by(found, "cache::grow(int)") == 6 * MB
     assert held_by(found, "cache::churn()") == held_by(found, "operator new") == 0

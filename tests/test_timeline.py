@@ -138,7 +138,8 @@ def test_arrows_lead_from_forward_to_backward(imported):
                 is extract_arg(target.arg_set_id, 'args.step')
         from flow
         join slice source on source.id = flow.slice_out
-        join slice target on target.id = flow.slice_in""")
+        join slice target on target.id = flow.slice_in
+        where source.category != 'collective' or target.category != 'collective'""")
     assert Counter(arrows) == {
         ("aten::t", "TBackward0", 1): 2 * RANKS * STEPS,
         ("aten::addmm", "AddmmBackward0", 1): 2 * RANKS * STEPS,

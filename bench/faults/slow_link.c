@@ -13,6 +13,7 @@ static void delay(void)
         nanosleep(&(struct timespec){0, slow_link_delay_ns}, NULL);
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved */
 ssize_t writev(int fd, const struct iovec *parts, int count)
 {
     ssize_t (*real)(int, const struct iovec *, int) = dlsym(RTLD_NEXT, "writev");

@@ -85,7 +85,8 @@ static void write_slice(struct sink *sink, const struct slice *slice)
     else
         json_thousandths(&json, "dur", slice->end_ns - slice->begin_ns);
     if (slice->flow_out || slice->flow_in) {
-        json_integer(&json, "bind_id", (int64_t)(slice->flow_out | slice->flow_in));
+        /* Perfetto numbers the chains afresh from 0, among these. */
+        json_integer(&json, "bind_id", (int64_t)(slice->flow_out | slice->flow_in | 1ULL << 40));
         json_bool(&json, slice->flow_out ? "flow_out" : "flow_in", true);
     }
     end_event(&json, slice->arguments, slice->argument_count);

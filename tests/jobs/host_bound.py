@@ -37,16 +37,18 @@ def waited_for_a_cpu():
 
 
 class Meter:
-    """Adds up the time in its blocks, less what was spent waiting for a CPU."""
+    """Adds up the time in its blocks, and apart from that what was spent waiting for a CPU."""
 
     def __init__(self):
-        self.ns = 0
+        self.ns = self.waited_ns = 0
 
     def __enter__(self):
-        self.ns -= time.perf_counter_ns() - waited_for_a_cpu()
+        self.began_ns, self.waited_before_ns = time.perf_counter_ns(), waited_for_a_cpu()
 
     def __exit__(self, *error):
-        self.ns += time.perf_counter_ns() - waited_for_a_cpu()
+        waited_ns = waited_for_a_cpu() - self.waited_before_ns
+        self.ns += time.perf_counter_ns() - self.began_ns - waited_ns
+        self.waited_ns += waited_ns
 
 
 def make_garbage(kept):
@@ -83,9 +85,9 @@ def train(fault, folder, results):
         model(batch.repeat(128, 1)).sum().backward()
         optimizer.step()
         if step == 1:
-            meter.ns, waited = 0, waited_for_a_cpu()
+            meter.ns, meter.waited_ns, waited = 0, 0, waited_for_a_cpu()
     lost = waited_for_a_cpu() - waited if hog else meter.ns
-    results.put({"lost_ns": lost, "hog": hog and hog.pid})
+    results.put({"lost_ns": lost, "waited_ns": meter.waited_ns, "hog": hog and hog.pid})
     if hog:
         hog.kill()
 

@@ -72,8 +72,9 @@ double route_bandwidth(const struct route *route)
     double values[ROUTE_SAMPLES];
     for (size_t i = 0; i < route->sample_count; i++)
         values[i] =
-            (double)route->samples[i].bytes * (double)NS_PER_SECOND / (double)route->samples[i].ns;
-    return quantile(values, route->sample_count, 0.5);
+            -(double)route->samples[i].bytes * (double)NS_PER_SECOND / (double)route->samples[i].ns;
+    /* Negated, so that of two in the middle it is the one that has the median time. */
+    return -quantile(values, route->sample_count, 0.5);
 }
 
 void routes_free(struct routes *routes)

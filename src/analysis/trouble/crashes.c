@@ -303,6 +303,10 @@ static const struct seen_call *failed_call(const struct snapshot *snapshot)
     for (size_t i = 0; i < snapshot->call_count; i++)
         if (snapshot->calls[i].failed)
             return &snapshot->calls[i];
+    /* After a long wait, the snapshot is that of the stall, in which the call was still open. */
+    for (size_t i = 0; snapshot->process->ending.lost_peer_ns && i < snapshot->call_count; i++)
+        if (snapshot->calls[i].stage != COLLECTIVE_FINISHED)
+            return &snapshot->calls[i];
     return NULL;
 }
 

@@ -49,6 +49,10 @@ static void describe(PyObject *exception, char *to, size_t capacity)
     size_t size = MIN(strcspn(first_line, "\n"), capacity);
     while (size && first_line[size - 1] == ' ')
         size--;
+    size_t used = MIN(type.size + strlen(": "), capacity - 1);
+    /* A cut must not fall inside a character. */
+    for (size = MIN(size, capacity - 1 - used); size && (first_line[size] & 0xc0) == 0x80;)
+        size--;
     snprintf(to, capacity, "%.*s%s%.*s", (int)type.size, type.data, size ? ": " : "", (int)size,
              first_line);
     py.Py_DecRef(arguments);
