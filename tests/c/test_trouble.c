@@ -269,6 +269,17 @@ static void the_launcher_ends_those_who_wait_for_a_rank_that_left(void **state)
     assert_no_finding();
 }
 
+static void a_call_fails_after_a_stall_for_a_rank_that_left(void **state)
+{
+    (void)state;
+    add_dead(0, 0, 0, -1);
+    struct process *waiter = add_dead(1, 1000, 1, -1);
+    waiter->snapshot_ns = SNAPSHOT_NS;
+    waiter->ending.lost_peer_ns = waiter->end_ns - NS_PER_MS;
+    add_call("0-1", 5, COLLECTIVE_STARTED);
+    assert_finding(FINDING_CRASH, "rank 0", "never came to rank 1's all_reduce number 5");
+}
+
 static void without_a_status_the_others_losses_tell(void **state)
 {
     (void)state;
@@ -452,6 +463,7 @@ int main(void)
         TEST_OF_RANKS(a_fault_precedes_the_launchers_signal_on_a_slow_clock),
         TEST_OF_RANKS(a_scheduler_ends_all_ranks),
         TEST_OF_RANKS(the_launcher_ends_those_who_wait_for_a_rank_that_left),
+        TEST_OF_RANKS(a_call_fails_after_a_stall_for_a_rank_that_left),
         TEST_OF_RANKS(without_a_status_the_others_losses_tell),
         TEST_OF_RANKS(a_crash_yields_to_an_oom_of_its_rank),
         cmocka_unit_test(new_places_are_progress_and_a_round_of_old_ones_is_not),
