@@ -9,6 +9,7 @@
 /* In seconds. Loading a model or a data set also grows steadily, but not for long. */
 #define SLICES_FOR_A_LEAK 60
 /* A failing optimizer still ends its step, so one step proves no recovery. */
+#define SLICES_TO_RECOVER 120
 #define STEPS_TO_RECOVER 2
 
 struct pass {
@@ -255,7 +256,9 @@ static void finish(struct pass *pass, const struct event *last)
         memory->counters.device_available_bytes = pass->counters.device_available_bytes;
         memory->counters.device_limit_bytes = pass->counters.device_limit_bytes;
     }
-    memory->failure.recovered |= pass->steps_since_failure >= STEPS_TO_RECOVER ||
+    /* Slices of time also pass while a job is dying. */
+    int64_t enough = process->step_source == STEPS_BY_TIME ? SLICES_TO_RECOVER : STEPS_TO_RECOVER;
+    memory->failure.recovered |= pass->steps_since_failure >= enough ||
                                  (process->facts.exited && process->facts.exit_code == 0);
     memory->can_judge_leaks = process->step_source != STEPS_BY_TIME ||
                               (!process->provisional && pass->steps >= SLICES_FOR_A_LEAK);
