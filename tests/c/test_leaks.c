@@ -3,6 +3,7 @@
 #include "analysis/growth.h"
 #include "analysis/out_of_memory.h"
 #include "collector/memory_fold.h"
+#include "support/memory_source.h"
 
 static bool leaks(int64_t (*blocks_at)(int64_t step, uint64_t *seed), int64_t steps, uint64_t seed,
                   struct trend *trend)
@@ -166,6 +167,29 @@ static void a_pool_with_enough_free_bytes_is_fragmented(void **state)
     assert_string_equal(out_of_memory_cause(&memory), "spike");
 }
 
+static bool recovers_within(enum step_source counted_by, int64_t seconds)
+{
+    struct memory_source *run = memory_source_new();
+    memory_source_process(run, ROLE_RANK, 0, 1)->step_source = counted_by;
+    memory_source_add(run, EVENT_OUT_OF_MEMORY, 1)->allocation.bytes = 1 << 20;
+    for (int64_t second = 0; second < seconds; second++)
+        memory_source_step(run, second * NS_PER_SECOND, (second + 1) * NS_PER_SECOND);
+    struct memory memory = {0};
+    memory_read(&memory, &run->source, run->source.processes, &SELECT_EVERYTHING);
+    bool recovered = memory.failure.recovered;
+    memory_free(&memory);
+    source_close(&run->source);
+    return recovered;
+}
+
+static void a_slow_death_is_no_recovery(void **state)
+{
+    (void)state;
+    assert_true(recovers_within(STEPS_BY_OPTIMIZER, 20));
+    assert_false(recovers_within(STEPS_BY_TIME, 20));
+    assert_true(recovers_within(STEPS_BY_TIME, 200));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -175,6 +199,7 @@ int main(void)
         cmocka_unit_test(sampled_growth_is_measured_by_steps),
         cmocka_unit_test(the_fold_keeps_the_makeup_of_each_peak),
         cmocka_unit_test(a_pool_with_enough_free_bytes_is_fragmented),
+        cmocka_unit_test(a_slow_death_is_no_recovery),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

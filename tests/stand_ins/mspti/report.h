@@ -5,7 +5,7 @@
 
 struct mspti_report {
     uint32_t kind;
-    uint32_t variant; /* a copy's direction, plus 8 if it is asynchronous; or the data type */
+    uint32_t variant;    /* a copy's direction, plus 8 if it is asynchronous; or the data type */
     uint64_t start, end; /* CLOCK_REALTIME */
     uint32_t device;
     uint32_t place; /* the stream, or a call's thread */
