@@ -156,7 +156,7 @@ static void system_calls_go_by_call_and_file_and_show_their_costliest_line(void 
 
 static void endless_files_share_a_row_and_keep_their_time(void **state)
 {
-    enum { FILES = 100100, NAME_SIZE = 12 };
+    enum { FILES = 100100, NAME_SIZE = 16 };
     struct fixture *f = *state;
     char(*names)[NAME_SIZE] = xcalloc(FILES, NAME_SIZE);
     add_process(f, ROLE_RANK, 0, 10);
