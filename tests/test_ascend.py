@@ -10,6 +10,7 @@ import pytest
 from support import ascend
 from support.ascend import ACL, COMMUNICATION, KERNEL, MEMCPY, MEMSET, NODE, RUNTIME, record
 from support.runs import slices, the_one_line
+from support.samples import sample
 
 CARDS = itertools.count(os.getpid() * 1000)
 ONE_STEP = [
@@ -67,7 +68,7 @@ class Job:
     ],
 )
 def test_a_real_run_gives_canns_own_tables(steptrace, tmp_path, path):
-    folder = ascend.sample(path)
+    folder = sample(path)
     job = Job(steptrace, tmp_path, ascend.replay(folder))
 
     def expected(rows, name, total):

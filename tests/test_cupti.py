@@ -7,12 +7,12 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from support.cuda import REPORT_BLOCK, cuda_job, find, find_under, stand_in_env, table
 from support.runs import JOBS, python_job, slices
+from support.samples import sample
 
 MANGLED = "_ZN2at6native4fillIfEEvPT_i"
 DEMANGLED = "void at::native::fill<float>(float*, int)"
@@ -91,13 +91,11 @@ def test_calls_are_on_the_thread_that_made_them(steptrace, trace, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("sample", "kernels", "nccl"),
+    ("name", "kernels", "nccl"),
     [("a100-nccl", (6080, 401_445_000), (80, 190_345_000)), ("alexnet", (79, 10_692_000), (0, 0))],
 )
-def test_a_replayed_run_gives_its_right_answers(steptrace, tmp_path, sample, kernels, nccl):
-    if "STEPTRACE_SAMPLES" not in os.environ:
-        pytest.skip("STEPTRACE_SAMPLES is not set")
-    [path] = Path(os.environ["STEPTRACE_SAMPLES"], "kineto", sample).glob("*.json.gz")
+def test_a_replayed_run_gives_its_right_answers(steptrace, tmp_path, name, kernels, nccl):
+    [path] = sample(f"kineto/{name}").glob("*.json.gz")
     job = python_job("cuda_replay.py", path)
     steptrace("run", "-o", tmp_path, "--level", "kernel", "--", *job, env=stand_in_env(steptrace))
 

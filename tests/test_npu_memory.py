@@ -1,14 +1,13 @@
 """Device memory, mstx and the frameworks' gates, on stand-ins for the driver and the frameworks."""
 
-import os
 import subprocess
 import sys
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 from support.runs import JOBS, line_of, python_job, slices, steps_by_rank, the_one_line
+from support.samples import sample
 
 MB = 1 << 20
 JOB = "npu/scenarios.py"
@@ -43,13 +42,6 @@ def trace(steptrace, cann, tmp_path):
 
 def leaks(memory):
     return {(f["pool"], f["where"]): f["bytes_per_step"] for f in memory["findings"]}
-
-
-def sample(name):
-    path = Path(os.environ.get("STEPTRACE_SAMPLES", "/nonexistent"), name)
-    if not path.exists():
-        pytest.skip(f"needs {name} under STEPTRACE_SAMPLES")
-    return path
 
 
 @pytest.mark.parametrize("release", ["7.1", "7.3", "26.1"])

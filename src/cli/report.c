@@ -66,7 +66,8 @@ static void write_splits(struct json *json, const struct overview *overview,
     states[0] = MAX(rank->typical_ns - states[1] - states[2], 0);
     write_means(json, "mean_thread_ns", states, COUNT_OF(states), rank->scheduled_ns ? steps : 0,
                 name_of_state);
-    json_optional(json, "mean_throttled_ns", rank->scheduled_ns ? rank->throttled_ns / steps : -1);
+    json_optional(json, "mean_throttled_ns",
+                  rank->scheduled_ns && steps ? rank->throttled_ns / steps : -1);
     const struct member_pace *pace = report_pace_of(overview, rank->process);
     if (pace)
         write_means(json, "mean_use_ns", pace->use_ns, STEP_USE_COUNT, pace->steps, name_of_use);

@@ -85,7 +85,8 @@ static int prepare(struct launch *launch, const char *command_name, struct error
     settings_describe(&launch->settings, &launcher->facts);
     identity_describe(launcher, getpid(), clock_ns(CLOCK_REALTIME));
     launcher->facts.role = ROLE_LAUNCHER;
-    if (*launch->cann.why_not.message && !strstr(getenv("LD_PRELOAD"), MSPTI_LIBRARY_NAME)) {
+    const char *preload = getenv("LD_PRELOAD");
+    if (*launch->cann.why_not.message && !(preload && strstr(preload, MSPTI_LIBRARY_NAME))) {
         char note[sizeof(struct error) + 64];
         snprintf(note, sizeof note, "The job ran without mspti: %s.", launch->cann.why_not.message);
         process_facts_note(&launcher->facts, note);

@@ -13,6 +13,8 @@
 #define WAITING_SHARE 0.03
 /* A census reads all of /proc, and takes at most one part in so many of a core. */
 #define DUTY 200
+/* What was not used in so long may be used at once, so that a short spell gets its rival. */
+#define SAVED_NS (20 * NS_PER_SECOND)
 #define RIVALS_NAMED 4
 
 struct busy_task {
@@ -25,7 +27,7 @@ static struct {
     struct map process_ticks, thread_ticks;
     struct busy_task *busy; /* a process's tasks are adjacent */
     size_t count, capacity;
-    int64_t begin_ns, end_ns, pause_ns;
+    int64_t begin_ns, end_ns, pause_ns, paid_off_ns;
 } census;
 
 /* Notes the task's total in `now`, and gives its growth. One not seen before has none. */
@@ -87,6 +89,7 @@ static void take_census(int64_t now_ns)
     census.end_ns = now_ns;
     census.pause_ns =
         MAX((clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * DUTY, CHECK_INTERVAL_NS);
+    census.paid_off_ns = MAX(census.paid_off_ns, now_ns - SAVED_NS) + census.pause_ns;
 }
 
 static void rank_among(struct busy_task worst[RIVALS_NAMED], struct busy_task process)
@@ -145,7 +148,7 @@ void rivals_watch(struct rivals *rivals, struct watched *watched, uint32_t threa
     *rivals = (struct rivals){thread, now_ns, waiting_ns, rivals->census_ns};
     if (!waited)
         return;
-    if (now_ns - census.end_ns >= census.pause_ns)
+    if (now_ns - census.end_ns >= CHECK_INTERVAL_NS && now_ns >= census.paid_off_ns)
         take_census(now_ns);
     if (rivals->census_ns != census.end_ns)
         name_rivals(watched, thread, now_ns);

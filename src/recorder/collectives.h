@@ -23,7 +23,7 @@ void collective_group_release(struct collective_group *group);
 struct text collective_group_name(const struct collective_group *group);
 const int *collective_group_ranks(const struct collective_group *group);
 
-/* A plain value, which may move. The probe fills in all up to `id`. */
+/* A plain value, which may move. The probe fills in all up to `steps_ago`. */
 struct collective_call {
     struct collective_group *group;
     const char *operation; /* lasts for ever */
@@ -34,10 +34,10 @@ struct collective_call {
     struct device device; /* zero for a call that the host carries out */
     uint32_t stream;
 
+    uint16_t steps_ago;
     uint64_t id;
     int64_t sequence;
     uint64_t stack;
-    uint16_t steps_ago;
 };
 
 /* On the calling thread, before the call can block. It must then be finished or forgotten. */

@@ -43,11 +43,12 @@ class Meter:
         self.ns = self.waited_ns = 0
 
     def __enter__(self):
-        self.began_ns, self.waited_before_ns = time.perf_counter_ns(), waited_for_a_cpu()
+        self.waited_before_ns, self.began_ns = waited_for_a_cpu(), time.perf_counter_ns()
 
     def __exit__(self, *error):
+        took_ns = time.perf_counter_ns() - self.began_ns
         waited_ns = waited_for_a_cpu() - self.waited_before_ns
-        self.ns += time.perf_counter_ns() - self.began_ns - waited_ns
+        self.ns += took_ns - waited_ns
         self.waited_ns += waited_ns
 
 

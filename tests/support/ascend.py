@@ -2,11 +2,7 @@
 
 import csv
 import json
-import os
 from decimal import Decimal
-from pathlib import Path
-
-import pytest
 
 KERNEL, API, MEMSET, MEMCPY, COMMUNICATION, ACL, NODE, RUNTIME = 2, 3, 6, 7, 9, 10, 11, 12
 FLOAT32 = 4
@@ -14,12 +10,6 @@ FLOAT32 = 4
 
 def record(kind, name, start=0, end=1000, place=2, link=0, amount=0, variant=0, times=1):
     return f"record {kind} {start} {end} {place} {link} {amount} {variant} {name} {times}"
-
-
-def sample(path):
-    if "STEPTRACE_SAMPLES" not in os.environ:
-        pytest.skip("STEPTRACE_SAMPLES is not set")
-    return Path(os.environ["STEPTRACE_SAMPLES"], path)
 
 
 def table(folder, pattern):

@@ -5,6 +5,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifndef FLAG
+#define FLAG "read-only"
+#endif
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved */
 ssize_t write(int fd, const void *data, size_t size)
 {
     char link[64], path[4096] = "";
