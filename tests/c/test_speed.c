@@ -168,12 +168,22 @@ static int64_t network_from_50(int step)
     return step >= 50 ? 25 * MS : 0;
 }
 
+static int64_t gc_and_a_checkpoint(int rank, int step, enum activity *activity)
+{
+    (void)rank;
+    *activity = step == 90 ? ACTIVITY_IO : ACTIVITY_GC;
+    return step == 90 ? 450 * MS : step >= 85 ? 20 * MS : 0;
+}
+
 static void the_whole_job_can_be_slow(void **state)
 {
     (void)state;
     const struct finding *finding = judge((struct cluster){HEALTHY, .extra_ns = all_from_50}, 1);
     assert_finding(finding, FINDING_SLOW_STEPS, CAUSE_GC, 0, 7, 1.2);
     assert_int_equal(finding->step, 50);
+
+    finding = judge((struct cluster){HEALTHY, .extra_ns = gc_and_a_checkpoint}, 1);
+    assert_finding(finding, FINDING_SLOW_STEPS, CAUSE_GC, 0, 7, 1.2);
 
     finding = judge((struct cluster){HEALTHY, .extra_transfer_ns = network_from_50}, 1);
     assert_finding(finding, FINDING_SLOW_STEPS, CAUSE_NETWORK, 0, 7, 1.25);

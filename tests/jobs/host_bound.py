@@ -43,7 +43,7 @@ class Meter:
         self.ns = self.waited_ns = 0
 
     def __enter__(self):
-        self.waited_before_ns, self.began_ns = waited_for_a_cpu(), time.perf_counter_ns()
+        self.began_ns, self.waited_before_ns = time.perf_counter_ns(), waited_for_a_cpu()
 
     def __exit__(self, *error):
         took_ns = time.perf_counter_ns() - self.began_ns
@@ -78,8 +78,8 @@ def train(fault, folder, results):
         if fault == "gc":
             make_garbage(kept)
         if fault == "checkpoint" and step % 10 == 0:
-            with meter, open(Path(folder, "state.pt"), "wb") as file:
-                torch.save(state, file)  # checkpoint
+            with meter:
+                torch.save(state, Path(folder, "state.pt"))  # checkpoint
         if fault == "stall" and step == 25:
             with meter:
                 time.sleep(3.5)  # stall

@@ -11,6 +11,7 @@
 #define CHANCE 0.1
 #define SHORTEST 8
 #define LONGEST_WINDOW 64
+#define SPIKE_FACTOR 5
 /* The same code on a shared or boosting CPU varies this much, with nothing to be done about it. */
 #define LEAST_RISE_ON_CPU 0.3
 
@@ -42,6 +43,20 @@ static void find_rises(const double *levels, size_t count, size_t window, double
         }
         rises[row] = row >= window ? levels[row] / MAX(best, 1) - 1 : 0;
     }
+}
+
+/* A checkpoint among slightly slower steps would otherwise pass for their cause. */
+static void leave_out_spikes(const double *rises, size_t count, bool *marked)
+{
+    double *values = xcalloc(count, sizeof *values);
+    size_t used = 0;
+    for (size_t row = 0; row < count; row++)
+        if (marked[row])
+            values[used++] = rises[row];
+    double most = MAX(SPIKE_FACTOR * quantile(values, used, 0.5), 1);
+    for (size_t row = 0; row < count; row++)
+        marked[row] &= rises[row] <= most;
+    free(values);
 }
 
 static struct cell mean_before(const struct sheet *sheet, uint32_t member, size_t first, size_t end)
@@ -128,7 +143,10 @@ void find_shift(struct faults *faults, struct pace *pace)
     struct series series = {rises, sheet->count, MAX(LEAST_RISE, NOISE_FACTOR * noise), CHANCE,
                             1,     SHORTEST};
     struct fault *fault = faults_add(faults, pace, FAULT_SHIFT);
-    if (episodes_find(&series, fault->rows) == 0 || !describe(fault, pace, window))
+    bool found = episodes_find(&series, fault->rows) > 0;
+    if (found)
+        leave_out_spikes(rises, sheet->count, fault->rows);
+    if (!found || !describe(fault, pace, window))
         faults_remove(faults, pace, faults->count - 1);
     free(levels);
     free(rises);
