@@ -141,7 +141,8 @@ int vendor_serve(int socket)
     }
     if (count > 0 && vendor->choose(&poll, &err) == 0)
         keep_reading(vendor, &poll);
-    vendor_note(&poll, "The counters of %s are missing: %s.", device_label(request.device).text,
-                err.message);
+    /* Without the library no device has any, and equal notes of ranks are shown as one. */
+    vendor_note(&poll, "The counters of %s are missing: %s.",
+                count > 0 ? device_label(request.device).text : "the devices", err.message);
     return 0;
 }
