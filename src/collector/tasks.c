@@ -10,7 +10,7 @@
 /* Positions in /proc/PID/stat, as proc(5) counts them. */
 enum { STATE = 3, MINOR = 10, MAJOR = 12, USER = 14, SYSTEM = 15, THREADS = 20, PROCESSOR = 39 };
 
-static bool read_entry(int64_t pid, uint32_t thread, const char *entry, char *line, size_t capacity)
+bool task_read_entry(int64_t pid, uint32_t thread, const char *entry, char *line, size_t capacity)
 {
     char path[80];
     if (thread)
@@ -23,7 +23,7 @@ static bool read_entry(int64_t pid, uint32_t thread, const char *entry, char *li
 bool task_read_status(int64_t pid, uint32_t thread, struct task_status *status)
 {
     char line[1024];
-    if (!read_entry(pid, thread, "stat", line, sizeof line))
+    if (!task_read_entry(pid, thread, "stat", line, sizeof line))
         return false;
     char *name = strchr(line, '('), *at = strrchr(line, ')');
     if (!name || !at || at < name || strlen(at) < 3)
@@ -45,7 +45,7 @@ bool task_read_status(int64_t pid, uint32_t thread, struct task_status *status)
 bool task_read_schedule(int64_t pid, uint32_t thread, int64_t *on_cpu_ns, int64_t *waiting_ns)
 {
     char line[96], *at = line;
-    if (!read_entry(pid, thread, "schedstat", line, sizeof line))
+    if (!task_read_entry(pid, thread, "schedstat", line, sizeof line))
         return false;
     *on_cpu_ns = strtoll(at, &at, 10);
     *waiting_ns = strtoll(at, &at, 10);
@@ -85,7 +85,7 @@ static bool sleeps_in_storage(int64_t pid, uint32_t thread)
         "wb_wait",
     };
     char function[128];
-    if (read_entry(pid, thread, "wchan", function, sizeof function))
+    if (task_read_entry(pid, thread, "wchan", function, sizeof function))
         for (size_t i = 0; i < COUNT_OF(parts); i++)
             if (strstr(function, parts[i]))
                 return true;

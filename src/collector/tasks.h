@@ -10,7 +10,8 @@ struct task_status {
     int64_t minor_faults, major_faults, cpu_ticks, threads, processor;
 };
 
-/* With `thread` 0, the process as a whole. False if it is gone. */
+/* For both, `thread` 0 is the process as a whole. False if it is gone. */
+bool task_read_entry(int64_t pid, uint32_t thread, const char *entry, char *line, size_t capacity);
 bool task_read_status(int64_t pid, uint32_t thread, struct task_status *status);
 /* False also where the kernel keeps no scheduler statistics. */
 bool task_read_schedule(int64_t pid, uint32_t thread, int64_t *on_cpu_ns, int64_t *waiting_ns);

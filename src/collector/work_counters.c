@@ -28,12 +28,7 @@ void work_counters_set_judged(int64_t pid, bool judged)
 
 static void read_entry(int64_t pid, uint32_t thread, const char *entry, char *lines, size_t size)
 {
-    char path[80];
-    if (thread)
-        snprintf(path, sizeof path, "/proc/%" PRId64 "/task/%u/%s", pid, thread, entry);
-    else
-        snprintf(path, sizeof path, "/proc/%" PRId64 "/%s", pid, entry);
-    if (files_read_string(path, lines, size) <= 0)
+    if (!task_read_entry(pid, thread, entry, lines, size))
         *lines = '\0';
 }
 
