@@ -70,6 +70,7 @@ def test_python_functions_get_their_share_and_a_sleep_gets_none(steptrace, tmp_p
 
 
 @pytest.mark.parametrize("version", [f"3.{minor}" for minor in range(7, 15)])
+@pytest.mark.quiet
 def test_stacks_equal_pythons_own_in_every_thread(steptrace, tmp_path, version):
     job = [find_python(version), JOBS / JOB, "everywhere"]
     done = steptrace("run", "-o", tmp_path, "--sample-hz", 500, "--", *job)
