@@ -47,6 +47,8 @@ function(require_library name header apt dnf)
   include_directories(SYSTEM ${${name}_INCLUDE})
 endfunction()
 require_library(zstd zstd.h libzstd-dev libzstd-devel)
+require_library(z zlib.h zlib1g-dev zlib-devel)
+require_library(sqlite3 sqlite3.h libsqlite3-dev sqlite-devel)
 
 function(find_sources result)
   list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.c")
@@ -111,14 +113,14 @@ set_target_properties(pool_gate PROPERTIES OUTPUT_NAME steptrace-as-libascend_ke
 add_dependencies(preload nvtx_shim pool_gate)
 install(TARGETS nvtx_shim pool_gate LIBRARY DESTINATION lib)
 
-find_sources(tool_sources trace collector analysis export)
+find_sources(tool_sources trace collector import analysis export)
 add_library(tool STATIC ${tool_sources})
 # Pages embed their scripts and styles with .incbin, which dependency scanning cannot see.
 file(GLOB page_parts CONFIGURE_DEPENDS src/export/*.js src/export/*.css src/export/*.html)
 find_sources(export_sources export)
 set_source_files_properties(${export_sources} PROPERTIES OBJECT_DEPENDS "${page_parts}")
 target_compile_options(tool PRIVATE -Wa,-I${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(tool PUBLIC shared ${zstd_LIBRARY} m)
+target_link_libraries(tool PUBLIC shared ${zstd_LIBRARY} ${z_LIBRARY} ${sqlite3_LIBRARY} m)
 
 find_sources(cli_sources cli)
 add_executable(steptrace ${cli_sources})

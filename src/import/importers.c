@@ -1,0 +1,5 @@
+#include "import/importer.h"
+
+const struct importer *const importers[] = {
+    NULL,
+};
