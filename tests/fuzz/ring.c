@@ -209,7 +209,6 @@ void fuzz_make_seeds(void)
     ADD(&seed, WRITE, RECORD_SYSTEM_CALL, ACTIVITY_IO, 1, 500, 9, 1, 'r');
     ADD(&seed, WRITE, RECORD_OUT_OF_MEMORY, POOL_TENSOR, 1, 0, 1 << 30);
     ADD(&seed, WRITE, RECORD_FAILURE, 0, 1, [EXCEPTION_SIZE / 8] = 0);
-    for (; seed.data[0] < fuzz_reader_count; seed.data[0]++)
-        fuzz_add_seed(buffer_text(&seed));
+    fuzz_add_seed_for_each_reader(&seed);
     buffer_free(&seed);
 }

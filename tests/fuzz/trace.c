@@ -9,21 +9,10 @@
 
 #include "trace/block.h"
 
-#define SEPARATOR "\xfe~\xfe"
-#define SEPARATOR_SIZE 3
 #define MAX_FILES 16
 
 /* A piece's first byte. */
 enum { COLUMN = 'c', BYTES = 'b', END_OF_BLOCK = 'h', DAMAGE = 'd', END_OF_FILE = 'f' };
-
-static struct text next_piece(struct text *input)
-{
-    const char *end = memmem(input->data, input->size, SEPARATOR, SEPARATOR_SIZE);
-    struct text piece = {input->data, end ? (size_t)(end - input->data) : input->size};
-    size_t taken = piece.size + (end ? SEPARATOR_SIZE : 0);
-    *input = (struct text){input->data + taken, input->size - taken};
-    return piece;
-}
 
 void fuzz_one(struct text input, const char *directory)
 {
@@ -31,7 +20,7 @@ void fuzz_one(struct text input, const char *directory)
     uint8_t reader, kind, number;
     fuzz_take(&input, &reader, 1);
     while (input.size) {
-        struct text piece = next_piece(&input);
+        struct text piece = fuzz_take_piece(&input);
         fuzz_take(&piece, &kind, 1);
         if (kind == COLUMN) {
             buffer_add_text(&payload, piece);
@@ -57,9 +46,6 @@ void fuzz_one(struct text input, const char *directory)
     buffer_free(&file);
     fuzz_run_reader(directory, reader);
 }
-
-size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed);
 
 static uint64_t extreme_number(unsigned *seed)
 {
@@ -93,7 +79,7 @@ static void add_piece(struct buffer *seed, char kind, struct text contents)
 {
     buffer_add(seed, &kind, 1);
     buffer_add(seed, contents.data, contents.size);
-    buffer_add_string(seed, SEPARATOR);
+    buffer_add_string(seed, FUZZ_SEPARATOR);
 }
 
 static void add_file(struct buffer *seed, const char *path, char number)
@@ -129,8 +115,7 @@ void fuzz_make_seeds(void)
         buffer_add(&seed, "", 1);
         for (size_t i = 0; i < MIN(files.gl_pathc, MAX_FILES); i++)
             add_file(&seed, files.gl_pathv[i], (char)i);
-        for (; seed.data[0] < fuzz_reader_count; seed.data[0]++)
-            fuzz_add_seed(buffer_text(&seed));
+        fuzz_add_seed_for_each_reader(&seed);
         buffer_free(&seed);
         globfree(&files);
         free(pattern);
