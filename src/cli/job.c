@@ -49,7 +49,7 @@ int job_start(struct job *job, const char *program, char **words, struct error *
     for (size_t i = 0; i < COUNT_OF(passed_on); i++)
         sigaddset(&job->handled, passed_on[i]);
     sigprocmask(SIG_BLOCK, &job->handled, &job->outer_mask);
-    witness_start(&job->witness, &job->handled, words);
+    witness_start(&job->witness, &job->handled);
     int report[2];
     if (pipe2(report, O_CLOEXEC) < 0)
         return error_from_errno(err, "cannot run %s", words[0]);

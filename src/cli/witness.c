@@ -19,13 +19,17 @@ struct sighting {
 };
 
 /* Or `pkill steptrace` would look like a broadcast, and never reach the job. */
-static void change_name(char **words)
+static void change_name(void)
 {
-    while (words[1])
-        words++;
-    size_t size = (size_t)(*words + strlen(*words) - program_invocation_name);
+    char piece[4096];
+    size_t size = 0;
+    int fd = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    for (ssize_t got; (got = read(fd, piece, sizeof piece)) > 0;)
+        size += (size_t)got;
+    close(fd);
     memset(program_invocation_name, 0, size);
-    text_copy(program_invocation_name, size, text_of(NAME));
+    if (size)
+        text_copy(program_invocation_name, size, text_of(NAME));
     prctl(PR_SET_NAME, NAME);
 }
 
@@ -41,7 +45,7 @@ static _Noreturn void watch(const sigset_t *signals, pid_t parent, int reports)
     _exit(0);
 }
 
-void witness_start(struct witness *witness, const sigset_t *signals, char **words)
+void witness_start(struct witness *witness, const sigset_t *signals)
 {
     int ends[2];
     *witness = (struct witness){-1, -1};
@@ -50,7 +54,7 @@ void witness_start(struct witness *witness, const sigset_t *signals, char **word
     pid_t parent = getpid();
     *witness = (struct witness){fork(), ends[0]};
     if (witness->pid == 0) {
-        change_name(words);
+        change_name();
         watch(signals, parent, ends[1]);
     }
     close(ends[1]);

@@ -13,8 +13,8 @@ struct witness {
     int reports;
 };
 
-/* `signals` must be blocked. `words` is the end of this process's own arguments. */
-void witness_start(struct witness *witness, const sigset_t *signals, char **words);
+/* `signals` must be blocked. */
+void witness_start(struct witness *witness, const sigset_t *signals);
 /* Waits a moment, as a scheduler signals processes one by one. */
 bool witness_also_got(const struct witness *witness, int number);
 void witness_stop(struct witness *witness);
