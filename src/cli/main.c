@@ -3,6 +3,7 @@
 
 #include "base/grid.h"
 #include "cli/command.h"
+#include "cli/compat/programs.h"
 
 static const struct command *const commands[] = {
     &run_command,    &report_command,    &ops_command,           &host_command,
@@ -29,8 +30,27 @@ static int show_help(void)
     return command_print(&help);
 }
 
+static int run_by_name(const char *name, char **words)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(name, commands[i]->name) != 0)
+            continue;
+        /* A file size limit is then an error with a message. A job keeps its own setting. */
+        if (!commands[i]->takes_command)
+            signal(SIGXFSZ, SIG_IGN);
+        return commands[i]->main(commands[i], words);
+    }
+    command_warn("unknown command '%s' (see 'steptrace --help')", name);
+    return EXIT_USAGE;
+}
+
 int main(int count, char **words)
 {
+    const struct peer_program *peer = count ? peer_program_find(words[0]) : NULL;
+    if (peer) {
+        words[0] = (char *)peer->first_word;
+        return run_by_name(peer->command, words + !peer->first_word);
+    }
     if (count < 2) {
         command_warn("no command given (see 'steptrace --help')");
         return EXIT_USAGE;
@@ -40,14 +60,5 @@ int main(int count, char **words)
         return show_help();
     if (strcmp(name, "--version") == 0)
         return puts("steptrace " STEPTRACE_VERSION) < 0;
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (strcmp(name, commands[i]->name) != 0)
-            continue;
-        /* A file size limit is then an error with a message. A job keeps its own setting. */
-        if (!commands[i]->takes_command)
-            signal(SIGXFSZ, SIG_IGN);
-        return commands[i]->main(commands[i], words + 2);
-    }
-    command_warn("unknown command '%s' (see 'steptrace --help')", name);
-    return EXIT_USAGE;
+    return run_by_name(name, words + 2);
 }
