@@ -105,6 +105,16 @@ bool stream_memory_take(struct stream_memory *memory, const struct drained *reco
     return true;
 }
 
+void stream_memory_take_accesses(struct stream_memory *memory, const struct drained *record)
+{
+    struct event event = {EVENT_ACCESS};
+    size_t size = sizeof event.access.address;
+    for (size_t at = sizeof record->head; at + size <= record->head.size; at += size) {
+        memcpy(&event.access.address, (const char *)record->data + at, size);
+        write_now(memory, &event);
+    }
+}
+
 void stream_memory_free(struct stream_memory *memory)
 {
     memory_fold_free_all(&memory->fold);

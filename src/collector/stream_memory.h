@@ -21,4 +21,5 @@ bool stream_memory_take(struct stream_memory *memory, const struct drained *reco
 /* Writes the totals so far, and starts on the next step's. */
 void stream_memory_end_step(struct stream_memory *memory, enum fold_span span);
 void stream_memory_sample(struct stream_memory *memory, int64_t now_ns, enum urgency urgency);
+void stream_memory_take_accesses(struct stream_memory *memory, const struct drained *record);
 void stream_memory_free(struct stream_memory *memory);

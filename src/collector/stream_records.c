@@ -104,6 +104,10 @@ void stream_take_record(struct stream *stream, const struct drained *record)
     case RECORD_COLLECTIVE:
         take_collective(stream, record);
         break;
+    case RECORD_ACCESSES:
+        if (stream_is_in_detail(stream))
+            stream_memory_take_accesses(&stream->memory, record);
+        break;
     case RECORD_DEVICE_TASK:
     case RECORD_DEVICE_CALL:
         if (!stream_devices_take(&stream->watched, stream->timebase, record))

@@ -157,6 +157,11 @@ struct allocation {
     int64_t bytes;
 };
 
+/* The thread's innermost operator was given a tensor of the block that starts at `address`. */
+struct access {
+    uint64_t address;
+};
+
 /* Blocks from one stack and phase are counted together. */
 struct site_id {
     struct pool_id pool;
@@ -331,6 +336,7 @@ enum event_kind {
     EVENT_SYSTEM_CALL,
     EVENT_LAST_CALL,
     EVENT_DEVICE_CALL,
+    EVENT_ACCESS,
     EVENT_KIND_COUNT
 };
 
@@ -360,6 +366,7 @@ struct event {
         struct system_call system_call;
         struct last_call last_call;
         struct device_call device_call;
+        struct access access;
     };
 };
 

@@ -270,6 +270,16 @@ void record_out_of_memory(enum pool pool, uint64_t bytes, uint32_t stack)
     write_block((struct record){0, RECORD_OUT_OF_MEMORY, pool, stack}, PRIORITY_VITAL, NULL, bytes);
 }
 
+void record_accesses(const uint64_t *addresses, size_t count)
+{
+    size_t size = sizeof(struct record) + count * sizeof *addresses;
+    struct record *record = open_record(size, PRIORITY_DETAIL, false);
+    if (!record)
+        return;
+    memcpy(record + 1, addresses, count * sizeof *addresses);
+    close_record((struct record){(uint16_t)size, RECORD_ACCESSES});
+}
+
 void record_weights(const void *address)
 {
     write_block((struct record){0, RECORD_WEIGHTS, POOL_TENSOR}, PRIORITY_NORMAL, address, 0);

@@ -36,5 +36,7 @@ void record_allocation(enum pool pool, const void *address, uint64_t bytes, uint
 /* For a block that was not recorded, the collector ignores it. It never attaches. */
 void record_free(enum pool pool, const void *address);
 void record_out_of_memory(enum pool pool, uint64_t bytes, uint32_t stack);
+/* The blocks that the operator just begun was given. */
+void record_accesses(const uint64_t *addresses, size_t count);
 /* The tensor block at this address holds parameters. */
 void record_weights(const void *address);

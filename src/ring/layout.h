@@ -12,7 +12,7 @@
 #include "ring/python_map.h"
 
 /* Part of the collector's address, so that builds which differ here never meet. */
-#define RING_PROTOCOL 6
+#define RING_PROTOCOL 7
 
 #define RING_CHUNK_SIZE 8192
 #define RECORD_MAX_NAME 1024
@@ -117,6 +117,7 @@ enum record_type {
     RECORD_RESERVE,     /* record_block */
     RECORD_DEVICE_TASK, /* see ring/device_record.h, as for the next */
     RECORD_DEVICE_CALL,
+    RECORD_ACCESSES, /* the blocks' addresses follow the head */
 };
 
 /* Records are padded to 8 bytes. */

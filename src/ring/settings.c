@@ -281,6 +281,7 @@ int settings_read(struct settings *settings, struct error *err)
     result |= read_switch(VARIABLE_NATIVE_STACKS, &settings->native_stacks, err);
     result |= read_switch(VARIABLE_HOST_HEAP, &settings->host_heap, err);
     result |= read_switch(VARIABLE_MINDSPORE_POOL, &settings->mindspore_pool, err);
+    result |= read_switch(VARIABLE_ACCESSES, &settings->accesses, err);
     result |= storage_limit_parse(variable(VARIABLE_STORAGE_LIMIT), &settings->storage_limit, err);
     result |= read_host(&settings->host, err);
     return result | read_output(settings, err);

@@ -17,6 +17,7 @@
 #define VARIABLE_NATIVE_STACKS "STEPTRACE_NATIVE_STACKS"
 #define VARIABLE_HOST_HEAP "STEPTRACE_HOST_HEAP"
 #define VARIABLE_MINDSPORE_POOL "STEPTRACE_MINDSPORE_POOL"
+#define VARIABLE_ACCESSES "STEPTRACE_ACCESSES"
 #define VARIABLE_CANN "STEPTRACE_CANN"
 #define VARIABLE_PYTHON_FUNCTION "STEPTRACE_PYTHON_FUNCTION"
 #define VARIABLE_PYTHON_FUNCTION_LIST "STEPTRACE_PYTHON_FUNCTION_LIST"
@@ -42,7 +43,7 @@ struct settings {
     int64_t launched_ns, read_ns;  /* since the epoch: the launch, and this process's start */
     uint32_t budget_ppm;
     int64_t first_step;
-    bool native_stacks, host_heap, mindspore_pool;
+    bool native_stacks, host_heap, mindspore_pool, accesses;
     struct host_options host;
     int64_t storage_limit;
     char launch[40], job[96];

@@ -140,6 +140,7 @@ static const struct field device_call_fields[] = {
     SIZE(device_call.begin_ns),
     SIZE(late_ns),
 };
+static const struct field access_fields[] = {I64(access.address)};
 static const struct field counter_fields[] = {
     TEXT(counter.name),
     TEXT(counter.unit),
@@ -189,6 +190,7 @@ static const struct layout event_layouts[EVENT_KIND_COUNT] = {
     [EVENT_SYSTEM_CALL] = LAYOUT(system_call_fields),
     [EVENT_LAST_CALL] = LAYOUT(last_call_fields),
     [EVENT_DEVICE_CALL] = LAYOUT(device_call_fields),
+    [EVENT_ACCESS] = LAYOUT(access_fields),
 };
 
 #define OWNER struct process

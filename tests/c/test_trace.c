@@ -105,6 +105,8 @@ static struct event generate(struct generator *from)
         event.system_call = (struct system_call){name, name, ACTIVITY_IO, 2, START_NS, any};
     } else if (event.kind == EVENT_LAST_CALL) {
         event.last_call = (struct last_call){{name, name, name, name, 1, 2, 3, 1, 4, any}, 5};
+    } else if (event.kind == EVENT_ACCESS) {
+        event.access.address = from->seed;
     } else {
         make_span_event(from, &event);
     }
@@ -147,6 +149,8 @@ static void assert_same_event(const struct event *a, const struct event *b)
         SAME_TEXT(rival.name), SAME(rival.pid), SAME(rival.cpu_ns);
     } else if (a->kind == EVENT_SYSTEM_CALL) {
         SAME_TEXT(system_call.file), SAME(system_call.begin_ns), SAME(system_call.bytes);
+    } else if (a->kind == EVENT_ACCESS) {
+        SAME(access.address);
     } else if (a->kind == EVENT_LAST_CALL) {
         SAME_TEXT(last_call.call.members), SAME(last_call.call.sequence);
         SAME(last_call.earlier_uses);

@@ -59,7 +59,8 @@ static bool is_detail(const struct event *event)
     if (event->kind == EVENT_SPAN_BEGIN)
         return event->span.kind <= SPAN_BACKWARD_NODE || event->span.kind == SPAN_DEVICE_API;
     return event->kind == EVENT_ALLOCATE || event->kind == EVENT_FREE ||
-           event->kind == EVENT_DEVICE_TASK || event->kind == EVENT_DEVICE_CALL;
+           event->kind == EVENT_ACCESS || event->kind == EVENT_DEVICE_TASK ||
+           event->kind == EVENT_DEVICE_CALL;
 }
 
 /* What the explanation of a hang, a crash or a failed allocation rests on. */
