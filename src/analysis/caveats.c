@@ -33,7 +33,8 @@ static void add_lines(struct caveats *caveats, const char *line, const struct pr
     }
 }
 
-static void add_process(struct caveats *caveats, const struct process *process)
+static void add_process(struct caveats *caveats, const struct source *source,
+                        const struct process *process)
 {
     add_lines(caveats, process->facts.notes, process);
     add_lines(caveats, process->notes, process);
@@ -49,7 +50,7 @@ static void add_process(struct caveats *caveats, const struct process *process)
             text_of("Step numbers are provisional: an optimizer or a step mark that comes "
                     "soon starts the count afresh."),
             process);
-    if (!*process->device)
+    if (!*process->device && !source->imported_from)
         add(caveats,
             text_of("No work on an accelerator was recorded: times are the host's, which may run "
                     "ahead of a device. --level kernel records its kernels."),
@@ -71,8 +72,9 @@ static void note_missing_ranks(struct source *source, const struct number_set *p
     if (missing.count) {
         struct buffer list = {0};
         number_set_describe(&missing, "rank", &list);
-        notes_add(&source->notes, "The job has %s ranks; this attempt has no record of %s.",
-                  count_label(world_size).text, buffer_string(&list));
+        notes_add(&source->notes, "The job has %s ranks; this %s has no record of %s.",
+                  count_label(world_size).text, source->imported_from ? "import" : "attempt",
+                  buffer_string(&list));
         buffer_free(&list);
     }
     number_set_free(&missing);
@@ -144,7 +146,7 @@ void caveats_note(struct source *source, const struct selection *selection)
             chosen_ranks += chosen;
         }
         if (chosen) {
-            add_process(&caveats, process);
+            add_process(&caveats, source, process);
             lost = saturating_add(lost, process->lost_events);
         }
     }

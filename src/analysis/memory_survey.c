@@ -167,7 +167,8 @@ static void note_missing_tensors(struct survey *survey, const struct memory *mem
     bool has_pool[POOL_COUNT] = {0};
     for (size_t i = 0; i < memory->pool_count; i++)
         has_pool[memory->pools[i].id.kind] |= memory->pools[i].id.device.kind == DEVICE_NPU;
-    if (has_pool[POOL_DRIVER] && !has_pool[POOL_TENSOR] && memory->process->role == ROLE_RANK)
+    if (has_pool[POOL_DRIVER] && !has_pool[POOL_TENSOR] && memory->process->role == ROLE_RANK &&
+        !survey->source->imported_from)
         notes_add(
             &survey->source->notes,
             "NPU memory is known only as the driver's large blocks. torch_npu reports tensors "

@@ -14,7 +14,7 @@
 struct tally {
     /* Whether a step counts is known only at its end. */
     struct operator_totals counted, pending;
-    struct operator_totals stepless; /* of a device, outside every step */
+    struct operator_totals stepless; /* of a device or an import, outside every step */
     const char *kind;
     bool is_pending;
 };
@@ -35,8 +35,8 @@ struct rank_pass {
     struct open_call *calls;                 /* by slot */
     size_t call_capacity;
     struct number_set steps, *lossy_steps, *unfinished_steps, *parts_counted, *parts_left;
-    int64_t last_ended_step;
-    bool open_step_is_detailed, open_step_uses_device;
+    int64_t last_ended_step, *stepless_calls;
+    bool open_step_is_detailed, open_step_uses_device, is_imported;
 };
 
 static uint32_t name_index(struct table *names, struct text name)
@@ -74,7 +74,7 @@ static void count_in_step(struct rank_pass *pass, uint32_t index, int64_t step, 
     if (step <= pass->last_ended_step) {
         if (number_set_has(&pass->steps, step))
             add_totals(&tally->counted, totals);
-        else if (of_device && step == NO_STEP &&
+        else if ((of_device || pass->is_imported) && step == NO_STEP &&
                  selection_overlaps(pass->selection, time_ns, time_ns))
             add_totals(&tally->stepless, totals);
         return;
@@ -188,7 +188,7 @@ static void end_step(struct rank_pass *pass, const struct event *event)
     }
     if (counts)
         count_step(pass, event->step, flags);
-    pass->last_ended_step = event->step;
+    pass->last_ended_step = MAX(pass->last_ended_step, event->step);
     settle_pending(pass, counts);
 }
 
@@ -247,8 +247,10 @@ static void finish_rank(struct rank_pass *pass, int64_t rank)
     size_t first = table->row_count;
     for (uint32_t i = 0; i < pass->tally_capacity; i++) {
         struct tally *tally = &pass->tallies[i];
-        if (!pass->steps.count && !pass->selection->steps.count)
+        if ((!pass->steps.count || pass->is_imported) && !pass->selection->steps.count) {
             add_totals(&tally->counted, tally->stepless);
+            *pass->stepless_calls += pass->steps.count ? tally->stepless.count : 0;
+        }
         ARRAY_RESERVE(table->rows, table->row_capacity, table->row_count + 1);
         if (tally->counted.count)
             table->rows[table->row_count++] = (struct operator_row){
@@ -283,6 +285,7 @@ void operator_table_make(struct operator_table *table, struct source *source,
     *table = (struct operator_table){0};
     struct number_set lossy = {0}, unfinished = {0}, parts_counted = {0}, parts_left = {0};
     struct left_open open = {0};
+    int64_t stepless_calls = 0;
     for (size_t i = 0; i < source->process_count; i++) {
         const struct process *process = &source->processes[i];
         if (process->role != ROLE_RANK || !selection_has_rank(selection, process->rank))
@@ -293,7 +296,9 @@ void operator_table_make(struct operator_table *table, struct source *source,
                                  .unfinished_steps = &unfinished,
                                  .parts_counted = &parts_counted,
                                  .parts_left = &parts_left,
-                                 .last_ended_step = NO_STEP};
+                                 .last_ended_step = NO_STEP,
+                                 .stepless_calls = &stepless_calls,
+                                 .is_imported = source->imported_from};
         struct cursor *cursor = source->read(source, process, selection);
         read_rank(&pass, cursor, process, &open);
         cursor->close(cursor);
@@ -304,6 +309,11 @@ void operator_table_make(struct operator_table *table, struct source *source,
     note_steps(source, &parts_counted, "cover", "where operators were on for part of the time");
     note_steps(source, &parts_left, "leave out",
                "where operators were on for part of the time: --steps takes them in");
+    if (stepless_calls)
+        notes_add(
+            &source->notes,
+            "The counts take in %s call%s or task%s outside every step: --steps leaves them out.",
+            count_label(stepless_calls).text, plural(stepless_calls), plural(stepless_calls));
     caveats_note(source, selection);
     left_open_note(&open, &source->notes);
 }

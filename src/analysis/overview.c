@@ -94,6 +94,9 @@ static void read_rank(struct overview *overview, struct rank_overview *rank, str
     device_survey_end_rank(&devices);
     if (!rank->costed_ns)
         add_cost(rank, &first);
+    /* What another profiler cost is not known. */
+    if (overview->source->imported_from)
+        rank->costed_ns = 0;
     struct step_totals *typical = &classes[PLAIN];
     while (!typical->count && typical < &classes[WARM_UP])
         typical++;

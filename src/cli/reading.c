@@ -4,6 +4,8 @@
 
 #include "analysis/ranks/aligned.h"
 #include "base/escape.h"
+#include "base/files.h"
+#include "import/import.h"
 #include "ring/client.h"
 #include "trace/run.h"
 
@@ -44,7 +46,8 @@ void reading_parse(struct reading *reading, const struct command *command, char 
     };
     command_parse(command, words, options, shared);
     if (!words[0])
-        command_misused(command, "no run given: name the directory that 'steptrace run' wrote");
+        command_misused(command, "no run given: name the directory that 'steptrace run' wrote, or "
+                                 "another profiler's files");
     if (words[1])
         command_misused(command, "one run is expected, and '%s' is a second", words[1]);
 
@@ -72,10 +75,24 @@ void reading_catch_up(const char *path)
     collector_ask_to_write(path, SYNC_TIMEOUT_MS);
 }
 
+static struct source *open_source(const struct reading *reading, struct error *err)
+{
+    char *path = files_expand_home(reading->path);
+    struct source *source = NULL;
+    if (run_is_at(path))
+        source = run_open(path, (struct attempt_choice){reading->attempt}, err);
+    else if (reading->attempt > 1)
+        error_set(err, "--attempt is for a steptrace run, and %s is none", path);
+    else
+        source = import_open(path, err);
+    free(path);
+    return source;
+}
+
 int reading_open(struct reading *reading, struct error *err)
 {
     reading_catch_up(reading->path);
-    reading->source = run_open(reading->path, (struct attempt_choice){reading->attempt}, err);
+    reading->source = open_source(reading, err);
     if (!reading->source)
         return -1;
     if (reading->from_ns >= 0 || reading->to_ns >= 0)
@@ -122,6 +139,7 @@ struct json reading_begin_json(struct buffer *out)
 
 void reading_end_json(const struct source *source, struct json *json)
 {
+    json_string(json, "imported_from", source->imported_from);
     json_begin_array(json, "notes");
     for (size_t i = 0; i < notes_count(&source->notes); i++)
         json_text(json, NULL, notes_line(&source->notes, i));

@@ -8,7 +8,7 @@
 static void write_process(struct json *json, const struct process *process)
 {
     json_string(json, "host", process->host);
-    json_integer(json, "pid", process->id.pid);
+    json_optional(json, "pid", process->id.pid ? process->id.pid : -1);
     json_string(json, "program", process->title);
     json_string(json, "command", process->command);
 }

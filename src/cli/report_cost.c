@@ -74,6 +74,8 @@ void report_cost_as_text(const struct overview *overview, struct buffer *out)
                    out);
     describe_steps(&overview->anomaly_steps, "Unusually slow steps set off the detail of ", ".\n",
                    out);
+    if (overview->source->imported_from)
+        return;
     describe_overhead(overview, out);
     buffer_printf(out, "Events lost: %s",
                   overview->lost_events ? count_label(overview->lost_events).text : "none");

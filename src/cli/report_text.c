@@ -34,7 +34,9 @@ void report_headline(const struct overview *overview, struct buffer *out)
     }
     int64_t ranks = (int64_t)overview->rank_count;
     buffer_printf(out, "%s rank%s ", count_label(ranks).text, plural(ranks));
-    if (only_slices)
+    if (only_slices && overview->source->imported_from)
+        buffer_add_string(out, "ran. No steps are marked, so the whole recording counts as one.");
+    else if (only_slices)
         buffer_add_string(out, "ran. Nothing repeated, so slices of time stand in for steps.");
     else if (!most)
         buffer_add_string(out, "finished no step.");
@@ -62,6 +64,11 @@ static void describe_ending(const struct attempt *attempt, struct buffer *out)
 
 static void describe_attempts(const struct source *source, struct buffer *out)
 {
+    if (source->imported_from)
+        return buffer_printf(
+            out, "Imported %s of %s.\n",
+            duration_label(source->attempts->end_ns - source->attempts->begin_ns).text,
+            source->imported_from);
     for (size_t i = 0; i < source->attempt_count; i++) {
         if (source->attempt_count == 1)
             buffer_add_string(out, "The job ");
@@ -114,8 +121,11 @@ static void describe_ranks(const struct overview *overview, struct buffer *out)
     for (size_t r = 0; r < MIN(overview->rank_count, RANKS_SHOWN); r++) {
         const struct rank_overview *rank = &overview->ranks[r];
         grid_add(&grid, "%" PRId64, rank->process->rank);
-        grid_add(&grid, "%s", rank->process->host);
-        grid_add(&grid, "%" PRId64, rank->process->id.pid);
+        grid_add(&grid, "%s", *rank->process->host ? rank->process->host : "-");
+        if (rank->process->id.pid)
+            grid_add(&grid, "%" PRId64, rank->process->id.pid);
+        else
+            grid_add(&grid, "-");
         grid_add(&grid, "%s", count_label(rank->steps).text);
         grid_add(&grid, "%s", duration_label(rank->median_step_ns).text);
         for (size_t i = 0; i < COUNT_OF(order); i++)
@@ -174,7 +184,7 @@ static void describe_method(const struct overview *overview, struct buffer *out)
             sources[source] |= overview->ranks[i].sources[source];
     }
     for (int source = STEP_SOURCE_COUNT; source-- > 0;) {
-        if (sources[source]) {
+        if (sources[source] && (source != STEPS_BY_TIME || !overview->source->imported_from)) {
             buffer_printf(out, "%s are %s.\n", first ? "Steps" : "Other steps",
                           step_source_phrase(source));
             first = false;

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "collector/observer.h"
-#include "collector/step_fold.h"
 #include "collector/watched.h"
+#include "model/step_fold.h"
 
 /* For one process, with its CPU sampler and its counters. Borrows both. */
 struct observer *control_open(struct watched *watched, const struct step_fold *fold);

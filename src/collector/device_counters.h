@@ -2,8 +2,8 @@
 #pragma once
 
 #include "collector/observer.h"
-#include "collector/step_fold.h"
 #include "collector/watched.h"
+#include "model/step_fold.h"
 
 /* For the device that the process uses, once it does. All three are borrowed. */
 struct observer *device_counters_open(struct watched *watched, const struct step_fold *fold,

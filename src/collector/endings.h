@@ -2,8 +2,8 @@
 #pragma once
 
 #include "collector/observer.h"
-#include "collector/step_fold.h"
 #include "collector/watched.h"
+#include "model/step_fold.h"
 #include "ring/drain.h"
 
 struct endings {

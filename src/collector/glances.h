@@ -5,8 +5,8 @@
 #pragma once
 
 #include "collector/observer.h"
-#include "collector/step_fold.h"
 #include "collector/watched.h"
+#include "model/step_fold.h"
 
 /* Borrows both. */
 struct observer *glances_open(struct watched *watched, const struct step_fold *fold);

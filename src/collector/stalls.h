@@ -6,7 +6,7 @@
 
 #include "collector/last_calls.h"
 #include "collector/progress.h"
-#include "collector/step_fold.h"
+#include "model/step_fold.h"
 
 #define RECENT_STEPS 7
 

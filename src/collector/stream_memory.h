@@ -1,9 +1,9 @@
 /* The memory side of a stream: its records, its totals at each step's end, and its samples. */
 #pragma once
 
-#include "collector/memory_fold.h"
 #include "collector/memory_sampler.h"
 #include "collector/watched.h"
+#include "model/memory_fold.h"
 #include "ring/drain.h"
 
 struct stream_memory {

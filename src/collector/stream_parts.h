@@ -5,10 +5,10 @@
 #include "collector/scheduler.h"
 #include "collector/span_matcher.h"
 #include "collector/stalls.h"
-#include "collector/step_fold.h"
 #include "collector/stream.h"
 #include "collector/stream_collectives.h"
 #include "collector/stream_memory.h"
+#include "model/step_fold.h"
 #include "trace/reader.h"
 #include "trace/writer.h"
 

@@ -23,7 +23,7 @@ void feed_name_thread(struct feed *feed, uint32_t thread, struct text name);
 /* `frame.caller` plus this call; `frame.stack` is ignored. Equal stacks get one number. */
 uint32_t feed_stack(struct feed *feed, const struct frame *frame);
 
-/* Steps may have gaps between them, in time and in number. Without any, events have NO_STEP. */
+/* Steps may have gaps between them, in time and in number. Without any, the whole is one slice. */
 void feed_step(struct feed *feed, int64_t number, int64_t begin_ns, int64_t end_ns);
 /*
  * `slot` and `begin_step` are ignored, and so is `phase` but for a SPAN_PHASE. A SPAN_DEVICE_API
@@ -32,8 +32,8 @@ void feed_step(struct feed *feed, int64_t number, int64_t begin_ns, int64_t end_
 void feed_span(struct feed *feed, uint32_t thread, const struct span *span, int64_t end_ns);
 /*
  * A mark, allocation, free, failed request, device task, counter, sample, system call or stage of a
- * collective. Events of one time keep their order. `step` and `issuing_step` are ignored, and so are
- * the size and stack of a free.
+ * collective. Events of one time keep their order. `step` and `issuing_step` are ignored, and so
+ * are the size and stack of a free.
  */
 void feed_event(struct feed *feed, const struct event *event);
 /*

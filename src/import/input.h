@@ -1,6 +1,7 @@
 /* A peer's file, read from its start. gzip is undone, and reading moves the progress bar. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/error.h"

@@ -26,6 +26,48 @@ uint32_t event_stack(const struct event *event)
     }
 }
 
+static size_t point_at(struct text **texts, struct text *first, struct text *second)
+{
+    texts[0] = first;
+    texts[1] = second;
+    return second ? 2 : 1;
+}
+
+static size_t point_at_call(struct text **texts, struct collective *call)
+{
+    return point_at(texts, &call->group, &call->members) +
+           point_at(texts + 2, &call->operation, &call->timed_by);
+}
+
+size_t event_texts(struct event *event, struct text *texts[MAX_EVENT_TEXTS])
+{
+    switch (event->kind) {
+    case EVENT_SPAN_BEGIN:
+    case EVENT_SPAN_END:
+        return point_at(texts, &event->span.name, &event->span.shapes);
+    case EVENT_MARK:
+        return point_at(texts, &event->mark.name, NULL);
+    case EVENT_COLLECTIVE:
+        return point_at_call(texts, &event->collective);
+    case EVENT_LAST_CALL:
+        return point_at_call(texts, &event->last_call.call);
+    case EVENT_DEVICE_TASK:
+        return point_at(texts, &event->device_task.name, &event->device_task.type);
+    case EVENT_DEVICE_CALL:
+        return point_at(texts, &event->device_call.name, NULL);
+    case EVENT_COUNTER:
+        return point_at(texts, &event->counter.name, &event->counter.unit);
+    case EVENT_FRAME:
+        return point_at(texts, &event->frame.function, &event->frame.file);
+    case EVENT_RIVAL:
+        return point_at(texts, &event->rival.name, NULL);
+    case EVENT_SYSTEM_CALL:
+        return point_at(texts, &event->system_call.name, &event->system_call.file);
+    default:
+        return 0;
+    }
+}
+
 const char *phase_name(enum phase phase)
 {
     static const char *const names[PHASE_COUNT] = {

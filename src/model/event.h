@@ -128,6 +128,8 @@ struct device {
     uint32_t kind; /* enum device_kind */
     uint32_t index;
 };
+/* The index in a free, which vendors report by its address alone. */
+#define ANY_DEVICE 1023U
 enum device_kind { DEVICE_CPU, DEVICE_CUDA, DEVICE_NPU, DEVICE_KIND_COUNT };
 enum pool { POOL_TENSOR, POOL_WORKSPACE, POOL_DRIVER, POOL_HEAP, POOL_ATB, POOL_COUNT };
 
@@ -394,6 +396,9 @@ static inline int64_t step_weight(const struct step *step)
 
 /* NO_STACK for a kind that has none. */
 uint32_t event_stack(const struct event *event);
+#define MAX_EVENT_TEXTS 4
+/* Points at the texts of its own kind, without the thread's name, and gives their number. */
+size_t event_texts(struct event *event, struct text *texts[MAX_EVENT_TEXTS]);
 const char *phase_name(enum phase phase);
 const char *span_kind_name(enum span_kind kind);
 const char *activity_name(enum activity activity);

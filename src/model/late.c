@@ -98,28 +98,10 @@ static int64_t step_at(const struct late_cursor *late, int64_t time_ns, int64_t 
     return time_ns >= found->begin_ns ? found->step : NO_STEP;
 }
 
-static size_t texts_of(struct event *event, struct text **texts)
-{
-    size_t count = 0;
-    texts[count++] = &event->thread_name;
-    if (event->kind == EVENT_SPAN_BEGIN) {
-        texts[count++] = &event->span.name;
-    } else if (event->kind == EVENT_DEVICE_TASK) {
-        texts[count++] = &event->device_task.name;
-        texts[count++] = &event->device_task.type;
-    } else {
-        texts[count++] = &event->collective.group;
-        texts[count++] = &event->collective.members;
-        texts[count++] = &event->collective.operation;
-        texts[count++] = &event->collective.timed_by;
-    }
-    return count;
-}
-
 static struct held *copy_of(struct event event)
 {
-    struct text *texts[5];
-    size_t count = texts_of(&event, texts), size = 0;
+    struct text *texts[1 + MAX_EVENT_TEXTS] = {&event.thread_name};
+    size_t count = 1 + event_texts(&event, texts + 1), size = 0;
     for (size_t i = 0; i < count; i++)
         size += texts[i]->size;
     struct held *held = xcalloc(1, sizeof *held + size);

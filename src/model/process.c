@@ -104,7 +104,7 @@ const char *device_source_name(enum device_source source)
 const char *rank_source_name(enum rank_source source)
 {
     static const char *const names[RANK_SOURCE_COUNT] = {
-        "start_order", "torchrun", "mpi", "slurm", "ascend", "process_group", "mpi",
+        "start_order", "torchrun", "mpi", "slurm", "ascend", "process_group", "mpi", "file",
     };
     return names[source];
 }

@@ -26,6 +26,7 @@ enum rank_source {
     RANK_FROM_ASCEND,
     RANK_FROM_PROCESS_GROUP, /* from here on, no variable overrides it */
     RANK_FROM_MPI_WORLD,
+    RANK_FROM_FILE, /* another profiler's */
     RANK_SOURCE_COUNT
 };
 

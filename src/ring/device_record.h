@@ -23,8 +23,7 @@ struct record_device_call {
 };
 
 #define DEVICE_INDEX_BITS 10
-/* For a free, which vendors report by its address alone. */
-#define ANY_DEVICE ((1U << DEVICE_INDEX_BITS) - 1)
+_Static_assert(ANY_DEVICE == (1U << DEVICE_INDEX_BITS) - 1, "it is the mask of an index");
 /* The `value` of a record_block has the packed device above the stack. */
 #define BLOCK_STACK_BITS 20
 

@@ -251,6 +251,15 @@ static void run_close(struct source *source)
     free(run);
 }
 
+bool run_is_at(const char *path)
+{
+    struct run *run = xcalloc(1, sizeof *run);
+    struct error ignored;
+    bool is_run = list_files(run, path, &ignored) == 0 || notes_count(&run->source.notes);
+    run_close(&run->source);
+    return is_run;
+}
+
 struct source *run_open(const char *path, struct attempt_choice choice, struct error *err)
 {
     struct run *run = xcalloc(1, sizeof *run);

@@ -2,7 +2,7 @@
 
 #include "analysis/growth.h"
 #include "analysis/out_of_memory.h"
-#include "collector/memory_fold.h"
+#include "model/memory_fold.h"
 #include "support/memory_source.h"
 
 static bool leaks(int64_t (*blocks_at)(int64_t step, uint64_t *seed), int64_t steps, uint64_t seed,

@@ -1,8 +1,6 @@
-#include "collector/memory_fold.h"
+#include "model/memory_fold.h"
 
 #include <stdlib.h>
-
-#include "ring/device_record.h"
 
 /* A live block is its size and its site in one word. */
 #define SITE_BITS 18

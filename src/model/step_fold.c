@@ -1,4 +1,4 @@
-#include "collector/step_fold.h"
+#include "model/step_fold.h"
 
 #include "base/macros.h"
 

@@ -1,0 +1,10 @@
+/* The one bar of a program's long work. It shows only on a terminal, and after half a second. */
+#pragma once
+
+#include <stdint.h>
+
+void progress_bar_begin(const char *label, int64_t total);
+/* Does nothing without a bar. */
+void progress_bar_advance(int64_t amount);
+/* Wipes it. */
+void progress_bar_end(void);

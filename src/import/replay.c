@@ -1,0 +1,359 @@
+#include "import/replay.h"
+
+#include <stdlib.h>
+
+#include "import/open_calls.h"
+#include "model/memory_fold.h"
+#include "model/step_fold.h"
+
+struct open_span {
+    struct event end;
+    uint64_t order;
+    struct buffer bytes; /* its record, which may hold its texts */
+};
+
+struct replay {
+    struct cursor cursor;
+    struct feed *feed;
+    struct spool_reader *reader;
+    struct spool_record record;
+    bool has_record, needs_record, has_ended;
+    uint32_t frames_given;
+
+    struct event *queue; /* what is given before anything else */
+    size_t queued, queue_at, queue_capacity;
+
+    struct open_span *spans; /* by slot */
+    uint32_t *slots;         /* a heap of the open ones by their ends, then the free ones */
+    size_t open_count, slot_count, span_capacity, slot_capacity;
+    uint64_t order;
+
+    size_t next_step;
+    const struct fed_step *step; /* NULL between steps */
+    int64_t now_ns;
+    struct step_fold phases;
+    struct memory_fold memory;
+    bool memory_is_unwritten;
+    struct open_calls calls;
+};
+
+static int64_t step_now(const struct replay *replay)
+{
+    return replay->step ? replay->step->number : NO_STEP;
+}
+
+static void enqueue(void *context, const struct event *event)
+{
+    struct replay *replay = context;
+    ARRAY_RESERVE(replay->queue, replay->queue_capacity, replay->queued + 1);
+    struct event *queued = &replay->queue[replay->queued++];
+    *queued = *event;
+    queued->time_ns = replay->now_ns;
+    queued->step = step_now(replay);
+    if (!queued->thread_name.data)
+        queued->thread_name = text_of("");
+}
+
+static void write_memory(struct replay *replay)
+{
+    memory_fold_write(&replay->memory, FOLD_THIS_STEP, &(struct fold_output){enqueue, replay, 1});
+}
+
+static void close_step(struct replay *replay, uint32_t flags, int64_t next)
+{
+    write_memory(replay);
+    memory_fold_start_step(&replay->memory);
+    replay->memory_is_unwritten = false;
+    struct event event = {EVENT_STEP, step_fold_thread(&replay->phases)};
+    event.summary = step_fold_close(&replay->phases, replay->now_ns, flags, false);
+    event.summary.flags &= ~(uint32_t)STEP_HOLDS_START_UP;
+    event.summary.next = next;
+    event.summary.thread = event.thread;
+    event.summary.source = replay->feed->process.step_source;
+    enqueue(replay, &event);
+}
+
+/* Memory totals travel with steps, so those from before the first and after the last get one. */
+static void close_margin(struct replay *replay, int64_t next)
+{
+    if (replay->memory_is_unwritten)
+        close_step(replay, STEP_UNFINISHED, next);
+}
+
+static void begin_step(struct replay *replay)
+{
+    const struct fed_step *step = &replay->feed->steps[replay->next_step];
+    replay->now_ns = step->begin_ns;
+    if (!replay->next_step++)
+        close_margin(replay, step->number);
+    step_fold_close(&replay->phases, replay->now_ns, 0, false);
+    replay->step = step;
+}
+
+static void end_step(struct replay *replay)
+{
+    const struct feed *feed = replay->feed;
+    replay->now_ns = replay->step->end_ns;
+    close_step(replay, feed->process.facts.level >= LEVEL_OP ? STEP_DETAILED : 0,
+               replay->next_step < feed->step_count ? replay->step[1].number : NO_STEP);
+    replay->step = NULL;
+}
+
+/* Of two that end together, the later to begin is the inner one. */
+static bool ends_before(const struct replay *replay, uint32_t left, uint32_t right)
+{
+    const struct open_span *a = &replay->spans[left], *b = &replay->spans[right];
+    return a->end.time_ns != b->end.time_ns ? a->end.time_ns < b->end.time_ns : a->order > b->order;
+}
+
+static void push_span(struct replay *replay, uint32_t slot)
+{
+    size_t at = replay->open_count++;
+    for (; at && ends_before(replay, slot, replay->slots[(at - 1) / 2]); at = (at - 1) / 2)
+        replay->slots[at] = replay->slots[(at - 1) / 2];
+    replay->slots[at] = slot;
+}
+
+static uint32_t pop_span(struct replay *replay)
+{
+    uint32_t *heap = replay->slots, first = heap[0], last = heap[--replay->open_count];
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < replay->open_count; at = child) {
+        child +=
+            child + 1 < replay->open_count && ends_before(replay, heap[child + 1], heap[child]);
+        if (!ends_before(replay, heap[child], last))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = last;
+    heap[replay->open_count] = first;
+    return first;
+}
+
+static void unpack(struct replay *replay, struct text bytes, struct packed *packed)
+{
+    const struct intake *intake = replay->feed->intake;
+    packing_take(packed, &intake->texts, bytes);
+    const uint64_t *name = map_find(&replay->feed->thread_names, packed->event.thread);
+    packed->event.thread_name =
+        name ? table_text(&intake->frame_texts, (uint32_t)*name) : text_of("");
+    packed->event.step = step_now(replay);
+}
+
+static bool begin_span(struct replay *replay, struct event *event)
+{
+    if (replay->open_count == MAX_OPEN_SPANS) {
+        notes_add(replay->feed->intake->notes,
+                  "More than %d spans are open at once; the others are left out.", MAX_OPEN_SPANS);
+        return false;
+    }
+    if (replay->open_count == replay->slot_count) {
+        ARRAY_RESERVE(replay->slots, replay->slot_capacity, replay->slot_count + 1);
+        ARRAY_RESERVE(replay->spans, replay->span_capacity, replay->slot_count + 1);
+        replay->slots[replay->open_count] = (uint32_t)replay->slot_count++;
+    }
+    uint32_t slot = replay->slots[replay->open_count];
+    struct open_span *open = &replay->spans[slot];
+    open->bytes.size = 0;
+    buffer_add(&open->bytes, replay->record.bytes.data, replay->record.bytes.size);
+    struct packed packed;
+    unpack(replay, buffer_text(&open->bytes), &packed);
+    struct span *span = &packed.event.span;
+    span->slot = slot;
+    span->begin_ns = packed.event.time_ns;
+    span->begin_step = packed.event.step;
+    if (span->kind != SPAN_PHASE)
+        span->phase = PHASE_NONE;
+    *event = open->end = packed.event;
+    event->span.flags = 0;
+    open->end.kind = EVENT_SPAN_END;
+    open->end.time_ns =
+        span->flags & SPAN_STILL_OPEN ? replay->feed->process.end_ns : packed.other_ns;
+    open->order = replay->order++;
+    push_span(replay, slot);
+    if (!replay->phases.counting_thread)
+        replay->phases.counting_thread = event->thread;
+    if (span->kind >= SPAN_PHASE)
+        step_fold_span(&replay->phases, event);
+    return true;
+}
+
+static void end_span(struct replay *replay, struct event *event)
+{
+    *event = replay->spans[pop_span(replay)].end;
+    event->step = step_now(replay);
+    replay->now_ns = event->time_ns;
+    if (event->span.kind >= SPAN_PHASE)
+        step_fold_span(&replay->phases, event);
+}
+
+static bool take_memory(struct replay *replay, struct event *event)
+{
+    struct allocation *block = &event->allocation;
+    replay->memory_is_unwritten = true;
+    switch (event->kind) {
+    case EVENT_ALLOCATE:
+        memory_fold_allocate(&replay->memory, block,
+                             step_fold_phase_of(&replay->phases, event->thread));
+        return block->bytes > 0;
+    case EVENT_FREE:
+        return memory_fold_free(&replay->memory, block);
+    case EVENT_OUT_OF_MEMORY:
+        write_memory(replay);
+        enqueue(replay, event);
+        return false;
+    default:
+        memory_fold_reserve(
+            &replay->memory,
+            &(struct allocation){event->pool.id, .bytes = event->pool.reserved_bytes});
+        return false;
+    }
+}
+
+/* Whether the record gives an event at once. */
+static bool take_record(struct replay *replay, struct event *event)
+{
+    replay->needs_record = true;
+    replay->now_ns = (int64_t)replay->record.key;
+    if (packing_kind(replay->record.bytes) == EVENT_SPAN_BEGIN)
+        return begin_span(replay, event);
+    struct packed packed;
+    unpack(replay, replay->record.bytes, &packed);
+    *event = packed.event;
+    switch (event->kind) {
+    case EVENT_ALLOCATE:
+    case EVENT_FREE:
+    case EVENT_OUT_OF_MEMORY:
+    case EVENT_POOL:
+        return take_memory(replay, event);
+    case EVENT_DEVICE_TASK:
+        event->device_task.issuing_step =
+            feed_step_at(replay->feed, event->device_task.issuing_step);
+        break;
+    case EVENT_COLLECTIVE:
+        open_calls_take(&replay->calls, event);
+        break;
+    case EVENT_SYSTEM_CALL:
+        if (event->system_call.activity == ACTIVITY_IO)
+            step_fold_io(&replay->phases, event->thread,
+                         event->time_ns - event->system_call.begin_ns, event->time_ns);
+        break;
+    default:
+        break;
+    }
+    return true;
+}
+
+static void give_frame(struct replay *replay, struct event *event)
+{
+    const struct table *texts = &replay->feed->intake->frame_texts;
+    struct fed_frame fed;
+    memcpy(&fed, table_text(&replay->feed->frames, replay->frames_given++).data, sizeof fed);
+    *event =
+        (struct event){EVENT_FRAME,
+                       0,
+                       text_of(""),
+                       replay->now_ns,
+                       NO_STEP,
+                       .frame = {replay->frames_given, fed.caller, fed.line, fed.native,
+                                 table_text(texts, fed.function), table_text(texts, fed.file)}};
+}
+
+/* At one time, spans end, then a step ends, the next begins, and then the records come. */
+static bool advance(struct replay *replay, struct event *event)
+{
+    const struct feed *feed = replay->feed;
+    if (replay->needs_record)
+        replay->has_record = spool_next(replay->reader, &replay->record);
+    replay->needs_record = false;
+    int64_t record_ns = replay->has_record ? (int64_t)replay->record.key : INT64_MAX;
+    int64_t span_ns = replay->open_count ? replay->spans[replay->slots[0]].end.time_ns : INT64_MAX;
+    int64_t step_ns = INT64_MAX;
+    bool steps_follow = replay->next_step < feed->step_count;
+    if (replay->step)
+        /* A step that lasts to the very end takes the last events too. */
+        step_ns =
+            replay->step->end_ns + (!steps_follow && replay->step->end_ns == feed->process.end_ns);
+    else if (steps_follow)
+        step_ns = feed->steps[replay->next_step].begin_ns;
+
+    if (replay->open_count && span_ns <= MIN(record_ns, step_ns)) {
+        end_span(replay, event);
+        return true;
+    }
+    if (step_ns != INT64_MAX && step_ns <= record_ns) {
+        (replay->step ? end_step : begin_step)(replay);
+        return false;
+    }
+    if (replay->has_record)
+        return take_record(replay, event);
+    close_margin(replay, NO_STEP);
+    replay->has_ended = true;
+    if (feed->intake->spool.failure)
+        notes_add(feed->intake->notes,
+                  "Events are missing: a temporary file could not be read (%s).",
+                  strerror(feed->intake->spool.failure));
+    return false;
+}
+
+static bool next_event(struct cursor *cursor, struct event *event)
+{
+    struct replay *replay = (struct replay *)cursor;
+    if (replay->frames_given < replay->feed->frames.count) {
+        give_frame(replay, event);
+        return true;
+    }
+    for (;;) {
+        if (replay->queue_at < replay->queued) {
+            *event = replay->queue[replay->queue_at++];
+            return true;
+        }
+        replay->queue_at = replay->queued = 0;
+        if (replay->has_ended)
+            return false;
+        if (advance(replay, event))
+            return true;
+    }
+}
+
+static void close_replay(struct cursor *cursor)
+{
+    struct replay *replay = (struct replay *)cursor;
+    spool_reader_close(replay->reader);
+    for (size_t i = 0; i < replay->slot_count; i++)
+        buffer_free(&replay->spans[i].bytes);
+    free(replay->spans);
+    free(replay->slots);
+    free(replay->queue);
+    memory_fold_free_all(&replay->memory);
+    open_calls_free(&replay->calls);
+    free(replay);
+}
+
+static void take_older_blocks(struct replay *replay)
+{
+    struct feed *feed = replay->feed;
+    struct spool_reader *reader =
+        spool_read(&feed->intake->spool, feed->first_lane + LANE_OLDER_BLOCKS);
+    for (struct spool_record record; spool_next(reader, &record);) {
+        struct packed packed;
+        packing_take(&packed, &feed->intake->texts, record.bytes);
+        memory_fold_allocate(&replay->memory, &packed.event.allocation, PHASE_NONE);
+        replay->memory_is_unwritten = true;
+    }
+    spool_reader_close(reader);
+    memory_fold_start_step(&replay->memory);
+}
+
+struct cursor *replay_open(struct feed *feed)
+{
+    struct replay *replay = xcalloc(1, sizeof *replay);
+    replay->cursor = (struct cursor){next_event, close_replay};
+    replay->feed = feed;
+    replay->reader = spool_read(&feed->intake->spool, feed->first_lane + LANE_BY_TIME);
+    replay->needs_record = true;
+    replay->now_ns = feed->process.begin_ns;
+    step_fold_init(&replay->phases, 0, replay->now_ns);
+    take_older_blocks(replay);
+    return &replay->cursor;
+}
