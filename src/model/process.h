@@ -114,6 +114,9 @@ struct process {
     int64_t doubtful_times; /* of devices: reversed or absurd */
     uint32_t has_device_counters;
 
+    /* Imported from a file that gives only the order of events, so its times mean nothing. */
+    bool has_no_clock;
+
     size_t stream; /* the source's own handle */
     /* What ageing has done to its files. A time is 0 where it has done nothing. */
     struct aged {
