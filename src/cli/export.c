@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "analysis/caveats.h"
+#include "base/files.h"
 #include "cli/reading.h"
 #include "export/exporter.h"
 
@@ -71,6 +72,12 @@ static int open_baseline(struct reading *reading, struct run_part *part, struct 
 static int write_export(const struct exporter *exporter, const struct export_request *request,
                         const char *path, struct error *err)
 {
+    if (exporter->write_directory) {
+        char *directory = files_expand_home(path);
+        int result = exporter->write_directory(request, directory, err);
+        free(directory);
+        return result;
+    }
     struct output output;
     int result = output_open(&output, path, err);
     if (result == 0)
@@ -94,7 +101,7 @@ static int export(const struct command *command, char **words)
     const char *formats = format_names();
     const struct option options[] = {
         {"format", 'f', "NAME", formats, &format},
-        {"output", 'o', "PATH", "the file to write, or - for standard output", &path},
+        {"output", 'o', "PATH", "the file or directory to write, or - for standard output", &path},
         {"cpu", 0, NULL, "flame graphs: sampled CPU time in place of memory", &cpu},
         {"memory", 0, "WHICH", "flame graphs: peak (default), live or leaked", &view},
         {"pool", 0, "NAME", "flame graphs: only one of " POOL_NAMES, &pool},
@@ -110,6 +117,8 @@ static int export(const struct command *command, char **words)
         command_misused(command, "unknown format '%s': use %s", format, formats);
     if (!path)
         command_misused(command, "-o is needed, with the file to write");
+    if (exporter->write_directory && strcmp(path, "-") == 0)
+        command_misused(command, "%s is written as a directory, so -o cannot be -", format);
     if (!exporter->is_flame_graph && (cpu || view || pool || against))
         command_misused(command,
                         "--cpu, --memory, --pool and --baseline are for flamegraph and folded");

@@ -27,6 +27,9 @@ struct exporter {
     /* Adds to `out`, which the caller opens and commits. */
     int (*write)(const struct export_request *request, struct output *out, struct error *err);
     bool is_flame_graph;
+    /* In place of `write`, for a format of several files. The directory may not exist yet. */
+    int (*write_directory)(const struct export_request *request, const char *directory,
+                           struct error *err);
 };
 
 extern const struct exporter exporters[];
