@@ -68,6 +68,16 @@ static void notice_device(struct feed *feed, struct device device)
         STRING_COPY(feed->process.device, device_label(device).text);
 }
 
+void feed_set_epoch(struct feed *feed, int64_t epoch_ns)
+{
+    feed->epoch_ns = epoch_ns;
+}
+
+int64_t feed_step_count(const struct feed *feed)
+{
+    return (int64_t)feed->step_count;
+}
+
 void feed_step(struct feed *feed, int64_t number, int64_t begin_ns, int64_t end_ns)
 {
     if (number < 0 || !step_is_plausible(number) || feed->step_count == MAX_STEPS)

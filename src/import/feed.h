@@ -23,6 +23,10 @@ void feed_name_thread(struct feed *feed, uint32_t thread, struct text name);
 /* `frame.caller` plus this call; `frame.stack` is ignored. Equal stacks get one number. */
 uint32_t feed_stack(struct feed *feed, const struct frame *frame);
 
+/* All its times, earlier and later ones too, count from here. For a file that says so last. */
+void feed_set_epoch(struct feed *feed, int64_t epoch_ns);
+int64_t feed_step_count(const struct feed *feed);
+
 /* Steps may have gaps between them, in time and in number. Without any, the whole is one slice. */
 void feed_step(struct feed *feed, int64_t number, int64_t begin_ns, int64_t end_ns);
 /*
@@ -33,7 +37,8 @@ void feed_span(struct feed *feed, uint32_t thread, const struct span *span, int6
 /*
  * A mark, allocation, free, failed request, device task, counter, sample, system call or stage of a
  * collective. Events of one time keep their order. `step` and `issuing_step` are ignored, and so
- * are the size and stack of a free.
+ * are the size and stack of a free. A request without a stack gets that of its thread's innermost
+ * SPAN_FUNCTION.
  */
 void feed_event(struct feed *feed, const struct event *event);
 /*

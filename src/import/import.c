@@ -81,6 +81,8 @@ static void list_processes(struct import *import)
             continue;
         struct process *process = &source->processes[source->process_count++];
         *process = feed->process;
+        process->begin_ns += feed->epoch_ns;
+        process->end_ns += feed->epoch_ns;
         process_facts_repair(&process->facts);
         process->facts.rank_source = RANK_FROM_FILE;
         process->id.started = (int64_t)i + 1;

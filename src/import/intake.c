@@ -94,6 +94,8 @@ static void finish_feed(struct feed *feed)
         process_note(process, "There are so many stacks that some lack their inner calls.");
     if (!feed->has_events || feed->is_dropped)
         return;
+    if (feed->epoch_ns < 0 || !time_is_plausible(saturating_add(process->end_ns, feed->epoch_ns)))
+        feed->epoch_ns = 0;
     settle_steps(feed);
     join_launches(feed);
 }

@@ -3,12 +3,13 @@
 #include <stdlib.h>
 
 #include "import/open_calls.h"
+#include "model/event_begin.h"
 #include "model/memory_fold.h"
 #include "model/step_fold.h"
 
 struct open_span {
     struct event end;
-    uint64_t order;
+    uint64_t order, outer_stack;
     struct buffer bytes; /* its record, which may hold its texts */
 };
 
@@ -27,6 +28,7 @@ struct replay {
     uint32_t *slots;         /* a heap of the open ones by their ends, then the free ones */
     size_t open_count, slot_count, span_capacity, slot_capacity;
     uint64_t order;
+    struct map stacks; /* by thread, of its innermost function */
 
     size_t next_step;
     const struct fed_step *step; /* NULL between steps */
@@ -171,6 +173,11 @@ static bool begin_span(struct replay *replay, struct event *event)
         span->flags & SPAN_STILL_OPEN ? replay->feed->process.end_ns : packed.other_ns;
     open->order = replay->order++;
     push_span(replay, slot);
+    if (span->kind == SPAN_FUNCTION) {
+        uint64_t *stack = map_at(&replay->stacks, event->thread);
+        open->outer_stack = *stack;
+        *stack = span->stack;
+    }
     if (!replay->phases.counting_thread)
         replay->phases.counting_thread = event->thread;
     if (span->kind >= SPAN_PHASE)
@@ -180,7 +187,10 @@ static bool begin_span(struct replay *replay, struct event *event)
 
 static void end_span(struct replay *replay, struct event *event)
 {
-    *event = replay->spans[pop_span(replay)].end;
+    const struct open_span *open = &replay->spans[pop_span(replay)];
+    *event = open->end;
+    if (event->span.kind == SPAN_FUNCTION)
+        *map_at(&replay->stacks, event->thread) = open->outer_stack;
     event->step = step_now(replay);
     replay->now_ns = event->time_ns;
     if (event->span.kind >= SPAN_PHASE)
@@ -191,6 +201,9 @@ static bool take_memory(struct replay *replay, struct event *event)
 {
     struct allocation *block = &event->allocation;
     replay->memory_is_unwritten = true;
+    const uint64_t *stack = map_find(&replay->stacks, event->thread);
+    if (stack && event->kind != EVENT_POOL && block->stack == NO_STACK)
+        block->stack = (uint32_t)*stack;
     switch (event->kind) {
     case EVENT_ALLOCATE:
         memory_fold_allocate(&replay->memory, block,
@@ -296,9 +309,8 @@ static bool advance(struct replay *replay, struct event *event)
     return false;
 }
 
-static bool next_event(struct cursor *cursor, struct event *event)
+static bool give_event(struct replay *replay, struct event *event)
 {
-    struct replay *replay = (struct replay *)cursor;
     if (replay->frames_given < replay->feed->frames.count) {
         give_frame(replay, event);
         return true;
@@ -316,6 +328,18 @@ static bool next_event(struct cursor *cursor, struct event *event)
     }
 }
 
+static bool next_event(struct cursor *cursor, struct event *event)
+{
+    struct replay *replay = (struct replay *)cursor;
+    if (!give_event(replay, event))
+        return false;
+    int64_t epoch_ns = replay->feed->epoch_ns, *begin_ns = epoch_ns ? event_begin(event) : NULL;
+    event->time_ns += epoch_ns;
+    if (begin_ns)
+        *begin_ns += epoch_ns;
+    return true;
+}
+
 static void close_replay(struct cursor *cursor)
 {
     struct replay *replay = (struct replay *)cursor;
@@ -325,6 +349,7 @@ static void close_replay(struct cursor *cursor)
     free(replay->spans);
     free(replay->slots);
     free(replay->queue);
+    map_free(&replay->stacks);
     memory_fold_free_all(&replay->memory);
     open_calls_free(&replay->calls);
     free(replay);

@@ -54,7 +54,7 @@ static void describe_tensor(uint64_t dtype, struct scanner *in, struct buffer *o
 {
     if (dtype < COUNT_OF(dtype_names))
         buffer_add_string(out, dtype_names[dtype]);
-    else
+    else if (dtype != SHAPE_NO_DTYPE)
         buffer_printf(out, "dtype%u", (unsigned)dtype);
     buffer_add_string(out, "[");
     for (uint64_t i = 0, rank = scan_varint(in); i < rank && !in->failed; i++) {

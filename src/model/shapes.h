@@ -15,5 +15,8 @@ enum shape_tag {
     SHAPE_TENSOR = 8 /* plus the dtype, numbered as in shapes.c */
 };
 
+/* For a tensor from a file that gives only its sizes. */
+#define SHAPE_NO_DTYPE 119
+
 /* As "float32[8, 64], -, (int64[3], int64[])". */
 void shapes_describe(struct text shapes, struct buffer *out);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "model/event_begin.h"
+
 struct alignment {
     struct clocks clocks;
     struct cursor *(*read)(struct source *, const struct process *, const struct selection *);
@@ -47,33 +49,12 @@ static void stretch_step(struct step *step, int64_t change_ns)
     step->activity_ns[activity] = MAX(step->activity_ns[activity] + change_ns, 0);
 }
 
-static int64_t *begin_of(struct event *event)
-{
-    switch (event->kind) {
-    case EVENT_SPAN_BEGIN:
-    case EVENT_SPAN_END:
-        return &event->span.begin_ns;
-    case EVENT_STEP:
-        return &event->summary.begin_ns;
-    case EVENT_GAP:
-        return &event->gap.begin_ns;
-    case EVENT_DEVICE_TASK:
-        return &event->device_task.begin_ns;
-    case EVENT_RIVAL:
-        return &event->rival.begin_ns;
-    case EVENT_SYSTEM_CALL:
-        return &event->system_call.begin_ns;
-    default:
-        return NULL;
-    }
-}
-
 static bool next_aligned(struct cursor *cursor, struct event *event)
 {
     struct aligned_cursor *aligned = (struct aligned_cursor *)cursor;
     if (!aligned->inner->next(aligned->inner, event))
         return false;
-    int64_t *begin_ns = begin_of(event);
+    int64_t *begin_ns = event_begin(event);
     if (begin_ns && !time_is_plausible(*begin_ns))
         begin_ns = NULL;
     int64_t length_ns = begin_ns ? event->time_ns - *begin_ns : 0;
