@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/spool.h"
 #include "import/importer.h"
 #include "import/packing.h"
-#include "import/spool.h"
 
 struct fed_step {
     int64_t number, begin_ns, end_ns;

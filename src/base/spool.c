@@ -1,4 +1,4 @@
-#include "import/spool.h"
+#include "base/spool.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -57,7 +57,7 @@ static int by_place(const void *left, const void *right)
 
 static void open_file(struct spool *spool)
 {
-    char *path = xasprintf("%s/steptrace-import-XXXXXX", files_temporary_directory());
+    char *path = xasprintf("%s/steptrace-sort-XXXXXX", files_temporary_directory());
     spool->fd = mkostemp(path, O_CLOEXEC);
     spool->is_open = spool->fd >= 0;
     if (spool->is_open)
@@ -136,8 +136,7 @@ int spool_flush(struct spool *spool, struct error *err)
     if (!spool->failure)
         return 0;
     errno = spool->failure;
-    return error_from_errno(err,
-                            "cannot sort the imported events in %s (TMPDIR names another place)",
+    return error_from_errno(err, "cannot sort events in %s (TMPDIR names another place)",
                             files_temporary_directory());
 }
 
