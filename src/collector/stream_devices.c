@@ -1,6 +1,7 @@
 #include "collector/stream_devices.h"
 
 #include "collector/demangle.h"
+#include "model/cores.h"
 #include "ring/device_record.h"
 
 /* Vendors map device times onto the host's clock, with errors below this. */
@@ -54,8 +55,10 @@ static bool take_task(struct watched *watched, const struct timebase *timebase,
     struct record_device_task task;
     struct text name = {(const char *)record->data + sizeof task, record->head.value & 0xffff};
     size_t type_size = record->head.value >> 16;
-    if (sizeof task + name.size + type_size > record->head.size ||
-        record->head.small >= TASK_KIND_COUNT)
+    uint32_t kind = record->head.small % (1U << TASK_KIND_BITS);
+    uint32_t core = record->head.small >> TASK_KIND_BITS;
+    if (sizeof task + name.size + type_size > record->head.size || kind >= TASK_KIND_COUNT ||
+        core >= CORE_COUNT)
         return false;
     memcpy(&task, record->data, sizeof task);
     struct device device = device_unpack(task.device);
@@ -72,7 +75,8 @@ static bool take_task(struct watched *watched, const struct timebase *timebase,
         .begin_ns = dates.begin_ns,
         .bytes = task.bytes,
         .issuing_step = NO_STEP,
-        .kind = record->head.small,
+        .kind = kind,
+        .core = core,
         .time_is_doubtful = dates.doubtful,
     };
     stream_devices_notice(watched, device, false);

@@ -261,6 +261,7 @@ struct device_task {
     int64_t begin_ns, bytes, issuing_step; /* bytes are -1 where none move */
     uint32_t kind;
     uint32_t time_is_doubtful; /* it was reversed or absurd, and the task now has no length */
+    uint32_t core;             /* see model/cores.h */
 };
 
 /* A runtime call that has ended. Only stored: sources give it as a SPAN_DEVICE_API. */

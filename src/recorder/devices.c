@@ -59,7 +59,8 @@ void record_device_task(const struct device_task *task, int64_t end_ns)
     size_t used = sizeof whole.record + name_size;
     size_t type_size = add_text(whole.room, used, task->type, DEVICE_MAX_TYPE);
     whole.record = (struct record_device_task){
-        .head = {(uint16_t)record_padded(used + type_size), RECORD_DEVICE_TASK, (uint8_t)task->kind,
+        .head = {(uint16_t)record_padded(used + type_size), RECORD_DEVICE_TASK,
+                 (uint8_t)(task->core << TASK_KIND_BITS | task->kind),
                  (uint32_t)(name_size | type_size << 16)},
         .begin_ns = task->begin_ns,
         .end_ns = end_ns,

@@ -5,7 +5,10 @@
 
 #define DEVICE_MAX_TYPE 128
 
-/* `small`: the task's kind; `value`: the sizes of the name and the type that follow. */
+#define TASK_KIND_BITS 3
+_Static_assert(TASK_KIND_COUNT <= 1 << TASK_KIND_BITS, "");
+
+/* `small`: the core above the kind; `value`: the sizes of the name and the type that follow. */
 struct record_device_task {
     struct record head;
     int64_t begin_ns, end_ns, bytes;

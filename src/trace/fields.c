@@ -3,6 +3,7 @@
 #include <stddef.h>
 
 #include "base/number_list.h"
+#include "model/cores.h"
 #include "trace/age.h"
 
 enum field_type { FIELD_U32, FIELD_SIZE, FIELD_64, FIELD_64_ARRAY, FIELD_TEXT, FIELD_STRING };
@@ -133,6 +134,7 @@ static const struct field device_task_fields[] = {
     ENUM(device_task.kind, TASK_KIND_COUNT),
     ENUM(device_task.time_is_doubtful, 2),
     SIZE(late_ns),
+    ENUM(device_task.core, CORE_COUNT),
 };
 static const struct field device_call_fields[] = {
     TEXT(device_call.name),

@@ -1,5 +1,6 @@
 #include "probes/ascend/mspti_records.h"
 
+#include "model/cores.h"
 #include "probes/ascend/mspti_layout.h"
 #include "probes/ascend/operator_types.h"
 #include "probes/ascend/periods.h"
@@ -35,6 +36,7 @@ static void take_kernel(struct mspti_batch *batch, const struct mspti_kernel *ke
     struct device_task task = {
         device_of(batch, kernel->device), kernel->stream, name_of(kernel->name),
         .link = kernel->correlation,      .bytes = -1,    .kind = TASK_KERNEL};
+    task.core = core_parse(name_of(kernel->core));
     /* HCCL's own, which wait for other ranks. The collective's record has their time too. */
     bool has_collectives = batch->kinds & (1U << MSPTI_COMMUNICATION | 1U << MSPTI_HCCL);
     if (strstr(task.name.data, "AicpuKernel") || strstr(task.name.data, "AivKernel"))
