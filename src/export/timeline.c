@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "analysis/gc_table.h"
 #include "analysis/ranks/aligned.h"
 #include "analysis/step_windows.h"
 #include "base/units.h"
@@ -132,7 +133,8 @@ static void describe_span(struct timeline *timeline, const struct span *span, st
     if (span->kind != SPAN_PHASE)
         add_stack(timeline, slice, span->stack);
     if (span->flags & SPAN_HAS_GC_RESULT) {
-        add_number(slice, "generation", span->gc.generation);
+        if (span->gc.generation < GC_GENERATIONS)
+            add_number(slice, "generation", span->gc.generation);
         add_number(slice, "collected", span->gc.collected);
         add_number(slice, "uncollectable", span->gc.uncollectable);
     }

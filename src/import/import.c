@@ -39,6 +39,29 @@ static void drop_feeds_from(struct intake *intake, size_t first)
         intake->feeds[i]->is_dropped = true;
 }
 
+static bool was_read_with_another(const struct found_files *found, const struct found_file *file)
+{
+    const struct found_file *first = found->items;
+    while (file->importer->read_together && first->importer != file->importer)
+        first++;
+    return file->importer->read_together && first != file;
+}
+
+static int read_file(struct intake *intake, const struct found_files *found,
+                     const struct found_file *file, struct error *err)
+{
+    if (!file->importer->read_together)
+        return file->importer->read(intake, file->path, err);
+    const char **paths = xcalloc(found->count, sizeof *paths);
+    size_t count = 0;
+    for (size_t i = 0; i < found->count; i++)
+        if (found->items[i].importer == file->importer)
+            paths[count++] = found->items[i].path;
+    int result = file->importer->read_together(intake, paths, count, err);
+    free(paths);
+    return result;
+}
+
 static int read_files(struct import *import, const struct found_files *found, struct error *err)
 {
     struct intake *intake = &import->intake;
@@ -47,7 +70,9 @@ static int read_files(struct import *import, const struct found_files *found, st
     for (const struct found_file *file = found->items; file < found->items + found->count; file++) {
         struct error why;
         size_t feeds_before = intake->feed_count;
-        if (file->importer->read(intake, file->path, &why) == 0) {
+        if (was_read_with_another(found, file))
+            continue;
+        if (read_file(intake, found, file, &why) == 0) {
             name_format(&import->formats, file->importer->name);
             continue;
         }
@@ -57,7 +82,7 @@ static int read_files(struct import *import, const struct found_files *found, st
         if (!failed++)
             *err = why;
     }
-    int result = failed == found->count ? -1 : intake_finish(intake, err);
+    int result = import->formats.size ? intake_finish(intake, err) : -1;
     progress_bar_end();
     return result;
 }

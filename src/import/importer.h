@@ -22,6 +22,9 @@ struct importer {
     bool (*knows_directory)(const char *path);
     /* Gets what either knew. The message names the file, the line or offset, and the cause. */
     int (*read)(struct intake *intake, const char *path, struct error *err);
+    /* In place of `read`, for files that make sense only together. It fails if none can be read. */
+    int (*read_together)(struct intake *intake, const char *const *paths, size_t count,
+                         struct error *err);
 };
 
 /* Asked in order; ends with NULL. */

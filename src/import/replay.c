@@ -34,6 +34,7 @@ struct replay {
     const struct fed_step *step; /* NULL between steps */
     int64_t now_ns;
     struct step_fold phases;
+    bool saw_phase;
     struct memory_fold memory;
     bool memory_is_unwritten;
     struct open_calls calls;
@@ -178,8 +179,9 @@ static bool begin_span(struct replay *replay, struct event *event)
         open->outer_stack = *stack;
         *stack = span->stack;
     }
-    if (!replay->phases.counting_thread)
+    if (!replay->phases.counting_thread || (span->kind == SPAN_PHASE && !replay->saw_phase))
         replay->phases.counting_thread = event->thread;
+    replay->saw_phase |= span->kind == SPAN_PHASE;
     if (span->kind >= SPAN_PHASE)
         step_fold_span(&replay->phases, event);
     return true;
