@@ -1,3 +1,5 @@
+#include "cli/ctl.h"
+
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -5,22 +7,12 @@
 
 #include "base/alloc.h"
 #include "cli/ctl_output.h"
-#include "cli/reading.h"
 #include "ring/settings.h"
 
 #define DEFAULT_TIMEOUT_NS (10 * NS_PER_SECOND)
 #define LOCAL_DELIVERY_NS (100 * NS_PER_MS)
 /* Ranks that are further apart in time do not step together. */
 #define FURTHEST_APART_NS (2 * NS_PER_SECOND)
-
-struct ctl {
-    struct reading reading;
-    struct order order;
-    int64_t timeout_ns;
-    bool as_json, is_all_local;
-    struct addressee *addressees;
-    size_t count, ranks;
-};
 
 static enum order_kind parse_action(const struct command *command, const char *word)
 {
@@ -69,13 +61,20 @@ static int64_t parse_count(const struct command *command, const char *name, cons
     return count;
 }
 
+struct ctl ctl_for(const char *run, struct order order)
+{
+    return (struct ctl){{run, .selection = SELECT_EVERYTHING, .from_ns = -1, .to_ns = -1},
+                        order,
+                        DEFAULT_TIMEOUT_NS};
+}
+
 static void parse(struct ctl *ctl, const struct command *command, char **words)
 {
     const char *steps = NULL, *duration = NULL, *level = NULL, *hz = NULL, *ranks = NULL,
                *timeout = NULL, *as_json = NULL;
     const struct option options[] = {
         {"steps", 0, "N", "start: for so many steps (default: until stopped)", &steps},
-        {"duration", 0, "SECONDS", "start: for so long", &duration},
+        {"duration", 0, "SECONDS", "start, on: for so long", &duration},
         {"level", 0, "LEVEL", "start: op (default) or kernel", &level},
         {"sample-hz", 0, "N", "on sampling: the rate (default: as before, or 100)", &hz},
         {"rank", 0, "LIST", "only these ranks, such as 0,4-7", &ranks},
@@ -86,17 +85,18 @@ static void parse(struct ctl *ctl, const struct command *command, char **words)
     command_parse(command, words, options, NULL);
     if (!words[0])
         command_misused(command, "no run given: name the directory that 'steptrace run' writes");
-    *ctl = (struct ctl){{words[0], .selection = SELECT_EVERYTHING}, .as_json = as_json};
-    ctl->reading.from_ns = ctl->reading.to_ns = -1;
+    *ctl = ctl_for(words[0], (struct order){ORDER_MAGIC});
+    ctl->as_json = as_json;
     struct order *order = &ctl->order;
-    order->magic = ORDER_MAGIC;
     order->kind = parse_action(command, words[1]);
     if (order->kind == ORDER_ON || order->kind == ORDER_OFF)
         order->sources = parse_sources(command, words + 2);
     else if (words[1] && words[2])
         command_misused(command, "%s takes no '%s'", words[1], words[2]);
-    if ((steps || duration || level) && order->kind != ORDER_START)
-        command_misused(command, "--steps, --duration and --level go with start");
+    if ((steps || level) && order->kind != ORDER_START)
+        command_misused(command, "--steps and --level go with start");
+    if (duration && order->kind != ORDER_START && order->kind != ORDER_ON)
+        command_misused(command, "--duration goes with start and on");
     if (steps && duration)
         command_misused(command, "give --steps or --duration, not both");
     if (hz && !(order->kind == ORDER_ON && order->sources & 1U << SOURCE_SAMPLING))
@@ -211,9 +211,11 @@ static bool note_absent_sources(const struct ctl *ctl)
     return is_done;
 }
 
-/* False if the order was not carried out. */
-static bool note_outcome(const struct ctl *ctl)
+bool ctl_note_outcome(const struct ctl *ctl)
 {
+    struct source *source = ctl->reading.source;
+    notes_free(&source->notes);
+    source->notes = (struct notes){0};
     struct number_set silent = {0}, unsure = {0}, blind = {0};
     for (const struct addressee *to = ctl->addressees; to < ctl->addressees + ctl->count; to++) {
         if (to->process->role != ROLE_RANK)
@@ -224,7 +226,6 @@ static bool note_outcome(const struct ctl *ctl)
             number_set_add(&blind, to->process->rank);
     }
     bool is_done = !silent.count && !unsure.count;
-    struct source *source = ctl->reading.source;
     note_ranks(source, &silent, "No collector answered for",
                ", so nothing was changed there. The job may have been killed, or its node may not "
                "see this directory");
@@ -246,12 +247,26 @@ static int give_order(struct ctl *ctl, struct error *err)
     return exchange(ctl, &ctl->order, err);
 }
 
+int ctl_give_order(struct ctl *ctl, struct error *err)
+{
+    if (reading_open(&ctl->reading, err) < 0)
+        return -1;
+    if (give_order(ctl, err) == 0)
+        return 0;
+    ctl_close(ctl);
+    return -1;
+}
+
+void ctl_close(struct ctl *ctl)
+{
+    free(ctl->addressees);
+    source_close(ctl->reading.source);
+}
+
 static int show_outcome(const struct ctl *ctl)
 {
     struct source *source = ctl->reading.source;
-    notes_free(&source->notes);
-    source->notes = (struct notes){0};
-    bool is_done = note_outcome(ctl);
+    bool is_done = ctl_note_outcome(ctl);
     struct buffer out = {0};
     if (ctl->as_json)
         ctl_as_json(source, ctl->addressees, ctl->count, &out);
@@ -268,11 +283,10 @@ static int control(const struct command *command, char **words)
     struct ctl ctl;
     struct error err;
     parse(&ctl, command, words);
-    if (reading_open(&ctl.reading, &err) < 0)
+    if (ctl_give_order(&ctl, &err) < 0)
         return command_fail(&err);
-    int status = give_order(&ctl, &err) < 0 ? command_fail(&err) : show_outcome(&ctl);
-    free(ctl.addressees);
-    source_close(ctl.reading.source);
+    int status = show_outcome(&ctl);
+    ctl_close(&ctl);
     return status;
 }
 

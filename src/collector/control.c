@@ -29,6 +29,7 @@ struct control {
     /* The job can write over the ring's copies. */
     uint32_t sources_off, version, stops;
     struct order window;
+    int64_t off_due_ns[SOURCE_COUNT]; /* of one that is on for a time; else 0 */
 };
 
 struct node_control {
@@ -167,7 +168,12 @@ static void switch_sources(struct control *control, const struct order *order, i
     bool on = order->kind == ORDER_ON;
     for (int source = 0; source < SOURCE_COUNT; source++) {
         enum source_state state = state_of(control, source);
-        if (!(order->sources >> source & 1) || state != (on ? SOURCE_IS_OFF : SOURCE_IS_ON))
+        if (!(order->sources >> source & 1))
+            continue;
+        /* One that was on for good stays so. */
+        bool is_timed = on && order->ns && (state == SOURCE_IS_OFF || control->off_due_ns[source]);
+        control->off_due_ns[source] = is_timed ? saturating_add(now_ns, order->ns) : 0;
+        if (state != (on ? SOURCE_IS_OFF : SOURCE_IS_ON))
             continue;
         control->sources_off ^= 1U << source;
         if (source != SOURCE_AUTO)
@@ -294,11 +300,24 @@ static void follow_counters(struct node_control *node, int64_t now_ns)
         node->counters = machine_counters_open(node->run_directory, &reader->watched->process);
 }
 
+static void switch_off_when_due(int64_t now_ns)
+{
+    for (struct control *control = controls; control; control = control->next) {
+        struct order order = {ORDER_MAGIC, ORDER_OFF};
+        for (int source = 0; source < SOURCE_COUNT; source++)
+            if (control->off_due_ns[source] && control->off_due_ns[source] <= now_ns)
+                order.sources |= 1U << source;
+        if (order.sources)
+            switch_sources(control, &order, now_ns);
+    }
+}
+
 static void look_at_node(struct observer *observer, int64_t now_ns)
 {
     struct node_control *node = (struct node_control *)observer;
     if (!observer->due_ns || node->orders_due_ns <= now_ns) {
         node->orders_due_ns = now_ns + ORDERS_INTERVAL_NS;
+        switch_off_when_due(now_ns);
         take_orders(node->run_directory, now_ns);
         follow_counters(node, now_ns);
         device_readers_reap();

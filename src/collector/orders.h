@@ -22,7 +22,7 @@ struct order {
     uint32_t magic, kind;
     uint32_t level;                /* to start */
     uint32_t sources, sample_hz;   /* to switch: a bit for each control_source; 0 for as before */
-    int64_t first_step, steps, ns; /* as in the control words */
+    int64_t first_step, steps, ns; /* as in the control words; `ns` also bounds ORDER_ON */
 };
 
 enum source_state { SOURCE_IS_ON, SOURCE_IS_OFF, SOURCE_IS_ABSENT, SOURCE_STATE_COUNT };
