@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # The suite may itself run inside a cluster job, whose identity must not reach the traced jobs.
 INHERITED_IDENTITY = re.compile(
-    r"(STEPTRACE|SLURM|OMPI|PMI|PMIX|MV2|TORCHELASTIC|MASTER|PBS|LSB)_.*"
+    r"(STEPTRACE|SYSTRACE|ENV_ARGO|SLURM|OMPI|PMI|PMIX|MV2|TORCHELASTIC|MASTER|PBS|LSB)_.*"
     r"|((LOCAL|GROUP|ROLE|NODE)_)?(RANK|WORLD_SIZE)|RANK_(ID|SIZE)|(ASCEND_)?DEVICE_ID"
 )
 

@@ -59,6 +59,12 @@ static bool normalise(struct text entry, char name[MAX_NAME])
     return !in_module && !after_separator;
 }
 
+bool function_list_takes(struct text entry)
+{
+    char name[MAX_NAME];
+    return normalise(entry, name);
+}
+
 static void add(struct reading *reading, struct text entry, const char *place)
 {
     struct function_list *list = reading->list;

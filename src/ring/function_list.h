@@ -14,6 +14,8 @@ struct function_list {
 
 /* Whether either variable is set. */
 bool function_list_is_given(void);
+/* Whether it is of the form of an entry. */
+bool function_list_takes(struct text entry);
 /* On failure the list has every good entry that fits, and the error is the first. */
 int function_list_read(struct function_list *list, struct error *err);
 /* For the launcher: checks every entry, and makes the list file's variable absolute. */

@@ -56,8 +56,13 @@ int settings_absolute_path(const char *path, char absolute[PATH_MAX], struct err
 static const char *job_id(void)
 {
     static const char *const names[] = {
-        VARIABLE_RUN_ID,           "SLURM_JOB_ID",   "PBS_JOBID", "LSB_JOBID",
-        "OMPI_MCA_ess_base_jobid", "PMIX_NAMESPACE",
+        VARIABLE_RUN_ID,
+        "SLURM_JOB_ID",
+        "PBS_JOBID",
+        "LSB_JOBID",
+        "OMPI_MCA_ess_base_jobid",
+        "PMIX_NAMESPACE",
+        VARIABLE_SYSTRACE_JOB_NAME,
     };
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (variable(names[i]))
@@ -67,8 +72,9 @@ static const char *job_id(void)
 
 static int read_output(struct settings *settings, struct error *err)
 {
-    if (variable(VARIABLE_OUTPUT))
-        return settings_absolute_path(variable(VARIABLE_OUTPUT), settings->output, err);
+    const char *named = variable(VARIABLE_OUTPUT) ?: variable(VARIABLE_SYSTRACE_DUMP_PATH);
+    if (named)
+        return settings_absolute_path(named, settings->output, err);
     char name[sizeof settings->job + 16];
     int64_t now = clock_ns(CLOCK_REALTIME) / NS_PER_SECOND;
     if (*settings->job)
