@@ -79,6 +79,8 @@ static bool become_owner(struct ring_writer *writer)
         !move_to_new_chunk(writer, RING_MAX_OWNERS, writer->thread))
         return false;
     atomic_fetch_add_explicit(&writer->ring->owners, 1, memory_order_relaxed);
+    /* Its last page too, or memory would still grow long after many quiet threads had started. */
+    writer->end[-1] = 0;
     return true;
 }
 
