@@ -1,0 +1,545 @@
+#include "import/csv.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <iconv.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "import/csv_number.h"
+#include "import/csv_row.h"
+#include "import/input.h"
+#include "model/event.h"
+
+#define READ_SIZE ((size_t)256 * 1024)
+#define LONGEST_ROW ((size_t)4 << 20)
+#define MOST_TITLE_ROWS 20
+#define ROWS_FOR_HABITS 200
+#define NOWHERE SIZE_MAX
+/* A spreadsheet keeps 15 digits. So many times that end in zeros after those are no accident. */
+#define SPREADSHEET_DIGITS 15
+#define FEWEST_ROUND_TIMES 8
+
+struct place {
+    size_t field;
+    char name[64];           /* as the file has it */
+    struct buffer converted; /* from GBK */
+    bool is_converted;
+};
+
+struct csv {
+    struct input *input; /* NULL for a head */
+    struct notes *notes;
+    const struct csv_column *columns;
+    struct place *places;
+    size_t column_count, width;
+    iconv_t from_utf16, from_utf8, from_gbk; /* NULL where there is none */
+    struct buffer raw, text;
+    size_t position;
+    bool has_begun, has_ended;
+    struct csv_row row;
+    struct number_habits habits;
+    int64_t line, next_line;
+    int64_t times, round_times, rounding_ns;
+};
+
+static iconv_t open_converter(const char *from)
+{
+    iconv_t converter = iconv_open("UTF-8", from);
+    return (intptr_t)converter == -1 ? NULL : converter;
+}
+
+/* Gives the bytes that it took. */
+static size_t convert(iconv_t converter, struct text from, struct buffer *to)
+{
+    size_t room = 2 * from.size + 4, left = from.size;
+    char *in = (char *)from.data, *out = (char *)buffer_room(to, room);
+    iconv(converter, &in, &left, &out, &room);
+    to->size = (size_t)((uint8_t *)out - to->data);
+    return from.size - left;
+}
+
+static void choose_encoding(struct csv *csv, struct text *head)
+{
+    const uint8_t *bytes = (const uint8_t *)head->data;
+    size_t mark = text_starts_with(*head, "\xef\xbb\xbf") ? 3 : 0;
+    if (text_starts_with(*head, "\xff\xfe") || text_starts_with(*head, "\xfe\xff")) {
+        csv->from_utf16 = open_converter(bytes[0] == 0xff ? "UTF-16LE" : "UTF-16BE");
+        mark = 2;
+    } else if (head->size >= 2 && !bytes[0] != !bytes[1]) {
+        csv->from_utf16 = open_converter(bytes[0] ? "UTF-16LE" : "UTF-16BE");
+    }
+    *head = (struct text){head->data + mark, head->size - mark};
+    csv->has_begun = true;
+}
+
+/* Moves `raw` to `text`. GBK can wait until the fields are split: it hides no delimiter. */
+static void decode(struct csv *csv)
+{
+    struct text raw = buffer_text(&csv->raw);
+    if (!csv->has_begun)
+        choose_encoding(csv, &raw);
+    if (!csv->from_utf16) {
+        buffer_add(&csv->text, raw.data, raw.size);
+        raw.size = 0;
+    }
+    while (raw.size >= 2) {
+        size_t taken = convert(csv->from_utf16, raw, &csv->text);
+        if (!taken && errno == EINVAL)
+            break;
+        if (!taken) {
+            buffer_add_string(&csv->text, "\ufffd");
+            taken = 2;
+        }
+        raw = (struct text){raw.data + taken, raw.size - taken};
+    }
+    memmove(csv->raw.data, raw.data, raw.size);
+    csv->raw.size = raw.size;
+}
+
+static struct text unread(const struct csv *csv)
+{
+    return (struct text){(const char *)csv->text.data + csv->position,
+                         csv->text.size - csv->position};
+}
+
+static int read_more(struct csv *csv, struct error *err)
+{
+    struct text rest = unread(csv);
+    memmove(csv->text.data, rest.data, rest.size);
+    csv->text.size = rest.size;
+    csv->position = 0;
+    ssize_t size = input_read(csv->input, buffer_room(&csv->raw, READ_SIZE), READ_SIZE, err);
+    if (size < 0)
+        return -1;
+    csv->raw.size += (size_t)size;
+    csv->has_ended = (size_t)size < READ_SIZE;
+    decode(csv);
+    return 0;
+}
+
+/* Takes a row of what has been read so far, and is false if there is none. */
+static bool split_row(struct csv *csv)
+{
+    if (!unread(csv).size)
+        return false;
+    csv->position += csv_row_split(&csv->row, unread(csv), csv->habits.delimiter);
+    csv->line = csv->next_line;
+    csv->next_line += csv->row.line_ends;
+    return true;
+}
+
+static bool is_ignored_in_names(char c)
+{
+    return c == ' ' || c == '_' || c == '\t' || c == '\n';
+}
+
+static bool is_same_name(struct text a, struct text b)
+{
+    for (size_t i = 0, k = 0;; i++, k++) {
+        while (i < a.size && is_ignored_in_names(a.data[i]))
+            i++;
+        while (k < b.size && is_ignored_in_names(b.data[k]))
+            k++;
+        if (i == a.size || k == b.size)
+            return i == a.size && k == b.size;
+        if (tolower((uint8_t)a.data[i]) != tolower((uint8_t)b.data[k]))
+            return false;
+    }
+}
+
+static size_t find_field(const struct csv_row *row, const char *names)
+{
+    for (const char *name = names;; name++) {
+        struct text wanted = {name, strcspn(name, "|")};
+        for (size_t i = 0; i < row->count; i++)
+            if (is_same_name(csv_row_field(row, i), wanted))
+                return i;
+        name += wanted.size;
+        if (!*name)
+            return NOWHERE;
+    }
+}
+
+struct nearest_header {
+    size_t found;
+    const char *missing;
+};
+
+static bool take_as_header(struct csv *csv, struct nearest_header *nearest)
+{
+    struct nearest_header this = {0};
+    for (size_t i = 0; i < csv->column_count; i++) {
+        struct place *place = &csv->places[i];
+        place->field = find_field(&csv->row, csv->columns[i].names);
+        text_copy(place->name, sizeof place->name, csv_row_field(&csv->row, place->field));
+        this.found += place->field != NOWHERE;
+        if (place->field == NOWHERE && !(csv->columns[i].flags & CSV_OPTIONAL) && !this.missing)
+            this.missing = csv->columns[i].names;
+    }
+    if (this.missing && (this.found > nearest->found || !nearest->missing))
+        *nearest = this;
+    csv->width = csv->row.count;
+    return !this.missing && this.found;
+}
+
+static bool is_blank(const struct csv_row *row)
+{
+    for (size_t i = 0; i < row->count; i++)
+        if (row->fields[i].size)
+            return false;
+    return true;
+}
+
+static bool find_header(struct csv *csv, struct nearest_header *nearest)
+{
+    for (const char *delimiter = ",;\t"; *delimiter; delimiter++) {
+        csv->habits.delimiter = *delimiter;
+        csv->position = 0;
+        csv->next_line = 1;
+        for (int titles = 0; titles <= MOST_TITLE_ROWS && split_row(csv);) {
+            csv_row_trim(&csv->row);
+            if (is_blank(&csv->row))
+                continue;
+            if (take_as_header(csv, nearest))
+                return true;
+            titles++;
+        }
+    }
+    return false;
+}
+
+/* So that an early "1,234" is read in the light of the rows after it. */
+static void learn_habits(struct csv *csv)
+{
+    size_t position = csv->position;
+    int64_t line = csv->next_line;
+    for (int rows = 0; rows < ROWS_FOR_HABITS && split_row(csv) && csv->row.has_line_end; rows++) {
+        csv_row_trim(&csv->row);
+        struct decimal number;
+        for (size_t i = 0; i < csv->column_count; i++)
+            decimal_read(csv_row_field(&csv->row, csv->places[i].field), false, &csv->habits,
+                         &number);
+    }
+    csv->position = position;
+    csv->next_line = line;
+}
+
+static struct csv *make_csv(const struct csv_column *columns)
+{
+    struct csv *csv = xcalloc(1, sizeof *csv);
+    csv->columns = columns;
+    while (columns[csv->column_count].names)
+        csv->column_count++;
+    csv->places = xcalloc(csv->column_count + 1, sizeof *csv->places);
+    buffer_room(&csv->raw, 1);
+    buffer_room(&csv->text, 1);
+    return csv;
+}
+
+bool csv_head_has(struct text head, const struct csv_column *columns)
+{
+    struct csv *csv = make_csv(columns);
+    buffer_add(&csv->raw, head.data, head.size);
+    decode(csv);
+    bool has = find_header(csv, &(struct nearest_header){0});
+    csv_close(csv);
+    return has;
+}
+
+struct csv *csv_open(const char *path, const struct csv_column *columns, struct notes *notes,
+                     struct error *err)
+{
+    struct csv *csv = make_csv(columns);
+    struct nearest_header nearest = {0};
+    csv->notes = notes;
+    csv->input = input_open(path, err);
+    if (csv->input && read_more(csv, err) == 0) {
+        if (find_header(csv, &nearest)) {
+            learn_habits(csv);
+            return csv;
+        }
+        if (nearest.missing)
+            error_set(err, "%s has no column '%.*s'", path, (int)strcspn(nearest.missing, "|"),
+                      nearest.missing);
+        else
+            error_set(err, "%s has no header row", path);
+    }
+    csv_close(csv);
+    return NULL;
+}
+
+void csv_close(struct csv *csv)
+{
+    if (!csv)
+        return;
+    if (csv->times >= FEWEST_ROUND_TIMES && csv->round_times == csv->times)
+        notes_add(csv->notes,
+                  "Every time in %s is a multiple of %s, as when a spreadsheet has kept only %d "
+                  "digits. Close events may be out of order: the original file is exact.",
+                  input_path(csv->input), duration_label(csv->rounding_ns).text,
+                  SPREADSHEET_DIGITS);
+    iconv_t converters[] = {csv->from_utf16, csv->from_utf8, csv->from_gbk};
+    for (size_t i = 0; i < COUNT_OF(converters); i++)
+        if (converters[i])
+            iconv_close(converters[i]);
+    for (size_t i = 0; i < csv->column_count; i++)
+        buffer_free(&csv->places[i].converted);
+    input_close(csv->input);
+    buffer_free(&csv->raw);
+    buffer_free(&csv->text);
+    csv_row_free(&csv->row);
+    free(csv->places);
+    free(csv);
+}
+
+bool csv_has_column(const struct csv *csv, int column)
+{
+    return csv->places[column].field != NOWHERE;
+}
+
+int64_t csv_line(const struct csv *csv)
+{
+    return csv->line;
+}
+
+int csv_fail(const struct csv *csv, struct error *err, const char *format, ...)
+{
+    char cause[sizeof err->message];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(cause, sizeof cause, format, values);
+    va_end(values);
+    return error_set(err, "%s, line %" PRId64 ": %s", input_path(csv->input), csv->line, cause);
+}
+
+static int read_whole_row(struct csv *csv, struct error *err)
+{
+    for (;;) {
+        size_t position = csv->position;
+        int64_t line = csv->next_line;
+        bool has_row = split_row(csv);
+        if (has_row && csv->row.count == CSV_MOST_FIELDS)
+            return csv_fail(csv, err, "the row has too many fields");
+        /* At the end of what was read, even a line end may be half of one. */
+        if (unread(csv).size || csv->has_ended)
+            return has_row;
+        if (csv->position - position > LONGEST_ROW)
+            return csv_fail(csv, err, "%s",
+                            csv->row.is_in_quotes ? "a quote is not closed within 4 MiB"
+                                                  : "the row is longer than 4 MiB");
+        csv->position = position;
+        csv->next_line = line;
+        if (read_more(csv, err) < 0)
+            return -1;
+    }
+}
+
+static bool was_cut_off(const struct csv *csv)
+{
+    if (csv->row.has_line_end)
+        return false;
+    if (csv->row.is_in_quotes || input_was_cut(csv->input))
+        return true;
+    for (size_t i = 0; i < csv->column_count && csv->row.count < csv->width; i++)
+        if (csv_has_column(csv, (int)i) && csv->places[i].field + 1 >= csv->row.count)
+            return true;
+    return false;
+}
+
+static int fit_to_header(struct csv *csv, struct error *err)
+{
+    struct csv_row *row = &csv->row;
+    for (size_t i = 0; i < csv->column_count && row->count > csv->width; i++)
+        if (csv->columns[i].flags & CSV_HOLDS_COMMAS && csv_has_column(csv, (int)i))
+            csv_row_join(row, csv->places[i].field, row->count - csv->width, ',');
+    csv_row_trim(row);
+    for (size_t i = csv->width; i < row->count; i++)
+        if (row->fields[i].size)
+            return csv_fail(csv, err, "the row has %zu fields, and the header %zu", row->count,
+                            csv->width);
+    return 0;
+}
+
+static bool repeats_header(const struct csv *csv)
+{
+    for (size_t i = 0; i < csv->column_count; i++) {
+        struct text field = csv_row_field(&csv->row, csv->places[i].field);
+        if (!text_equal(field, text_of(csv->places[i].name)))
+            return false;
+    }
+    return true;
+}
+
+static bool converts_whole(iconv_t *converter, const char *encoding, struct text text,
+                           struct buffer *out)
+{
+    if (!*converter)
+        *converter = open_converter(encoding);
+    out->size = 0;
+    return *converter && convert(*converter, text, out) == text.size;
+}
+
+static void convert_gbk(struct csv *csv, struct place *place)
+{
+    struct text text = csv_row_field(&csv->row, place->field);
+    uint8_t bits = 0;
+    for (size_t i = 0; i < text.size; i++)
+        bits |= (uint8_t)text.data[i];
+    place->is_converted = bits >= 0x80 &&
+                          !converts_whole(&csv->from_utf8, "UTF-8", text, &place->converted) &&
+                          converts_whole(&csv->from_gbk, "GB18030", text, &place->converted);
+    if (place->is_converted)
+        buffer_string(&place->converted);
+}
+
+int csv_next(struct csv *csv, struct error *err)
+{
+    int status;
+    while ((status = read_whole_row(csv, err)) > 0) {
+        if (csv->row.is_in_quotes && csv->row.line_ends)
+            notes_add(csv->notes,
+                      "%s, line %" PRId64 ": a quote is never closed, so the %" PRId64
+                      " lines from there on are left out.",
+                      input_path(csv->input), csv->line, csv->row.line_ends + 1);
+        if (!csv->row.is_in_quotes && fit_to_header(csv, err) < 0)
+            return -1;
+        if (is_blank(&csv->row) || repeats_header(csv))
+            continue;
+        if (was_cut_off(csv))
+            break;
+        for (size_t i = 0; i < csv->column_count; i++)
+            convert_gbk(csv, &csv->places[i]);
+        return 1;
+    }
+    if (status > 0 || (status == 0 && input_was_cut(csv->input)))
+        notes_add(csv->notes, "%s was cut off at line %" PRId64 ". The rows before it are read.",
+                  input_path(csv->input), status ? csv->line : csv->next_line);
+    return MIN(status, 0);
+}
+
+struct text csv_text(const struct csv *csv, int column)
+{
+    const struct place *place = &csv->places[column];
+    return place->is_converted ? buffer_text(&place->converted)
+                               : csv_row_field(&csv->row, place->field);
+}
+
+bool csv_has_value(const struct csv *csv, int column)
+{
+    static const char *const blanks[] = {"N/A", "NA", "#N/A", "NaN", "None", "null", "-"};
+    struct text text = csv_text(csv, column);
+    for (size_t i = 0; i < COUNT_OF(blanks) && text.size <= 4; i++)
+        if (strcasecmp(text.data, blanks[i]) == 0)
+            return false;
+    return text.size;
+}
+
+static int refuse(const struct csv *csv, int column, const char *cause, struct error *err)
+{
+    return csv_fail(csv, err, "%s is '%.60s', which %s", csv->places[column].name,
+                    csv_text(csv, column).data, cause);
+}
+
+static int refuse_rounded(const struct csv *csv, int column, struct error *err)
+{
+    return refuse(csv, column,
+                  "has been rounded, as a spreadsheet does on saving. Use the original file", err);
+}
+
+/* 0 where an optional column has no value. */
+static int read_number(struct csv *csv, int column, bool is_integer, struct decimal *number,
+                       struct error *err)
+{
+    if (!csv_has_value(csv, column))
+        return csv->columns[column].flags & CSV_OPTIONAL
+                   ? 0
+                   : csv_fail(csv, err, "%s has no value", csv->places[column].name);
+    switch (decimal_read(csv_text(csv, column), is_integer, &csv->habits, number)) {
+    case DECIMAL_READ:
+        return 1;
+    case DECIMAL_AMBIGUOUS:
+        return refuse(csv, column,
+                      "may have a decimal comma or a thousands separator. Write it with neither",
+                      err);
+    default:
+        return refuse(csv, column, "is not a number", err);
+    }
+}
+
+int csv_integer(struct csv *csv, int column, int64_t *value, struct error *err)
+{
+    struct decimal number = {0};
+    bool is_exact;
+    int status = read_number(csv, column, true, &number, err);
+    if (status <= 0)
+        return status;
+    if (number.is_scientific && number.exponent > 0)
+        return refuse_rounded(csv, column, err);
+    if (!decimal_scale(number, 1, value, &is_exact))
+        return refuse(csv, column, "is too large", err);
+    return is_exact ? 0 : refuse(csv, column, "is not a whole number", err);
+}
+
+int csv_address(struct csv *csv, int column, uint64_t *value, struct error *err)
+{
+    struct text text = csv_text(csv, column);
+    bool is_hexadecimal = strncasecmp(text.data, "0x", 2) == 0;
+    if (is_hexadecimal || (text.size && strspn(text.data, "0123456789") == text.size)) {
+        char *end;
+        errno = 0;
+        *value = strtoull(text.data, &end, is_hexadecimal ? 16 : 10);
+        return errno || end != text.data + text.size ? refuse(csv, column, "is no address", err)
+                                                     : 0;
+    }
+    int64_t integer = (int64_t)*value;
+    int status = csv_integer(csv, column, &integer, err);
+    *value = (uint64_t)integer;
+    return status;
+}
+
+int csv_scaled(struct csv *csv, int column, int64_t scale, int64_t *value, struct error *err)
+{
+    struct decimal number = {0};
+    bool is_exact;
+    int status = read_number(csv, column, false, &number, err);
+    if (status <= 0)
+        return status;
+    return decimal_scale(number, scale, value, &is_exact)
+               ? 0
+               : refuse(csv, column, "is too large", err);
+}
+
+static void watch_for_rounding(struct csv *csv, int64_t ns)
+{
+    int64_t unit = 1;
+    for (int64_t rest = ns / 1000000000000000; rest; rest /= 10)
+        unit *= 10;
+    csv->times += ns != 0;
+    if (unit > NS_PER_US && ns % unit == 0) {
+        csv->round_times++;
+        csv->rounding_ns = unit;
+    }
+}
+
+int csv_time(struct csv *csv, int column, int64_t ns_per_unit, int64_t *ns, struct error *err)
+{
+    struct decimal number = {0};
+    bool is_exact;
+    int status = read_number(csv, column, false, &number, err);
+    if (status <= 0)
+        return status;
+    int64_t last_digit_ns;
+    if (number.is_scientific && number.digits &&
+        (!decimal_scale((struct decimal){1, number.exponent}, ns_per_unit, &last_digit_ns,
+                        &is_exact) ||
+         last_digit_ns > NS_PER_US))
+        return refuse_rounded(csv, column, err);
+    if (!decimal_scale(number, ns_per_unit, ns, &is_exact) || !time_is_plausible(*ns))
+        return refuse(csv, column, "is no plausible time", err);
+    watch_for_rounding(csv, *ns);
+    return 0;
+}
