@@ -11,11 +11,10 @@
 
 #include "import/csv_number.h"
 #include "import/csv_row.h"
-#include "import/input.h"
+#include "import/text_window.h"
 #include "model/event.h"
 
-#define READ_SIZE ((size_t)256 * 1024)
-#define LONGEST_ROW ((size_t)4 << 20)
+#define LONGEST_ROW (4 << 20)
 #define MOST_TITLE_ROWS 20
 #define ROWS_FOR_HABITS 200
 #define NOWHERE SIZE_MAX
@@ -31,94 +30,21 @@ struct place {
 };
 
 struct csv {
-    struct input *input; /* NULL for a head */
+    struct text_window window;
     struct notes *notes;
     const struct csv_column *columns;
     struct place *places;
     size_t column_count, width;
-    iconv_t from_utf16, from_utf8, from_gbk; /* NULL where there is none */
-    struct buffer raw, text;
-    size_t position;
-    bool has_begun, has_ended;
+    iconv_t from_utf8, from_gbk; /* NULL until they are needed */
     struct csv_row row;
     struct number_habits habits;
     int64_t line, next_line;
     int64_t times, round_times, rounding_ns;
 };
 
-static iconv_t open_converter(const char *from)
-{
-    iconv_t converter = iconv_open("UTF-8", from);
-    return (intptr_t)converter == -1 ? NULL : converter;
-}
-
-/* Gives the bytes that it took. */
-static size_t convert(iconv_t converter, struct text from, struct buffer *to)
-{
-    size_t room = 2 * from.size + 4, left = from.size;
-    char *in = (char *)from.data, *out = (char *)buffer_room(to, room);
-    iconv(converter, &in, &left, &out, &room);
-    to->size = (size_t)((uint8_t *)out - to->data);
-    return from.size - left;
-}
-
-static void choose_encoding(struct csv *csv, struct text *head)
-{
-    const uint8_t *bytes = (const uint8_t *)head->data;
-    size_t mark = text_starts_with(*head, "\xef\xbb\xbf") ? 3 : 0;
-    if (text_starts_with(*head, "\xff\xfe") || text_starts_with(*head, "\xfe\xff")) {
-        csv->from_utf16 = open_converter(bytes[0] == 0xff ? "UTF-16LE" : "UTF-16BE");
-        mark = 2;
-    } else if (head->size >= 2 && !bytes[0] != !bytes[1]) {
-        csv->from_utf16 = open_converter(bytes[0] ? "UTF-16LE" : "UTF-16BE");
-    }
-    *head = (struct text){head->data + mark, head->size - mark};
-    csv->has_begun = true;
-}
-
-/* Moves `raw` to `text`. GBK can wait until the fields are split: it hides no delimiter. */
-static void decode(struct csv *csv)
-{
-    struct text raw = buffer_text(&csv->raw);
-    if (!csv->has_begun)
-        choose_encoding(csv, &raw);
-    if (!csv->from_utf16) {
-        buffer_add(&csv->text, raw.data, raw.size);
-        raw.size = 0;
-    }
-    while (raw.size >= 2) {
-        size_t taken = convert(csv->from_utf16, raw, &csv->text);
-        if (!taken && errno == EINVAL)
-            break;
-        if (!taken) {
-            buffer_add_string(&csv->text, "\ufffd");
-            taken = 2;
-        }
-        raw = (struct text){raw.data + taken, raw.size - taken};
-    }
-    memmove(csv->raw.data, raw.data, raw.size);
-    csv->raw.size = raw.size;
-}
-
 static struct text unread(const struct csv *csv)
 {
-    return (struct text){(const char *)csv->text.data + csv->position,
-                         csv->text.size - csv->position};
-}
-
-static int read_more(struct csv *csv, struct error *err)
-{
-    struct text rest = unread(csv);
-    memmove(csv->text.data, rest.data, rest.size);
-    csv->text.size = rest.size;
-    csv->position = 0;
-    ssize_t size = input_read(csv->input, buffer_room(&csv->raw, READ_SIZE), READ_SIZE, err);
-    if (size < 0)
-        return -1;
-    csv->raw.size += (size_t)size;
-    csv->has_ended = (size_t)size < READ_SIZE;
-    decode(csv);
-    return 0;
+    return (struct text){csv->window.at, (size_t)(csv->window.end - csv->window.at)};
 }
 
 /* Takes a row of what has been read so far, and is false if there is none. */
@@ -126,7 +52,7 @@ static bool split_row(struct csv *csv)
 {
     if (!unread(csv).size)
         return false;
-    csv->position += csv_row_split(&csv->row, unread(csv), csv->habits.delimiter);
+    csv->window.at += csv_row_split(&csv->row, unread(csv), csv->habits.delimiter);
     csv->line = csv->next_line;
     csv->next_line += csv->row.line_ends;
     return true;
@@ -196,9 +122,10 @@ static bool is_blank(const struct csv_row *row)
 
 static bool find_header(struct csv *csv, struct nearest_header *nearest)
 {
+    const char *start = csv->window.at;
     for (const char *delimiter = ",;\t"; *delimiter; delimiter++) {
         csv->habits.delimiter = *delimiter;
-        csv->position = 0;
+        csv->window.at = start;
         csv->next_line = 1;
         for (int titles = 0; titles <= MOST_TITLE_ROWS && split_row(csv);) {
             csv_row_trim(&csv->row);
@@ -215,7 +142,7 @@ static bool find_header(struct csv *csv, struct nearest_header *nearest)
 /* So that an early "1,234" is read in the light of the rows after it. */
 static void learn_habits(struct csv *csv)
 {
-    size_t position = csv->position;
+    const char *position = csv->window.at;
     int64_t line = csv->next_line;
     for (int rows = 0; rows < ROWS_FOR_HABITS && split_row(csv) && csv->row.has_line_end; rows++) {
         csv_row_trim(&csv->row);
@@ -224,7 +151,7 @@ static void learn_habits(struct csv *csv)
             decimal_read(csv_row_field(&csv->row, csv->places[i].field), false, &csv->habits,
                          &number);
     }
-    csv->position = position;
+    csv->window.at = position;
     csv->next_line = line;
 }
 
@@ -235,17 +162,15 @@ static struct csv *make_csv(const struct csv_column *columns)
     while (columns[csv->column_count].names)
         csv->column_count++;
     csv->places = xcalloc(csv->column_count + 1, sizeof *csv->places);
-    buffer_room(&csv->raw, 1);
-    buffer_room(&csv->text, 1);
     return csv;
 }
 
 bool csv_head_has(struct text head, const struct csv_column *columns)
 {
     struct csv *csv = make_csv(columns);
-    buffer_add(&csv->raw, head.data, head.size);
-    decode(csv);
-    bool has = find_header(csv, &(struct nearest_header){0});
+    struct error err;
+    bool has = text_window_over(&csv->window, head, &err) == 0 &&
+               find_header(csv, &(struct nearest_header){0});
     csv_close(csv);
     return has;
 }
@@ -256,8 +181,7 @@ struct csv *csv_open(const char *path, const struct csv_column *columns, struct 
     struct csv *csv = make_csv(columns);
     struct nearest_header nearest = {0};
     csv->notes = notes;
-    csv->input = input_open(path, err);
-    if (csv->input && read_more(csv, err) == 0) {
+    if (text_window_open(&csv->window, path, err) == 0) {
         if (find_header(csv, &nearest)) {
             learn_habits(csv);
             return csv;
@@ -280,17 +204,15 @@ void csv_close(struct csv *csv)
         notes_add(csv->notes,
                   "Every time in %s is a multiple of %s, as when a spreadsheet has kept only %d "
                   "digits. Close events may be out of order: the original file is exact.",
-                  input_path(csv->input), duration_label(csv->rounding_ns).text,
+                  input_path(csv->window.input), duration_label(csv->rounding_ns).text,
                   SPREADSHEET_DIGITS);
-    iconv_t converters[] = {csv->from_utf16, csv->from_utf8, csv->from_gbk};
+    iconv_t converters[] = {csv->from_utf8, csv->from_gbk};
     for (size_t i = 0; i < COUNT_OF(converters); i++)
         if (converters[i])
             iconv_close(converters[i]);
     for (size_t i = 0; i < csv->column_count; i++)
         buffer_free(&csv->places[i].converted);
-    input_close(csv->input);
-    buffer_free(&csv->raw);
-    buffer_free(&csv->text);
+    text_window_close(&csv->window);
     csv_row_free(&csv->row);
     free(csv->places);
     free(csv);
@@ -313,27 +235,28 @@ int csv_fail(const struct csv *csv, struct error *err, const char *format, ...)
     va_start(values, format);
     vsnprintf(cause, sizeof cause, format, values);
     va_end(values);
-    return error_set(err, "%s, line %" PRId64 ": %s", input_path(csv->input), csv->line, cause);
+    return error_set(err, "%s, line %" PRId64 ": %s", input_path(csv->window.input), csv->line,
+                     cause);
 }
 
 static int read_whole_row(struct csv *csv, struct error *err)
 {
     for (;;) {
-        size_t position = csv->position;
+        const char *position = csv->window.at;
         int64_t line = csv->next_line;
         bool has_row = split_row(csv);
         if (has_row && csv->row.count == CSV_MOST_FIELDS)
             return csv_fail(csv, err, "the row has too many fields");
         /* At the end of what was read, even a line end may be half of one. */
-        if (unread(csv).size || csv->has_ended)
+        if (unread(csv).size || csv->window.has_ended)
             return has_row;
-        if (csv->position - position > LONGEST_ROW)
+        if (csv->window.at - position > LONGEST_ROW)
             return csv_fail(csv, err, "%s",
                             csv->row.is_in_quotes ? "a quote is not closed within 4 MiB"
                                                   : "the row is longer than 4 MiB");
-        csv->position = position;
+        csv->window.at = position;
         csv->next_line = line;
-        if (read_more(csv, err) < 0)
+        if (text_window_advance(&csv->window, err) < 0)
             return -1;
     }
 }
@@ -342,7 +265,7 @@ static bool was_cut_off(const struct csv *csv)
 {
     if (csv->row.has_line_end)
         return false;
-    if (csv->row.is_in_quotes || input_was_cut(csv->input))
+    if (csv->row.is_in_quotes || input_was_cut(csv->window.input))
         return true;
     for (size_t i = 0; i < csv->column_count && csv->row.count < csv->width; i++)
         if (csv_has_column(csv, (int)i) && csv->places[i].field + 1 >= csv->row.count)
@@ -377,12 +300,19 @@ static bool repeats_header(const struct csv *csv)
 static bool converts_whole(iconv_t *converter, const char *encoding, struct text text,
                            struct buffer *out)
 {
-    if (!*converter)
-        *converter = open_converter(encoding);
+    iconv_t opened = *converter ?: iconv_open("UTF-8", encoding);
+    if ((intptr_t)opened == -1)
+        return false;
+    *converter = opened;
+    size_t room = 2 * text.size;
     out->size = 0;
-    return *converter && convert(*converter, text, out) == text.size;
+    char *from = (char *)text.data, *to = (char *)buffer_room(out, room);
+    iconv(opened, &from, &text.size, &to, &room);
+    out->size = (size_t)((uint8_t *)to - out->data);
+    return !text.size;
 }
 
+/* GBK hides no delimiter in its characters, so it can wait until the fields are split. */
 static void convert_gbk(struct csv *csv, struct place *place)
 {
     struct text text = csv_row_field(&csv->row, place->field);
@@ -404,7 +334,7 @@ int csv_next(struct csv *csv, struct error *err)
             notes_add(csv->notes,
                       "%s, line %" PRId64 ": a quote is never closed, so the %" PRId64
                       " lines from there on are left out.",
-                      input_path(csv->input), csv->line, csv->row.line_ends + 1);
+                      input_path(csv->window.input), csv->line, csv->row.line_ends + 1);
         if (!csv->row.is_in_quotes && fit_to_header(csv, err) < 0)
             return -1;
         if (is_blank(&csv->row) || repeats_header(csv))
@@ -415,9 +345,9 @@ int csv_next(struct csv *csv, struct error *err)
             convert_gbk(csv, &csv->places[i]);
         return 1;
     }
-    if (status > 0 || (status == 0 && input_was_cut(csv->input)))
+    if (status > 0 || (status == 0 && input_was_cut(csv->window.input)))
         notes_add(csv->notes, "%s was cut off at line %" PRId64 ". The rows before it are read.",
-                  input_path(csv->input), status ? csv->line : csv->next_line);
+                  input_path(csv->window.input), status ? csv->line : csv->next_line);
     return MIN(status, 0);
 }
 

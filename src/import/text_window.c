@@ -53,11 +53,8 @@ static void show_all(struct text_window *window)
     window->end = window->at + window->bytes.size;
 }
 
-int text_window_open(struct text_window *window, const char *path, struct error *err)
+static int begin(struct text_window *window, const char *path, struct error *err)
 {
-    *window = (struct text_window){.input = input_open(path, err)};
-    if (!window->input || read_into(window, &window->bytes, READ_SIZE, err) < 0)
-        return -1;
     const char *encoding = text_wide_encoding(buffer_text(&window->bytes));
     if (encoding) {
         iconv_t decoder = iconv_open("UTF-8", encoding);
@@ -72,6 +69,22 @@ int text_window_open(struct text_window *window, const char *path, struct error 
     if (text_starts_with(buffer_text(&window->bytes), UTF8_BOM))
         window->at += strlen(UTF8_BOM);
     return 0;
+}
+
+int text_window_open(struct text_window *window, const char *path, struct error *err)
+{
+    *window = (struct text_window){.input = input_open(path, err)};
+    if (!window->input || read_into(window, &window->bytes, READ_SIZE, err) < 0)
+        return -1;
+    return begin(window, path, err);
+}
+
+int text_window_over(struct text_window *window, struct text head, struct error *err)
+{
+    *window = (struct text_window){.has_ended = true};
+    buffer_room(&window->bytes, 1);
+    buffer_add(&window->bytes, head.data, head.size);
+    return begin(window, "the file", err);
 }
 
 struct text_position text_window_position(const struct text_window *window, const char *at)

@@ -22,6 +22,8 @@ struct text_position {
 
 /* Close it after a failure too. */
 int text_window_open(struct text_window *window, const char *path, struct error *err);
+/* The same, over a file's first bytes alone. */
+int text_window_over(struct text_window *window, struct text head, struct error *err);
 /* Drops what lies before `at`, and reads on. Both pointers move. */
 int text_window_advance(struct text_window *window, struct error *err);
 struct text_position text_window_position(const struct text_window *window, const char *at);
