@@ -1,3 +1,5 @@
+#include "cli/run.h"
+
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,10 +10,8 @@
 #include "base/files.h"
 #include "cli/blind_spots.h"
 #include "cli/cann.h"
-#include "cli/command.h"
 #include "cli/hang_watch.h"
 #include "cli/installation.h"
-#include "cli/job.h"
 #include "cli/run_options.h"
 #include "cli/verdict.h"
 #include "collector/identity.h"
@@ -155,34 +155,43 @@ static void record_end(struct launch *launch, int status)
     trace_writer_close(launch->writer);
 }
 
-static int run(const struct command *command, char **words)
+bool run_to_the_end(const struct command *command, char **words, struct job *job)
 {
     static struct launch launch;
     struct error err;
-    struct job job;
     struct counters_only alone;
     const char *shown_path = run_options_parse(&launch.settings, &alone, command, words);
-    if (!words[0]) {
-        if (counters_only_record(&alone, &launch.settings, &err) < 0)
-            return command_fail(&err);
-        verdict_print(&launch.settings, shown_path);
-        return EXIT_DONE;
+    *job = (struct job){0};
+    sigprocmask(SIG_BLOCK, NULL, &job->outer_mask);
+    if ((words[0] ? prepare(&launch, words[0], &err)
+                  : counters_only_record(&alone, &launch.settings, &err)) < 0) {
+        command_fail(&err);
+        return false;
     }
-    if (prepare(&launch, words[0], &err) < 0)
-        return command_fail(&err);
-    if (job_start(&job, launch.program, words, &err) < 0) {
+    if (words[0] && job_start(job, launch.program, words, &err) < 0) {
         process_facts_note(&launch.launcher.facts, err.message);
         record_end(&launch, W_EXITCODE(EXIT_FAILED, 0));
-        return command_fail(&err);
+        command_fail(&err);
+        return false;
     }
-    /* From here on, only the job decides how this process ends. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    blind_spots_check_command(&launch.spots, words[0], words[1]);
-    supervise(&launch, &job);
-    record_end(&launch, job.status);
-    hang_watch_finish(&launch.hangs);
+    if (words[0]) {
+        /* From here on, only the job decides how this process ends. */
+        signal(SIGPIPE, SIG_IGN);
+        signal(SIGXFSZ, SIG_IGN);
+        blind_spots_check_command(&launch.spots, words[0], words[1]);
+        supervise(&launch, job);
+        record_end(&launch, job->status);
+        hang_watch_finish(&launch.hangs);
+    }
     verdict_print(&launch.settings, shown_path);
+    return true;
+}
+
+static int run(const struct command *command, char **words)
+{
+    struct job job;
+    if (!run_to_the_end(command, words, &job))
+        return EXIT_FAILED;
     job_exit_alike(&job);
 }
 
