@@ -47,3 +47,14 @@ void text_copy(char *to, size_t capacity, struct text text)
         memcpy(to, text.data, size);
     to[size] = '\0';
 }
+
+bool text_is_listed(struct text text, const char *list)
+{
+    while (*list) {
+        struct text word = {list, strcspn(list, ",")};
+        if (text_equal(word, text))
+            return true;
+        list += word.size + (list[word.size] == ',');
+    }
+    return false;
+}

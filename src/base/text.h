@@ -31,6 +31,8 @@ uint64_t text_hash(struct text text);
 /* FNV-1a, for checksums and for names that two programs must agree on. */
 uint64_t text_stable_hash(struct text text);
 int text_compare(struct text a, struct text b);
+/* Whether it is one of the words between the commas of `list`. */
+bool text_is_listed(struct text text, const char *list);
 /* Copies what fits and ends it with NUL. */
 void text_copy(char *to, size_t capacity, struct text text);
 

@@ -45,10 +45,7 @@ bool call_slices_take(struct call_slices *slices, const struct event *event,
 bool call_slices_take_open(struct call_slices *slices, struct whole_call *whole)
 {
     if (!slices->count) {
-        map_free(&slices->places);
-        table_free(&slices->texts);
-        free(slices->open);
-        *slices = (struct call_slices){0};
+        call_slices_free(slices);
         return false;
     }
     const struct open_call *open = &slices->open[--slices->count];
@@ -58,4 +55,12 @@ bool call_slices_take_open(struct call_slices *slices, struct whole_call *whole)
     whole->call.operation = table_text(&slices->texts, open->operation);
     whole->call.timed_by = text_of("");
     return true;
+}
+
+void call_slices_free(struct call_slices *slices)
+{
+    map_free(&slices->places);
+    table_free(&slices->texts);
+    free(slices->open);
+    *slices = (struct call_slices){0};
 }

@@ -25,3 +25,12 @@ bool call_slices_take(struct call_slices *slices, const struct event *event,
                       struct whole_call *whole);
 /* One of the calls that never finished. False once there is none, and then all is freed. */
 bool call_slices_take_open(struct call_slices *slices, struct whole_call *whole);
+void call_slices_free(struct call_slices *slices);
+
+/* A call on a device begins when its stream gets there. -1 if that is unknown. */
+static inline int64_t whole_call_begin_ns(const struct whole_call *whole)
+{
+    if (whole->call.time_is_doubtful)
+        return -1;
+    return whole->call.device.kind == DEVICE_CPU ? whole->issued_ns : whole->started_ns;
+}

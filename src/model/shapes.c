@@ -50,6 +50,11 @@ static const char *const dtype_names[] = {
     "float4_e2m1fn_x2",
 };
 
+const char *shapes_dtype_name(uint64_t dtype)
+{
+    return dtype < COUNT_OF(dtype_names) ? dtype_names[dtype] : NULL;
+}
+
 static void describe_tensor(uint64_t dtype, struct scanner *in, struct buffer *out)
 {
     if (dtype < COUNT_OF(dtype_names))

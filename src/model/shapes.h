@@ -18,5 +18,7 @@ enum shape_tag {
 /* For a tensor from a file that gives only its sizes. */
 #define SHAPE_NO_DTYPE 119
 
+/* NULL for an unknown one. */
+const char *shapes_dtype_name(uint64_t dtype);
 /* As "float32[8, 64], -, (int64[3], int64[])". */
 void shapes_describe(struct text shapes, struct buffer *out);
