@@ -88,6 +88,14 @@ void feed_step(struct feed *feed, int64_t number, int64_t begin_ns, int64_t end_
     feed->steps[feed->step_count++] = (struct fed_step){number, begin_ns, end_ns};
 }
 
+void feed_step_with_gaps(struct feed *feed, int64_t number, int64_t begin_ns, int64_t end_ns)
+{
+    size_t index = feed->step_count;
+    feed_step(feed, number, begin_ns, end_ns);
+    if (index < feed->step_count)
+        feed->steps[index].flags = STEP_LOST_EVENTS;
+}
+
 int64_t feed_step_at(const struct feed *feed, int64_t time_ns)
 {
     size_t low = 0, high = feed->step_count;

@@ -29,6 +29,8 @@ int64_t feed_step_count(const struct feed *feed);
 
 /* Steps may have gaps between them, in time and in number. Without any, the whole is one slice. */
 void feed_step(struct feed *feed, int64_t number, int64_t begin_ns, int64_t end_ns);
+/* One of which the files lack a part, such as its collectives. Ranks are not compared in it. */
+void feed_step_with_gaps(struct feed *feed, int64_t number, int64_t begin_ns, int64_t end_ns);
 /*
  * `slot` and `begin_step` are ignored, and so is `phase` but for a SPAN_PHASE. A SPAN_DEVICE_API
  * with a `link` launched the tasks with that link.

@@ -8,6 +8,7 @@
 
 struct fed_step {
     int64_t number, begin_ns, end_ns;
+    uint32_t flags;
 };
 
 /* The texts are numbers in the intake's `frame_texts`. */

@@ -97,7 +97,8 @@ static void end_step(struct replay *replay)
 {
     const struct feed *feed = replay->feed;
     replay->now_ns = replay->step->end_ns;
-    close_step(replay, feed->process.facts.level >= LEVEL_OP ? STEP_DETAILED : 0,
+    close_step(replay,
+               replay->step->flags | (feed->process.facts.level >= LEVEL_OP ? STEP_DETAILED : 0),
                replay->next_step < feed->step_count ? replay->step[1].number : NO_STEP);
     replay->step = NULL;
 }
