@@ -22,10 +22,17 @@ enum union_of {
     UNION_COUNT
 };
 
+/* From the first of some tasks to the last, less the time between windows. */
+struct reach {
+    struct intervals time;
+    int64_t end_ns, step; /* the latest; the time is 0 before the first */
+};
+
 struct device_unions {
     struct intervals of[UNION_COUNT];
     int64_t end_ns, step;                      /* the latest */
     int64_t span_before_ns, starved_before_ns; /* that step */
+    struct reach of_any_task, of_kernels;
 };
 
 static struct device_time *time_of(struct device_survey *survey, size_t index)
@@ -84,12 +91,21 @@ static bool is_between_windows(const struct device_survey *survey, int64_t befor
              selection_has_step(survey->selection, before + 1));
 }
 
+static void extend(const struct device_survey *survey, struct reach *reach, int64_t step,
+                   int64_t begin_ns, int64_t end_ns)
+{
+    bool goes_on = reach->end_ns && !is_between_windows(survey, reach->step, step);
+    intervals_add(&reach->time, goes_on ? MIN(begin_ns, reach->end_ns) : begin_ns, end_ns);
+    reach->step = reach->end_ns ? MAX(reach->step, step) : step;
+    reach->end_ns = MAX(reach->end_ns, end_ns);
+}
+
 static void take_task(struct device_survey *survey, const struct process *rank,
                       const struct event *event)
 {
     const struct device_task *task = &event->device_task;
     const struct selection *selection = survey->selection;
-    if (!task_is_work(task) || !selection_has_step(selection, task->issuing_step) ||
+    if (task->time_is_doubtful || !selection_has_step(selection, task->issuing_step) ||
         !selection_overlaps(selection, task->begin_ns, event->time_ns))
         return;
     size_t index = find_device(survey, rank, task->device);
@@ -98,6 +114,9 @@ static void take_task(struct device_survey *survey, const struct process *rank,
     struct device_unions *unions = &survey->unions[index];
     int64_t begin_ns = MAX(task->begin_ns, selection->from_ns),
             end_ns = MIN(event->time_ns, selection->to_ns);
+    extend(survey, &unions->of_any_task, task->issuing_step, begin_ns, end_ns);
+    if (!task_is_work(task))
+        return;
     bool goes_on = time_of(survey, index)->tasks++ &&
                    !is_between_windows(survey, unions->step, task->issuing_step);
     if (task->issuing_step > unions->step) {
@@ -115,6 +134,7 @@ static void take_task(struct device_survey *survey, const struct process *rank,
         intervals_add(&unions->of[task->kind == TASK_KERNEL ? OF_COMPUTE : OF_COMMUNICATION],
                       begin_ns, end_ns);
         intervals_add(&unions->of[OF_EITHER], begin_ns, end_ns);
+        extend(survey, &unions->of_kernels, task->issuing_step, begin_ns, end_ns);
     }
     unions->end_ns = MAX(unions->end_ns, end_ns);
 }
@@ -153,6 +173,23 @@ void device_survey_take(struct device_survey *survey, const struct process *rank
         take_step(survey, event);
 }
 
+/* Gives its time beyond `used_ns`. */
+static int64_t close_reach(struct reach *reach, int64_t used_ns)
+{
+    int64_t rest_ns = MAX(reach->time.length - used_ns, 0);
+    intervals_free(&reach->time);
+    return rest_ns;
+}
+
+static void drop_devices_without_work(struct device_survey *survey)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < survey->count; i++)
+        if (time_of(survey, i)->tasks)
+            *time_of(survey, kept++) = *time_of(survey, i);
+    survey->times->count -= survey->count - kept;
+}
+
 void device_survey_end_rank(struct device_survey *survey)
 {
     for (size_t i = 0; i < survey->count; i++) {
@@ -166,9 +203,12 @@ void device_survey_end_rank(struct device_survey *survey)
         time->overlap_ns = time->compute_ns - of[OF_EITHER].length + time->communication_ns;
         time->overlap_ns =
             MAX(MIN(time->overlap_ns, MIN(time->compute_ns, time->communication_ns)), 0);
+        time->free_ns = close_reach(&survey->unions[i].of_any_task, of[OF_EITHER].length);
+        time->gaps_ns = close_reach(&survey->unions[i].of_kernels, of[OF_EITHER].length);
         for (size_t k = 0; k < UNION_COUNT; k++)
             intervals_free(&of[k]);
     }
+    drop_devices_without_work(survey);
     free(survey->unions);
     map_free(&survey->launched_ns[0]);
     map_free(&survey->launched_ns[1]);

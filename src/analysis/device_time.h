@@ -12,6 +12,9 @@ struct device_time {
     int64_t span_ns; /* from the first task to the last, less the time between windows */
     int64_t busy_ns, compute_ns, communication_ns;
     int64_t overlap_ns; /* it is in both of those */
+    /* Without kernel or collective, in a span that tasks which only wait or control widen too. */
+    int64_t free_ns;
+    int64_t gaps_ns; /* the same, from the first kernel or collective to the last */
     /* Over whole steps past start-up. It is starved while its next task has not been launched. */
     int64_t steady_ns, starved_ns, steps, first_step, last_step;
 };

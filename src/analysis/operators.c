@@ -52,6 +52,16 @@ static uint32_t name_index(struct table *names, struct text name)
 
 static void add_totals(struct operator_totals *to, struct operator_totals more)
 {
+    if (more.count && to->count) {
+        double before = (double)to->count, added = (double)more.count;
+        double apart = (double)more.total_ns / added - (double)to->total_ns / before;
+        to->squared_deviations += apart * apart * before * added / (before + added);
+    }
+    if (more.count) {
+        to->min_ns = to->count ? MIN(to->min_ns, more.min_ns) : more.min_ns;
+        to->max_ns = MAX(to->max_ns, more.max_ns);
+    }
+    to->squared_deviations += more.squared_deviations;
     to->count += more.count;
     to->total_ns = saturating_add(to->total_ns, more.total_ns);
     to->self_ns = saturating_add(to->self_ns, more.self_ns);
@@ -99,7 +109,7 @@ static void take_task(struct rank_pass *pass, const struct event *event)
     count_in_step(pass,
                   find_tally(pass, side, task->type.size ? task->type : task->name,
                              task_kind_name(task->kind)),
-                  task->issuing_step, event->time_ns, (struct operator_totals){1, ns, ns});
+                  task->issuing_step, event->time_ns, (struct operator_totals){1, ns, ns, ns, ns});
 }
 
 static struct nesting *nesting_of(struct rank_pass *pass, const struct span *span)
@@ -136,7 +146,7 @@ static void end_call(struct rank_pass *pass, const struct event *event)
         parent->children_ns = saturating_add(parent->children_ns, link.inner == NO_SLOT ? ns : 0);
         parent->child_has_same_name = parent->tally == call->tally && span->kind != SPAN_DEVICE_API;
     }
-    struct operator_totals totals = {1, ns, MAX(ns - call->children_ns, 0)};
+    struct operator_totals totals = {1, ns, MAX(ns - call->children_ns, 0), ns, ns};
     /* One overload that only calls another is one call, as in torch.profiler's tables. */
     if (call->children == 1 && call->child_has_same_name)
         totals = (struct operator_totals){0, totals.self_ns, totals.self_ns};

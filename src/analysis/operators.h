@@ -8,6 +8,9 @@ enum side { SIDE_HOST, SIDE_DEVICE, SIDE_API, SIDE_DEVICE_COMMUNICATION, SIDE_CO
 
 struct operator_totals {
     int64_t count, total_ns, self_ns;
+    /* Not for SIDE_HOST, where nested overloads count as one call. */
+    int64_t min_ns, max_ns;
+    double squared_deviations; /* from the mean, summed */
 };
 
 struct operator_row {

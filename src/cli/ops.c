@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <math.h>
 
 #include "analysis/collective_totals.h"
 #include "analysis/operators.h"
@@ -7,6 +8,14 @@
 #include "cli/reading.h"
 
 #define DEFAULT_ROWS 20
+
+static void write_spread_json(const struct operator_totals *totals, struct json *json)
+{
+    json_integer(json, "min_ns", totals->min_ns);
+    json_integer(json, "max_ns", totals->max_ns);
+    json_integer(json, "deviation_ns",
+                 llround(sqrt(totals->squared_deviations / (double)totals->count)));
+}
 
 static void write_rows_json(const struct operator_table *table, bool of_communication,
                             struct json *json)
@@ -24,6 +33,8 @@ static void write_rows_json(const struct operator_table *table, bool of_communic
         json_integer(json, "count", row->totals.count);
         json_integer(json, "total_ns", row->totals.total_ns);
         json_integer(json, "self_ns", row->totals.self_ns);
+        if (row->side != SIDE_HOST)
+            write_spread_json(&row->totals, json);
         json_end_object(json);
     }
 }
@@ -70,12 +81,18 @@ static void write_json(const struct operator_table *table,
 static void write_rank(const struct operator_table *table, const struct operator_row *rows,
                        size_t count, size_t shown, struct buffer *out)
 {
-    static const char *const headings[] = {"self", "share", "total", "calls", "mean", "name"};
+    static const char *const headings[] = {"self", "share", "total", "calls", "mean"};
     static const char *const titles[SIDE_COUNT] = {"", ", on the device", ", runtime calls",
                                                    ", communication on the device"};
-    struct grid grid = {"rrrrrl"};
+    bool has_spread = rows->side != SIDE_HOST;
+    struct grid grid = {has_spread ? "rrrrrrrl" : "rrrrrl"};
     for (size_t i = 0; i < COUNT_OF(headings); i++)
         grid_add(&grid, "%s", headings[i]);
+    if (has_spread) {
+        grid_add(&grid, "min");
+        grid_add(&grid, "max");
+    }
+    grid_add(&grid, "name");
     int64_t all_ns = 0;
     for (size_t i = 0; i < count; i++)
         all_ns = saturating_add(all_ns, rows[i].totals.self_ns);
@@ -86,6 +103,10 @@ static void write_rank(const struct operator_table *table, const struct operator
         grid_add(&grid, "%s", duration_label(totals->total_ns).text);
         grid_add(&grid, "%s", count_label(totals->count).text);
         grid_add(&grid, "%s", duration_label(totals->total_ns / totals->count).text);
+        if (has_spread) {
+            grid_add(&grid, "%s", duration_label(totals->min_ns).text);
+            grid_add(&grid, "%s", duration_label(totals->max_ns).text);
+        }
         grid_add_text(&grid, table_text(&table->names, rows[i].name));
     }
     buffer_printf(out, "\nRank %" PRId64 "%s\n", rows->rank, titles[rows->side]);

@@ -30,6 +30,9 @@ void report_devices_as_json(const struct overview *overview, const struct proces
         json_integer(json, "communication_ns", time->communication_ns);
         json_integer(json, "overlap_ns", time->overlap_ns);
         json_integer(json, "copy_ns", copy_ns(time));
+        json_integer(json, "exposed_communication_ns", time->communication_ns - time->overlap_ns);
+        json_integer(json, "free_ns", time->free_ns);
+        json_integer(json, "gaps_ns", time->gaps_ns);
         json_end_object(json);
     }
     json_end_array(json);
