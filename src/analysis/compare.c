@@ -1,5 +1,6 @@
 #include "analysis/compare.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "analysis/caveats.h"
@@ -149,9 +150,26 @@ static int fail_with_ranks(const struct comparer *comparer, struct error *err)
     return -1;
 }
 
+/* Other profilers write a file for each rank, and two such files are named to be compared. */
+static const struct process *lone_import(const struct compared_run *run)
+{
+    const struct source *source = run->source;
+    bool is_lone = source->imported_from && source->process_count == 1 &&
+                   selection_has_rank(run->selection, source->processes->rank);
+    return is_lone ? source->processes : NULL;
+}
+
 static int compare_ranks(struct comparer *comparer, struct error *err)
 {
     const struct compared_run *runs = comparer->request->runs;
+    const struct process *lone[] = {lone_import(&runs[SIDE_A]), lone_import(&runs[SIDE_B])};
+    if (lone[SIDE_A] && lone[SIDE_B] && lone[SIDE_A]->rank != lone[SIDE_B]->rank) {
+        notes_add(&comparer->comparison->notes,
+                  "Each side has one rank, so A's rank %" PRId64
+                  " is compared with B's rank %" PRId64 ".",
+                  lone[SIDE_A]->rank, lone[SIDE_B]->rank);
+        return compare_rank(comparer, lone, err);
+    }
     for (int side = 0; side < SIDE_COUNT; side++) {
         for (size_t i = 0; i < runs[side].source->process_count; i++) {
             const struct process *process = &runs[side].source->processes[i];
