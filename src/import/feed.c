@@ -206,6 +206,11 @@ void feed_device_collective(struct feed *feed, const struct collective *call, ui
         feed_store_stages(feed, packed, begin_ns, 0);
 }
 
+void feed_guess_members(struct feed *feed, struct text group)
+{
+    guessed_groups_add(&feed->intake->groups, group, feed->first_lane / LANE_COUNT);
+}
+
 void feed_reserved(struct feed *feed, int64_t time_ns, struct pool_id pool, int64_t bytes)
 {
     if (bytes >= 0)

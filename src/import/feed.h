@@ -49,6 +49,11 @@ void feed_event(struct feed *feed, const struct event *event);
  */
 void feed_device_collective(struct feed *feed, const struct collective *call, uint64_t link,
                             int64_t begin_ns, int64_t end_ns);
+/*
+ * Calls in this group that have a `sequence` and no `members` get as members all the ranks whose
+ * feeds have said this.
+ */
+void feed_guess_members(struct feed *feed, struct text group);
 /* From this time on, the pool holds so much of its device's memory. */
 void feed_reserved(struct feed *feed, int64_t time_ns, struct pool_id pool, int64_t bytes);
 /* Leaves a block out of the bytes allocated: it was live before the file began. */

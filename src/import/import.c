@@ -118,6 +118,7 @@ static void list_processes(struct import *import)
     }
     qsort(source->processes, source->process_count, sizeof *source->processes, by_begin);
     ranks_assign(source->processes, source->process_count, &source->notes);
+    guessed_groups_settle(&import->intake.groups, source->processes, source->process_count);
     qsort(source->processes, source->process_count, sizeof *source->processes, ranks_compare);
 }
 

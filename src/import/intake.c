@@ -123,5 +123,6 @@ void intake_free(struct intake *intake)
     table_free(&intake->texts);
     table_free(&intake->frame_texts);
     buffer_free(&intake->scratch);
+    guessed_groups_free(&intake->groups);
     spool_free(&intake->spool);
 }

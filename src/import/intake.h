@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "base/spool.h"
+#include "import/guessed_groups.h"
 #include "import/importer.h"
 #include "import/packing.h"
 
@@ -39,6 +40,7 @@ struct intake {
     struct table keys, texts, frame_texts;
     struct buffer scratch;
     struct spool spool;
+    struct guessed_groups groups;
     struct notes *notes;
 };
 

@@ -247,6 +247,7 @@ static bool take_record(struct replay *replay, struct event *event)
             feed_step_at(replay->feed, event->device_task.issuing_step);
         break;
     case EVENT_COLLECTIVE:
+        guessed_groups_fill(&replay->feed->intake->groups, &event->collective);
         open_calls_take(&replay->calls, event);
         break;
     case EVENT_SYSTEM_CALL:
