@@ -55,6 +55,10 @@ static void add_process(struct caveats *caveats, const struct source *source,
             text_of("No work on an accelerator was recorded: times are the host's, which may run "
                     "ahead of a device. --level kernel records its kernels."),
             process);
+    if (process->has_no_clock)
+        add(caveats,
+            text_of("The file has no times, so a timeline's axis shows only the order of events."),
+            process);
     if (process->doubtful_times)
         add(caveats,
             text_of("Some device times were reversed or absurd. They are left out of all sums and "

@@ -81,7 +81,8 @@ static void remark_on_steps(struct comparer *comparer, const struct chosen_step 
             [UNFINISHED] = step->flags & STEP_UNFINISHED,
             [START_UP] = step->flags & STEP_HOLDS_START_UP,
             [NO_MEMORY] = !step->pools,
-            [NO_OPERATORS] = !detailed && rank->by != asked,
+            [NO_OPERATORS] = !detailed && rank->by != asked &&
+                             !comparer->request->runs[side].source->imported_from,
             [NO_KERNELS] = rank->by == BY_KERNEL && !step->has_device_tasks,
             [WHOLE] = whole,
             [ESTIMATED] = !detailed && !whole && step->pools,
@@ -223,7 +224,8 @@ static void adopt_notes(struct comparison *comparison, const struct compared_run
 int comparison_make(struct comparison *comparison, const struct compare_request *request,
                     struct error *err)
 {
-    *comparison = (struct comparison){0};
+    *comparison = (struct comparison){.has_clock = source_has_clock(request->runs[SIDE_A].source) &&
+                                                   source_has_clock(request->runs[SIDE_B].source)};
     table_add(&comparison->texts, text_of(""));
     struct comparer comparer = {comparison, request};
     int result = compare_ranks(&comparer, err);

@@ -61,6 +61,7 @@ struct comparison {
     struct compared_rank *ranks;
     size_t rank_count, rank_capacity;
     struct amounts totals[SIDE_COUNT]; /* of all ranks */
+    bool has_clock;                    /* without one on both sides, times mean nothing */
     /* The largest difference in memory comes first, unless the rows are in sequence. */
     struct row_list rows;
     struct row_list lines; /* source lines whose memory differs; `where` alone names them */

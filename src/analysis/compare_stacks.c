@@ -141,8 +141,8 @@ static void add_pair(struct rank_pairing *pairing, const struct used_stack *a,
     /* Rows are about what the step did. The lines tell of older blocks and of the peak. */
     for (int side = 0; side < SIDE_COUNT; side++)
         row.sides[side].live_bytes = row.sides[side].peak_bytes = 0;
-    bool in_a = a && row.sides[SIDE_A].allocated_bytes > 0;
-    bool in_b = b && row.sides[SIDE_B].allocated_bytes > 0;
+    bool in_a = a && (row.sides[SIDE_A].allocated_bytes > 0 || row.sides[SIDE_A].kept_bytes > 0);
+    bool in_b = b && (row.sides[SIDE_B].allocated_bytes > 0 || row.sides[SIDE_B].kept_bytes > 0);
     if (!in_a && !in_b)
         return;
     row.name = (in_b ? b : a)->name;

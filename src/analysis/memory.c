@@ -229,7 +229,9 @@ static void finish_pool(struct pass *pass, struct pool_memory *pool, int64_t ope
     bool reaches_the_end = selection_has_step(selection, open_step) &&
                            selection->to_ns >= memory->process->end_ns &&
                            selection->from_ns <= memory->process->end_ns;
-    if (reaches_the_end && pool->last.bytes > pool->end.bytes)
+    /* A job of ours is traced through its shutdown, which frees what it had held. */
+    if (reaches_the_end && (pool->last.bytes > pool->end.bytes ||
+                            (memory->is_imported && pool->last.bytes < pool->end.bytes)))
         take_holdings(pass, pool->id, AT_PRESENT, open_step, &pool->end);
     for (size_t i = 0; i < pool->end.count; i++)
         pool->live_blocks = saturating_add(pool->live_blocks, pool->end.items[i].blocks);
@@ -273,6 +275,8 @@ void memory_read(struct memory *memory, struct source *source, const struct proc
 {
     *memory =
         (struct memory){process, .lost_events = process->forgotten_blocks, .last_step = NO_STEP};
+    memory->is_imported = source->imported_from;
+    memory->lacks_steps = source_lacks_steps(source, process);
     struct pass *pass = xcalloc(1, sizeof *pass);
     pass->memory = memory;
     pass->selection = selection;

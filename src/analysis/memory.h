@@ -80,7 +80,7 @@ struct memory {
     struct rise outside; /* set by memory_find_outside_growth() */
     struct failed_allocation failure;
     int64_t lost_events, last_step;
-    bool can_judge_leaks;
+    bool can_judge_leaks, is_imported, lacks_steps;
 };
 
 /* Reads the whole process. Only the steps that `selection` holds count. */

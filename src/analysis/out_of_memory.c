@@ -56,10 +56,13 @@ const char *out_of_memory_cause(const struct memory *memory)
     const struct failed_allocation *failure = &memory->failure;
     const struct pool_memory *pool = find_pool(memory, failure->pool.id);
     struct text module = stacks_module(&memory->ledger.stacks, failure->request.stack);
-    if (device_memory_module_serves_pools(module) &&
-        failure->pool.reserved_bytes >=
-            saturating_add(failure->pool.live_bytes, failure->request.bytes))
+    bool is_for_pool =
+        failure->request.pool.kind == POOL_TENSOR || device_memory_module_serves_pools(module);
+    if (is_for_pool && failure->pool.reserved_bytes >=
+                           saturating_add(failure->pool.live_bytes, failure->request.bytes))
         return "fragmentation";
+    if (memory->lacks_steps)
+        return "unknown";
     /* Half, because a leak by concatenation asks for all of itself and more. */
     int64_t in_step = MAX(failure->holders.bytes - pool->step_end_bytes, 0);
     return leaked_bytes(memory, leading_pool(memory, failure->pool.id)) >=
@@ -87,6 +90,10 @@ static void add_cause(struct finding *finding, const struct memory *memory,
                                                      : "in tensors",
                       named ? pool->leaks->where : "");
         finding->advice = "Mend the leak: more memory would only put the failure off.";
+    } else if (strcmp(cause, "unknown") == 0) {
+        buffer_add_string(&finding->claim, " Without steps, a leak cannot be told from a spike.");
+        finding->advice = "Look at what holds the most. 'steptrace compare' with a recording from "
+                          "an earlier step shows what grew.";
     } else {
         buffer_add_string(&finding->claim, " The cause is a spike within this one step.");
         finding->advice =

@@ -7,5 +7,5 @@
 /* A fatal failure becomes a finding, and one that was survived a note of the source. */
 void out_of_memory_explain(const struct memory *memory, struct source *source,
                            struct findings *findings);
-/* "leak", "fragmentation" or "spike", for the process's last failed request. */
+/* "leak", "fragmentation", "spike" or "unknown", for the process's last failed request. */
 const char *out_of_memory_cause(const struct memory *memory);

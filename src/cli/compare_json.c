@@ -39,14 +39,14 @@ static void write_memory(struct json *json, const struct amounts sides[SIDE_COUN
     }
 }
 
-static void write_rank(struct json *json, const struct compared_rank *rank)
+static void write_rank(struct json *json, const struct compared_rank *rank, bool has_clock)
 {
     json_begin_object(json, NULL);
     json_integer(json, "rank", rank->rank);
     json_string(json, "by", compare_by_name(rank->by));
     for (int side = 0; side < SIDE_COUNT; side++) {
         json_optional(json, key(side, "step").text, rank->steps[side]);
-        json_integer(json, key(side, "ns").text, rank->totals[side].ns);
+        json_optional(json, key(side, "ns").text, has_clock ? rank->totals[side].ns : -1);
     }
     write_memory(json, rank->totals);
     for (int change = 0; change < CHANGE_COUNT; change++)
@@ -97,7 +97,7 @@ void compare_write_json(const struct compare_view *view, struct buffer *out)
     json_end_array(&json);
     json_begin_array(&json, "ranks");
     for (size_t i = 0; i < comparison->rank_count; i++)
-        write_rank(&json, &comparison->ranks[i]);
+        write_rank(&json, &comparison->ranks[i], comparison->has_clock);
     json_end_array(&json);
     json_begin_array(&json, "lines");
     for (size_t i = 0; i < comparison->lines.count; i++) {

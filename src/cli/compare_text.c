@@ -20,9 +20,12 @@ static void add_bytes_change(struct grid *grid, int64_t bytes)
     grid_add(grid, "%s%s", bytes > 0 ? "+" : "", bytes ? bytes_label(bytes).text : "0");
 }
 
-static void add_time_change(struct grid *grid, int64_t ns)
+static void add_time_change(struct grid *grid, bool is_known, int64_t ns)
 {
-    grid_add(grid, "%s%s", ns < 0 ? "-" : "+", duration_label(llabs(ns)).text);
+    if (is_known)
+        grid_add(grid, "%s%s", ns < 0 ? "-" : "+", duration_label(llabs(ns)).text);
+    else
+        grid_add(grid, "-");
 }
 
 static void add_memory_changes(struct grid *grid, const struct amounts sides[SIDE_COUNT])
@@ -52,12 +55,13 @@ static void write_sides(const struct compare_view *view, struct buffer *out)
         grid_add(&grid, "%s", bytes_label(totals->kept_bytes).text);
         grid_add(&grid, "%s", bytes_label(totals->live_bytes).text);
         grid_add(&grid, "%s", bytes_label(totals->peak_bytes).text);
-        grid_add(&grid, "%s", duration_label(totals->ns / (int64_t)comparison->rank_count).text);
+        int64_t ns = comparison->has_clock ? totals->ns / (int64_t)comparison->rank_count : -1;
+        grid_add(&grid, "%s", duration_label(ns).text);
         grid_add_text(&grid, text_of(view->paths[side]));
     }
     grid_add(&grid, "B - A");
     add_memory_changes(&grid, comparison->totals);
-    add_time_change(&grid,
+    add_time_change(&grid, comparison->has_clock,
                     amounts_difference(comparison->totals).ns / (int64_t)comparison->rank_count);
     grid_add(&grid, "%s", comparison->rank_count > 1 ? "bytes of all ranks, and mean time" : "");
     grid_finish(&grid, out);
@@ -104,10 +108,7 @@ static void add_row(struct grid *grid, const struct table *texts, const struct c
     grid_add(grid, "%s", count_label(row->count).text);
     add_bytes_change(grid, by.allocated_bytes);
     add_bytes_change(grid, by.kept_bytes);
-    if (row->timed)
-        add_time_change(grid, by.ns);
-    else
-        grid_add(grid, "-");
+    add_time_change(grid, row->timed, by.ns);
     struct buffer name = {0};
     struct text own = table_text(texts, row->name), within = table_text(texts, row->within);
     buffer_add(&name, own.data, own.size);
@@ -190,7 +191,7 @@ static void write_ranks(const struct comparison *comparison, struct buffer *out)
         for (int change = 0; change < CHANGE_COUNT; change++)
             grid_add(&grid, "%s", count_label(rank->entries[change]).text);
         add_memory_changes(&grid, rank->totals);
-        add_time_change(&grid, amounts_difference(rank->totals).ns);
+        add_time_change(&grid, comparison->has_clock, amounts_difference(rank->totals).ns);
     }
     buffer_add_string(out, "\n");
     grid_finish(&grid, out);

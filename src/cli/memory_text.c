@@ -15,6 +15,7 @@ struct page {
     struct buffer pools;
     struct grid processes;
     size_t holders_shown, ranks, servants, left_out;
+    bool has_steps;
 };
 
 static struct label optional_bytes(int64_t bytes)
@@ -101,7 +102,7 @@ static void write_pool(struct page *page, const struct memory *memory,
     buffer_printf(&page->pools, "Rank %" PRId64 ", %s, %s pool%s\n", memory->process->rank,
                   device_label(pool->id.device).text, pool_name(pool->id.kind), remark_on(pool));
     write_steps(pool, &page->pools);
-    bool with_uses = pool->id.kind == POOL_TENSOR;
+    bool with_uses = pool->id.kind == POOL_TENSOR && !memory->lacks_steps;
     write_holders(page, "At the peak", &memory->ledger, &pool->peak, with_uses);
     write_holders(page, "At the end", &memory->ledger, &pool->end, with_uses);
     if (pool->id.kind == POOL_DRIVER)
@@ -111,6 +112,11 @@ static void write_pool(struct page *page, const struct memory *memory,
 
 static void write_process(struct grid *grid, const struct memory *memory)
 {
+    static const char *const headings[] = {
+        "process", "RSS", "peak RSS", "PSS", "outside tensors", "its steady growth"};
+    bool is_first = !grid->cells.size;
+    for (size_t i = 0; is_first && i < COUNT_OF(headings); i++)
+        grid_add(grid, "%s", headings[i]);
     const struct process *process = memory->process;
     const int64_t *values = memory->counters.values;
     if (process->role == ROLE_RANK)
@@ -129,6 +135,7 @@ static void add_to_page(void *context, const struct memory *memory)
     struct page *page = context;
     bool is_rank = memory->process->role == ROLE_RANK;
     page->ranks += is_rank;
+    page->has_steps |= !memory->lacks_steps;
     page->servants = is_rank ? 0 : page->servants + 1;
     if ((page->ranks > RANKS_SHOWN || page->servants > SERVANTS_SHOWN) && !memory->outside.bytes) {
         page->left_out++;
@@ -136,22 +143,23 @@ static void add_to_page(void *context, const struct memory *memory)
     }
     for (size_t i = 0; is_rank && i < memory->pool_count; i++)
         write_pool(page, memory, &memory->pools[i]);
-    write_process(&page->processes, memory);
+    if (!memory->is_imported || memory->counters.values[MEMORY_RSS] >= 0)
+        write_process(&page->processes, memory);
 }
 
 void memory_as_text(struct reading *reading, size_t holders, struct findings *findings,
                     struct buffer *out)
 {
-    static const char *const headings[] = {
-        "process", "RSS", "peak RSS", "PSS", "outside tensors", "its steady growth"};
     struct page page = {.processes = {"lrrrrr"}, .holders_shown = holders};
-    for (size_t i = 0; i < COUNT_OF(headings); i++)
-        grid_add(&page.processes, "%s", headings[i]);
     memory_survey(reading->source, &reading->selection, findings, add_to_page, &page);
     findings_as_text(findings, out);
     if (!findings->count)
-        buffer_add_string(out, page.pools.size ? "No leak or fatal lack of memory was found.\n\n"
-                                               : "No tensor memory was recorded.\n\n");
+        buffer_add_string(
+            out, !page.pools.size ? "No tensor memory was recorded.\n\n"
+                 : page.has_steps
+                     ? "No leak or fatal lack of memory was found.\n\n"
+                     : "No fatal lack of memory was found. Leaks cannot be judged without "
+                       "steps: 'steptrace compare' shows what grew between two recordings.\n\n");
     buffer_add(out, page.pools.data, page.pools.size);
     buffer_free(&page.pools);
     grid_finish(&page.processes, out);

@@ -103,7 +103,9 @@ int reading_open(struct reading *reading, struct error *err)
     if (reading->to_ns >= 0)
         reading->selection.to_ns = begin_ns + reading->to_ns;
     int64_t end_ns = source_attempt(reading->source)->end_ns;
-    if (reading->selection.from_ns > end_ns)
+    if ((reading->from_ns >= 0 || reading->to_ns >= 0) && !source_has_clock(reading->source))
+        error_set(err, "--from and --to cannot be used: %s has no times", reading->path);
+    else if (reading->selection.from_ns > end_ns)
         error_set(err, "--from is after the end: the run lasts %s",
                   duration_label(end_ns - begin_ns).text);
     else if (source_check_selection(reading->source, &reading->selection, err) == 0)

@@ -115,8 +115,8 @@ static void write_attempts(struct json *json, const struct source *source)
         const struct attempt *attempt = &source->attempts[i];
         json_begin_object(json, NULL);
         json_integer(json, "attempt", (int64_t)i + 1);
-        json_integer(json, "begin_ns", attempt->begin_ns);
-        json_integer(json, "end_ns", attempt->end_ns);
+        json_optional(json, "begin_ns", source_has_clock(source) ? attempt->begin_ns : -1);
+        json_optional(json, "end_ns", source_has_clock(source) ? attempt->end_ns : -1);
         json_bool(json, "ended", attempt->ended);
         json_optional(json, "exit_code", attempt->exit_code);
         json_optional(json, "exit_signal", attempt->exit_signal);

@@ -38,6 +38,8 @@ void report_headline(const struct overview *overview, struct buffer *out)
         buffer_add_string(out, "ran. No steps are marked, so the whole recording counts as one.");
     else if (only_slices)
         buffer_add_string(out, "ran. Nothing repeated, so slices of time stand in for steps.");
+    else if (!most && source_lacks_steps(overview->source, overview->ranks->process))
+        buffer_add_string(out, "ran. No steps are marked; 'steptrace memory' shows the rest.");
     else if (!most)
         buffer_add_string(out, "finished no step.");
     else
@@ -64,6 +66,8 @@ static void describe_ending(const struct attempt *attempt, struct buffer *out)
 
 static void describe_attempts(const struct source *source, struct buffer *out)
 {
+    if (!source_has_clock(source))
+        return buffer_printf(out, "Imported %s.\n", source->imported_from);
     if (source->imported_from)
         return buffer_printf(
             out, "Imported %s of %s.\n",
@@ -232,7 +236,10 @@ void report_as_text(const struct overview *overview, struct buffer *out)
     report_headline(overview, out);
     buffer_add_string(out, "\n");
     describe_attempts(overview->source, out);
-    if (overview->rank_count) {
+    bool has_times = false;
+    for (size_t i = 0; i < overview->rank_count; i++)
+        has_times |= !source->imported_from || overview->ranks[i].steps;
+    if (has_times) {
         buffer_add_string(out, "\n");
         describe_ranks(overview, out);
         describe_parts(overview, out);

@@ -27,7 +27,10 @@ uint32_t feed_stack(struct feed *feed, const struct frame *frame);
 void feed_set_epoch(struct feed *feed, int64_t epoch_ns);
 int64_t feed_step_count(const struct feed *feed);
 
-/* Steps may have gaps between them, in time and in number. Without any, the whole is one slice. */
+/*
+ * Steps may have gaps between them, in time and in number. Without any, the whole is one slice,
+ * unless step_source is STEPS_UNKNOWN.
+ */
 void feed_step(struct feed *feed, int64_t number, int64_t begin_ns, int64_t end_ns);
 /* One of which the files lack a part, such as its collectives. Ranks are not compared in it. */
 void feed_step_with_gaps(struct feed *feed, int64_t number, int64_t begin_ns, int64_t end_ns);

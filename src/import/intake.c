@@ -61,6 +61,8 @@ static int by_begin(const void *left, const void *right)
 static void settle_steps(struct feed *feed)
 {
     struct process *process = &feed->process;
+    if (!feed->step_count && process->step_source == STEPS_UNKNOWN)
+        return;
     if (!feed->step_count) {
         process->step_source = STEPS_BY_TIME;
         return feed_step(feed, 1, process->begin_ns, process->end_ns);

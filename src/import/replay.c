@@ -222,6 +222,8 @@ static bool take_memory(struct replay *replay, struct event *event)
         memory_fold_reserve(
             &replay->memory,
             &(struct allocation){event->pool.id, .bytes = event->pool.reserved_bytes});
+        memory_fold_write_pool(&replay->memory, event->pool.id,
+                               &(struct fold_output){enqueue, replay, 1});
         return false;
     }
 }
@@ -372,6 +374,7 @@ static void take_older_blocks(struct replay *replay)
     }
     spool_reader_close(reader);
     memory_fold_start_step(&replay->memory);
+    write_memory(replay);
 }
 
 struct cursor *replay_open(struct feed *feed)

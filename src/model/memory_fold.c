@@ -236,6 +236,15 @@ void memory_fold_write(struct memory_fold *fold, enum fold_span span,
         write_pool(&fold->pools[i], span, output);
 }
 
+void memory_fold_write_pool(struct memory_fold *fold, struct pool_id id,
+                            const struct fold_output *output)
+{
+    struct folded_pool *pool = find_pool(fold, id);
+    if (pool && (pool->generation != output->generation ||
+                 pool->now.reserved_bytes != pool->written.reserved_bytes))
+        write_pool(pool, FOLD_THIS_STEP, output);
+}
+
 void memory_fold_start_step(struct memory_fold *fold)
 {
     for (size_t i = 0; i < fold->site_keys.count; i++) {

@@ -38,5 +38,8 @@ struct fold_output {
 /* Writes the sites and pools whose figures so far differ from those last written. */
 void memory_fold_write(struct memory_fold *fold, enum fold_span span,
                        const struct fold_output *output);
+/* Writes one pool without its sites, if it is new or its reserve has changed. */
+void memory_fold_write_pool(struct memory_fold *fold, struct pool_id id,
+                            const struct fold_output *output);
 void memory_fold_start_step(struct memory_fold *fold);
 void memory_fold_free_all(struct memory_fold *fold);

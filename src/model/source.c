@@ -93,3 +93,11 @@ void source_close(struct source *source)
     if (source)
         source->close(source);
 }
+
+bool source_has_clock(const struct source *source)
+{
+    for (size_t i = 0; i < source->process_count; i++)
+        if (source->processes[i].has_no_clock)
+            return false;
+    return true;
+}

@@ -45,6 +45,13 @@ static inline const struct attempt *source_attempt(const struct source *source)
     return &source->attempts[source->attempt];
 }
 
+/* False if any process has only the order of its events. */
+bool source_has_clock(const struct source *source);
+/* Of an import that marks none. A run of our own always counts something. */
+static inline bool source_lacks_steps(const struct source *source, const struct process *process)
+{
+    return source->imported_from && process->step_source <= STEPS_BY_TIME;
+}
 /* The rank that a process is or serves, or a machine's first, among the chosen. NULL for none. */
 const struct process *source_chosen_rank_of(const struct source *source,
                                             const struct selection *selection,
