@@ -84,7 +84,8 @@ struct finding *findings_add(struct findings *findings, enum finding_kind kind, 
     }
     if (process->rank >= 0)
         number_set_add(&finding->ranks, process->rank);
-    table_add(&finding->hosts, text_of(process->host));
+    if (*process->host)
+        table_add(&finding->hosts, text_of(process->host));
     if (weight <= finding->weight)
         return NULL;
     clear_description(finding);

@@ -53,9 +53,9 @@ static void write_route(const struct team *team, const struct route *route, stru
     json_optional(json, "sender", rank_of(team, route->key.sender));
     json_optional(json, "receiver", rank_of(team, route->key.receiver));
     json_integer(json, "count", route->count);
-    json_integer(json, "mean_bytes", route->bytes / route->count);
+    json_optional(json, "mean_bytes", route->has_sizes ? route->bytes / route->count : -1);
     json_integer(json, "median_transfer_ns", route_median_ns(route));
-    json_integer(json, "bytes_per_second", bytes_per_second(route));
+    json_optional(json, "bytes_per_second", route->has_sizes ? bytes_per_second(route) : -1);
     json_end_object(json);
 }
 
@@ -124,9 +124,13 @@ static void describe_routes(const struct pace *pace, struct buffer *out)
             grid_add(&grid, "%" PRId64 " to %" PRId64, rank_of(&pace->team, route->key.sender),
                      rank_of(&pace->team, route->key.receiver));
         grid_add(&grid, "%s", count_label(route->count).text);
-        grid_add(&grid, "%s", bytes_label(route->bytes / route->count).text);
+        grid_add(&grid, "%s",
+                 route->has_sizes ? bytes_label(route->bytes / route->count).text : "-");
         grid_add(&grid, "%s", duration_label(route_median_ns(route)).text);
-        grid_add(&grid, "%s/s", bytes_label(bytes_per_second(route)).text);
+        if (route->has_sizes)
+            grid_add(&grid, "%s/s", bytes_label(bytes_per_second(route)).text);
+        else
+            grid_add(&grid, "-");
     }
     grid_finish(&grid, out);
     if (pace->routes.keys.count > ROUTES_SHOWN)

@@ -55,6 +55,7 @@ void routes_add(struct routes *routes, const struct call *call, int64_t step)
     }
     if (route->count++ % route->stride == 0)
         route->samples[route->sample_count++] = transfer;
+    route->has_sizes |= call->bytes >= 0;
     route->bytes = saturating_add(route->bytes, transfer.bytes);
     route->total_ns = saturating_add(route->total_ns, transfer.ns);
 }

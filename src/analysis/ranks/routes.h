@@ -13,6 +13,7 @@ struct route {
         uint32_t size_class;       /* the bits in the number of bytes */
     } key;
     int64_t count, bytes, total_ns;
+    bool has_sizes;
     /* Spread evenly over its calls. A transfer begins when the last member has arrived. */
     struct transfer {
         int64_t step, bytes, ns;
