@@ -5,6 +5,9 @@
 struct feed *intake_feed(struct intake *intake, struct text key)
 {
     uint32_t index = table_add(&intake->keys, key);
+    /* A good file must not join what a failed one left, so it takes the next key. */
+    while (index < intake->feed_count && intake->feeds[index]->is_dropped)
+        index = table_add(&intake->keys, (struct text){(const char *)&index, sizeof index});
     if (index < intake->feed_count)
         return intake->feeds[index];
     /* NOLINTNEXTLINE(bugprone-sizeof-expression): it holds pointers */
