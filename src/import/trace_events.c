@@ -216,7 +216,7 @@ static const char *read_field(struct reader *reader, const char *at)
         return enter(reader, IN_EVENTS, at);
     if (!(at = json_scan_member_value(scan, at, &field.value)))
         return NULL;
-    if (at == scan->end && field.value.kind == JSON_NUMBER)
+    if (!json_peek(scan, at) && field.value.kind == JSON_NUMBER)
         return json_scan_fail(scan, at, "expected more");
     prepare_to_unescape(reader, at);
     unescape_value(reader, &field.value);
