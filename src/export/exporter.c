@@ -3,6 +3,7 @@
 #include "export/chrome.h"
 #include "export/flamegraph.h"
 #include "export/folded.h"
+#include "export/kineto.h"
 #include "export/perfetto.h"
 
 const struct exporter exporters[] = {
@@ -10,6 +11,8 @@ const struct exporter exporters[] = {
     {"chrome", "timeline as Chrome's trace event JSON", chrome_write},
     {"flamegraph", "memory or CPU time by stack, as one interactive page", flamegraph_write, true},
     {"folded", "the same, for other flame graph viewers", folded_write, true},
+    {"kineto", "the PyTorch profiler's JSON, a file for each rank",
+     .write_directory = kineto_write},
 };
 
 const size_t exporter_count = COUNT_OF(exporters);
