@@ -28,7 +28,7 @@ PYTEST = -m pytest -n $(PYTEST_WORKERS) --dist loadfile $(PYTEST_FLAGS)
 export STEPTRACE_BUILD := $(abspath $(BUILD))
 
 .PHONY: all demo test test-c test-python test-matrix test-mindspore lint format bench accuracy clean
-.PHONY: test-arm test-device test-fuzz fuzz soak jobs sanitized-config
+.PHONY: test-peers bench-import test-arm test-device test-fuzz fuzz soak jobs sanitized-config
 .NOTPARALLEL:
 
 all:
@@ -86,6 +86,9 @@ test-matrix: jobs
 test-mindspore: jobs
 	python=$$(scripts/python-env mindspore) && "$$python" $(PYTEST) tests/test_mindspore.py
 
+test-peers: all
+	python=$$(scripts/python-env peers) && "$$python" -m pytest tests/peers $(PYTEST_FLAGS)
+
 # With the Python in use, and installing nothing: such hosts often have no network.
 test-device: all
 	$(PYTHON) -u bench/device_check.py --build $(BUILD) $(DEVICE_FLAGS)
@@ -121,6 +124,10 @@ format:
 
 bench: jobs
 	python=$$(scripts/python-env demo) && "$$python" -u bench/run.py --build $(BUILD) $(BENCH_FLAGS)
+
+bench-import: jobs
+	python=$$(scripts/python-env peers) && \
+	    "$$python" -u bench/import_speed.py --build $(BUILD) $(IMPORT_FLAGS)
 
 accuracy: all
 	python=$$(scripts/python-env demo) && \
