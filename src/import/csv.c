@@ -58,18 +58,26 @@ static bool split_row(struct csv *csv)
     return true;
 }
 
-static bool is_ignored_in_names(char c)
+/* A Chinese keyboard types full-width brackets. */
+static size_t skip_punctuation(struct text name, size_t at)
 {
-    return c == ' ' || c == '_' || c == '\t' || c == '\n';
+    while (at < name.size) {
+        struct text rest = {name.data + at, name.size - at};
+        if (*rest.data && strchr(" _\t\n()", *rest.data))
+            at++;
+        else if (text_starts_with(rest, "\uff08") || text_starts_with(rest, "\uff09"))
+            at += 3;
+        else
+            break;
+    }
+    return at;
 }
 
 static bool is_same_name(struct text a, struct text b)
 {
     for (size_t i = 0, k = 0;; i++, k++) {
-        while (i < a.size && is_ignored_in_names(a.data[i]))
-            i++;
-        while (k < b.size && is_ignored_in_names(b.data[k]))
-            k++;
+        i = skip_punctuation(a, i);
+        k = skip_punctuation(b, k);
         if (i == a.size || k == b.size)
             return i == a.size && k == b.size;
         if (tolower((uint8_t)a.data[i]) != tolower((uint8_t)b.data[k]))

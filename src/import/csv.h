@@ -16,7 +16,7 @@ enum csv_column_flag {
 
 /*
  * A list of these ends with a zeroed one, and a column is asked for by its index in the list.
- * `names` are alternatives, as in "Op Name|Name". Case, spaces and underscores do not matter.
+ * `names` are alternatives, as in "Op Name|Name". Case, spaces, _ and () do not matter.
  */
 struct csv_column {
     const char *names;

@@ -89,7 +89,7 @@ static void saved_again_it_reads_the_same(void **state)
         "sep=;\r\nName;Start Time(us);Duration(us);Count\r\n"
         "矩阵;1736408883704643.212\t;53,741;\r\n"
         "\"a,\"\"b\"\"\r\nc\";1736408883704801,156;1.797,22;1.024",
-        "COUNT\tduration (us)\tOther\top_name\tstart time(us)\r"
+        "COUNT\tduration（us）\tOther\top_name\tstart time(us)\r"
         "#N/A\t53,741\t\t矩阵\t\"1736408883704643.212\t\"\r"
         "1024\t1797,22\t\t\"a,\"\"b\"\"\rc\"\t'1736408883704801.156\r",
         HEADER " 矩阵 , 1.736408883704643212E+15, 53.741\n"
