@@ -4,11 +4,14 @@
 #include "export/flamegraph.h"
 #include "export/folded.h"
 #include "export/kineto.h"
+#include "export/msprof/msprof.h"
 #include "export/perfetto.h"
 
 const struct exporter exporters[] = {
     {"perfetto", "timeline for ui.perfetto.dev, as protobuf", perfetto_write},
     {"chrome", "timeline as Chrome's trace event JSON", chrome_write},
+    {"msprof", "a PROF directory for each rank, as msprof writes it",
+     .write_directory = msprof_write},
     {"flamegraph", "memory or CPU time by stack, as one interactive page", flamegraph_write, true},
     {"folded", "the same, for other flame graph viewers", folded_write, true},
     {"kineto", "the PyTorch profiler's JSON, a file for each rank",

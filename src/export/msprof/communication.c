@@ -1,0 +1,219 @@
+#include "export/msprof/communication.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/json.h"
+#include "base/output.h"
+#include "export/call_slices.h"
+#include "export/msprof/task.h"
+#include "model/members.h"
+
+/* Later calls have no wait, so that memory stays bounded. */
+#define MAX_MATCHED_CALLS (1 << 20)
+#define BYTES_PER_MB 1e6
+
+struct finished_call {
+    const struct process *process;
+    const struct collective *call;
+    int64_t begin_ns, end_ns;
+};
+
+struct analysis {
+    const struct msprof_survey *survey;
+    struct output output;
+    struct json json;
+    struct buffer name;
+    bool wants_messages;
+    struct map last_arrivals, absent_members; /* by the key of each of the rank's calls */
+    int64_t total_ns, total_wait_ns;          /* the second is -1 if some wait is unknown */
+};
+
+typedef void call_visitor(struct analysis *analysis, const struct finished_call *finished);
+
+static void visit_calls(struct analysis *analysis, const struct process *process,
+                        call_visitor *visit)
+{
+    const struct msprof_survey *survey = analysis->survey;
+    struct call_slices calls = {0};
+    struct cursor *cursor = survey->source->read(survey->source, process, &survey->selection);
+    struct whole_call whole;
+    for (struct event event; cursor->next(cursor, &event);) {
+        if (event.kind != EVENT_COLLECTIVE || !call_slices_take(&calls, &event, &whole))
+            continue;
+        int64_t begin_ns = whole_call_begin_ns(&whole);
+        if (begin_ns >= 0 && survey_selects(survey, whole.step, begin_ns, event.time_ns))
+            visit(analysis, &(struct finished_call){process, &whole.call, begin_ns, event.time_ns});
+    }
+    cursor->close(cursor);
+    call_slices_free(&calls);
+}
+
+static uint64_t key_of(const struct finished_call *finished)
+{
+    return collective_key(finished->call, finished->process->rank);
+}
+
+static void expect_members(struct analysis *analysis, const struct finished_call *finished)
+{
+    uint64_t count = 0;
+    struct members_walk walk = members_walk(finished->call->members);
+    for (int64_t rank;
+         count <= analysis->survey->source->process_count && members_next(&walk, &rank);)
+        count++;
+    count = collective_is_message(finished->call) ? 2 : count;
+    if (count && analysis->absent_members.count < MAX_MATCHED_CALLS)
+        *map_at(&analysis->absent_members, key_of(finished)) = count;
+}
+
+static void take_arrival(struct analysis *analysis, const struct finished_call *finished)
+{
+    uint64_t *absent = map_find(&analysis->absent_members, key_of(finished));
+    if (!absent)
+        return;
+    --*absent;
+    uint64_t *last_ns = map_at(&analysis->last_arrivals, key_of(finished));
+    *last_ns = MAX(*last_ns, (uint64_t)finished->begin_ns);
+}
+
+/* -1 unless every member's arrival was recorded. */
+static int64_t wait_of(const struct analysis *analysis, const struct finished_call *finished)
+{
+    const uint64_t *absent = map_find(&analysis->absent_members, key_of(finished));
+    const uint64_t *last_ns = map_find(&analysis->last_arrivals, key_of(finished));
+    if (!absent || *absent || !last_ns)
+        return -1;
+    return MAX(MIN((int64_t)*last_ns, finished->end_ns) - finished->begin_ns, 0);
+}
+
+static void add_real(struct json *json, const char *key, double value)
+{
+    buffer_printf(json->out, "%s\"%s\":%.6f", json->needs_comma ? "," : "", key, value);
+    json->needs_comma = true;
+}
+
+static double in_ms(int64_t ns)
+{
+    return (double)ns / NS_PER_MS;
+}
+
+static void add_times(struct json *json, int64_t begin_ns, int64_t ns, int64_t wait_ns)
+{
+    json_begin_object(json, "Communication Time Info");
+    if (begin_ns >= 0)
+        json_thousandths(json, "Start Timestamp(us)", begin_ns);
+    add_real(json, "Elapse Time(ms)", in_ms(ns));
+    if (wait_ns >= 0) {
+        double share = (double)wait_ns / (double)MAX(ns, 1);
+        add_real(json, "Transit Time(ms)", in_ms(ns - wait_ns));
+        add_real(json, "Wait Time(ms)", in_ms(wait_ns));
+        add_real(json, "Synchronization Time(ms)", in_ms(wait_ns));
+        add_real(json, "Idle Time(ms)", 0);
+        add_real(json, "Wait Time Ratio", share);
+        add_real(json, "Synchronization Time Ratio", share);
+    }
+    json_end_object(json);
+    json_begin_object(json, "Communication Bandwidth Info");
+    json_end_object(json);
+}
+
+/* A name must come once, and sends count apart for each peer and tag. */
+static void begin_call(struct analysis *analysis, const struct collective *call)
+{
+    prof_name_collective(call, &analysis->name);
+    if (collective_is_message(call))
+        buffer_printf(&analysis->name, "_%" PRId64 "_%" PRId64, call->peer, MAX(call->tag, 0));
+    buffer_printf(&analysis->name, "@%" PRIu64,
+                  text_stable_hash(call->group) ^ text_stable_hash(call->members));
+    json_begin_object(&analysis->json, buffer_string(&analysis->name));
+}
+
+static void write_times(struct analysis *analysis, const struct finished_call *finished)
+{
+    if (collective_is_message(finished->call) != analysis->wants_messages)
+        return;
+    int64_t ns = finished->end_ns - finished->begin_ns, wait_ns = wait_of(analysis, finished);
+    analysis->total_ns = saturating_add(analysis->total_ns, ns);
+    analysis->total_wait_ns = MIN(wait_ns, analysis->total_wait_ns) < 0
+                                  ? -1
+                                  : saturating_add(analysis->total_wait_ns, wait_ns);
+    begin_call(analysis, finished->call);
+    add_times(&analysis->json, finished->begin_ns, ns, wait_ns);
+    json_end_object(&analysis->json);
+    output_drain(&analysis->output);
+}
+
+/* Which links a collective used is not recorded. */
+static void write_link(struct analysis *analysis, const struct finished_call *finished)
+{
+    const struct collective *call = finished->call;
+    int64_t wait_ns = wait_of(analysis, finished);
+    if (!analysis->wants_messages || call->pattern != PATTERN_SEND || call->bytes < 0 ||
+        wait_ns < 0)
+        return;
+    int64_t ns = finished->end_ns - finished->begin_ns - wait_ns;
+    char link[48];
+    snprintf(link, sizeof link, "%" PRId64 "-%" PRId64, finished->process->rank, call->peer);
+    struct json *json = &analysis->json;
+    begin_call(analysis, call);
+    json_begin_object(json, link);
+    json_string(json, "Transport Type", "N/A");
+    add_real(json, "Transit Size(MB)", (double)call->bytes / BYTES_PER_MB);
+    add_real(json, "Transit Time(ms)", in_ms(ns));
+    add_real(json, "Bandwidth(GB/s)", ns ? (double)call->bytes / (double)ns : 0);
+    json_end_object(json);
+    json_end_object(json);
+    output_drain(&analysis->output);
+}
+
+static void write_section(struct analysis *analysis, bool of_messages, call_visitor *write_call)
+{
+    analysis->wants_messages = of_messages;
+    analysis->total_ns = analysis->total_wait_ns = 0;
+    json_begin_object(&analysis->json, of_messages ? "p2p" : "collective");
+    if (analysis->survey->rank)
+        visit_calls(analysis, analysis->survey->rank, write_call);
+    if (analysis->total_ns) {
+        json_begin_object(&analysis->json, "Total Op Info");
+        add_times(&analysis->json, -1, analysis->total_ns, analysis->total_wait_ns);
+        json_end_object(&analysis->json);
+    }
+    json_end_object(&analysis->json);
+}
+
+static int write_analysis(const char *path, const struct msprof_survey *survey,
+                          call_visitor *write_call, struct error *err)
+{
+    struct analysis analysis = {survey, .json = {&analysis.output.pending}};
+    int result = output_open(&analysis.output, path, err);
+    if (result == 0) {
+        if (survey->rank)
+            visit_calls(&analysis, survey->rank, expect_members);
+        for (size_t i = 0; i < survey->source->process_count && analysis.absent_members.count; i++)
+            if (survey->source->processes[i].role == ROLE_RANK)
+                visit_calls(&analysis, &survey->source->processes[i], take_arrival);
+        json_begin_object(&analysis.json, NULL);
+        json_begin_object(&analysis.json, "step");
+        write_section(&analysis, true, write_call);
+        write_section(&analysis, false, write_call);
+        buffer_add_string(&analysis.output.pending, "}}\n");
+        result = output_commit(&analysis.output, err);
+    }
+    output_close(&analysis.output);
+    buffer_free(&analysis.name);
+    map_free(&analysis.last_arrivals);
+    map_free(&analysis.absent_members);
+    return result;
+}
+
+int prof_write_communication(const char *path, const struct msprof_survey *survey,
+                             struct error *err)
+{
+    return write_analysis(path, survey, write_times, err);
+}
+
+int prof_write_communication_matrix(const char *path, const struct msprof_survey *survey,
+                                    struct error *err)
+{
+    return write_analysis(path, survey, write_link, err);
+}
