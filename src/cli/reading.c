@@ -5,6 +5,7 @@
 #include "analysis/ranks/aligned.h"
 #include "base/escape.h"
 #include "base/files.h"
+#include "cli/compat/msprof/collection.h"
 #include "import/import.h"
 #include "ring/client.h"
 #include "trace/run.h"
@@ -89,8 +90,21 @@ static struct source *open_source(const struct reading *reading, struct error *e
     return source;
 }
 
+static void prefer_the_run_inside(struct reading *reading)
+{
+    char *path = files_expand_home(reading->path);
+    char *inner = run_is_at(path) ? NULL : collection_find_run(path);
+    if (inner) {
+        STRING_COPY(reading->inner_path, inner);
+        reading->path = reading->inner_path;
+    }
+    free(inner);
+    free(path);
+}
+
 int reading_open(struct reading *reading, struct error *err)
 {
+    prefer_the_run_inside(reading);
     reading_catch_up(reading->path);
     reading->source = open_source(reading, err);
     if (!reading->source)

@@ -1,6 +1,8 @@
 /* What the commands that read a run share: their options, and opening it. */
 #pragma once
 
+#include <limits.h>
+
 #include "base/json.h"
 #include "cli/command.h"
 #include "model/source.h"
@@ -10,6 +12,7 @@ struct reading {
     struct source *source;
     struct selection selection;
     int64_t attempt, from_ns, to_ns; /* as given; the times count from the start */
+    char inner_path[PATH_MAX];       /* `path` then, for the run inside a PROF directory */
 };
 
 /* Parses `options` and the shared ones. Exits after a mistake. */

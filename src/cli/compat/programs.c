@@ -4,6 +4,7 @@
 
 const struct peer_program peer_programs[] = {
     /* msprof */
+    {"msprof", "msprof"},
 
     /* msLeaks */
 
