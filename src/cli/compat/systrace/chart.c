@@ -1,0 +1,58 @@
+#include "cli/compat/systrace/chart.h"
+
+int chart_open(struct chart *chart, const char *path, struct error *err)
+{
+    *chart = (struct chart){.event_count = 0};
+    if (output_open(&chart->output, path, err) < 0)
+        return -1;
+    buffer_add_string(&chart->output.pending, "{\"traceEvents\":[");
+    return 0;
+}
+
+struct json *chart_begin(struct chart *chart, const char *type, struct text name,
+                         const char *category)
+{
+    struct json *json = &chart->json;
+    *json = (struct json){&chart->output.pending};
+    buffer_add_string(json->out, chart->event_count++ ? ",\n" : "\n");
+    json_begin_object(json, NULL);
+    json_text(json, "name", name);
+    if (category)
+        json_string(json, "cat", category);
+    json_string(json, "ph", type);
+    return json;
+}
+
+static void add_microseconds(struct json *json, const char *key, int64_t ns)
+{
+    if (ns % NS_PER_US)
+        json_thousandths(json, key, ns);
+    else
+        json_integer(json, key, ns / NS_PER_US);
+}
+
+void chart_set_times(struct chart *chart, int64_t begin_ns, int64_t end_ns)
+{
+    add_microseconds(&chart->json, "ts", begin_ns);
+    if (end_ns >= begin_ns)
+        add_microseconds(&chart->json, "dur", end_ns - begin_ns);
+    json_begin_object(&chart->json, "args");
+}
+
+void chart_end(struct chart *chart)
+{
+    json_end_object(&chart->json);
+    json_end_object(&chart->json);
+    output_drain(&chart->output);
+}
+
+int chart_commit(struct chart *chart, const char *members, struct error *err)
+{
+    buffer_printf(&chart->output.pending, "\n],%s}\n", members);
+    return output_commit(&chart->output, err);
+}
+
+void chart_close(struct chart *chart)
+{
+    output_close(&chart->output);
+}
