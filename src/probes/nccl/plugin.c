@@ -1,6 +1,7 @@
 /*
  * NCCL's profiler plugin. It also sees a static NCCL and calls by handle. The launching thread
  * tells of each call, and NCCL's proxy thread of when its kernel began and ended on each channel.
+ * That puts a host callback before each call in a CUDA graph, so only the user turns it on.
  */
 #include <pthread.h>
 #include <stdio.h>
