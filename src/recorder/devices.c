@@ -1,10 +1,36 @@
 #include "recorder/devices.h"
 
+#include <pthread.h>
+#include <stdlib.h>
+
 #include "recorder/record.h"
 #include "recorder/recorder.h"
 #include "ring/writer.h"
 
 #define PATIENCE_MS 1000
+#define MAX_NPUS 64
+
+static uint32_t visible_npus[MAX_NPUS], visible_count;
+
+static void read_visible_npus(void)
+{
+    char *end;
+    for (const char *at = getenv("ASCEND_RT_VISIBLE_DEVICES"); at && visible_count < MAX_NPUS;
+         at = *end == ',' ? end + 1 : NULL) {
+        visible_npus[visible_count] = (uint32_t)strtoul(at, &end, 10);
+        visible_count += end != at;
+    }
+}
+
+struct device devices_npu_of(uint32_t logic_id)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_visible_npus);
+    for (uint32_t i = 0; i < visible_count; i++)
+        if (visible_npus[i] == logic_id)
+            return (struct device){DEVICE_NPU, i};
+    return (struct device){DEVICE_NPU, logic_id};
+}
 
 int64_t devices_realtime_offset(void)
 {

@@ -11,6 +11,9 @@ int64_t devices_realtime_offset(void);
 /* For the poller, between records of a batch: lets the collector catch up, for a second at most. */
 void devices_wait_for_room(void);
 
+/* The job counts only the NPUs that it may see, while the driver and mspti count all. */
+struct device devices_npu_of(uint32_t logic_id);
+
 /* These two are detail. The task's `issuing_step` and `flags` are not read. */
 void record_device_task(const struct device_task *task, int64_t end_ns);
 /* A runtime call that `thread` made. */

@@ -72,6 +72,10 @@ static void set_device(void *scope)
     int (*set)(int32_t) = must(dlsym(scope, "aclrtSetDevice"));
     device = (uint32_t)number();
     printf("device %u: %d\n", device, set((int32_t)device));
+    /* mspti's records have the driver's number. */
+    char *visible = getenv("ASCEND_RT_VISIBLE_DEVICES");
+    for (uint32_t left = device + 1; visible && *visible && left; left--)
+        device = (uint32_t)strtoul(visible + (*visible == ','), &visible, 10);
 }
 
 static void call_client(void)

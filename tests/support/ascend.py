@@ -4,7 +4,9 @@ import csv
 import json
 from decimal import Decimal
 
-KERNEL, API, MEMSET, MEMCPY, COMMUNICATION, ACL, NODE, RUNTIME = 2, 3, 6, 7, 9, 10, 11, 12
+KERNEL, MEMSET, MEMCPY, COMMUNICATION, ACL, NODE, RUNTIME = 2, 6, 7, 9, 10, 11, 12
+# mspti gives no calls of CANN's other levels.
+LEVELS = {"acl": ACL, "node": NODE, "runtime": RUNTIME}
 FLOAT32 = 4
 
 
@@ -32,8 +34,8 @@ def replay(folder):
     found = []
     for event in slices:
         lane, name, args = lanes[event["pid"]], event["name"], event.get("args", {})
-        if lane == "CANN":
-            kind = {"acl": ACL, "node": NODE}.get(args["level"], API)
+        if lane == "CANN" and args["level"] in LEVELS:
+            kind = LEVELS[args["level"]]
             name = args["item_id"] if kind == NODE else name.split("@")[1]
         elif lane == "HCCL" and name.startswith("hcom_"):
             kind = COMMUNICATION

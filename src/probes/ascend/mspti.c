@@ -108,8 +108,9 @@ static bool enable_kinds(void)
     note_if_missing("kernels", result);
     if (result != MSPTI_SUCCESS)
         return false;
-    note_if_missing("launches", enable(MSPTI_API));
-    enable(MSPTI_NODE_API);
+    /* Both kinds tell of the same launches. */
+    if (enable(MSPTI_NODE_API) != MSPTI_SUCCESS)
+        note_if_missing("launches", enable(MSPTI_API));
     enable(MSPTI_RUNTIME_API);
     note_if_missing("ACL and runtime calls", enable(MSPTI_ACL_API));
     note_if_missing("copies", enable(MSPTI_MEMCPY));

@@ -18,7 +18,7 @@ static struct text name_of(const char *name)
 
 static struct device device_of(const struct mspti_batch *batch, uint32_t index)
 {
-    return index == MSPTI_NO_DEVICE ? batch->device : (struct device){DEVICE_NPU, index};
+    return index == MSPTI_NO_DEVICE ? batch->device : devices_npu_of(index);
 }
 
 static void keep(struct mspti_batch *batch, struct device_task task, uint64_t start, uint64_t end)
@@ -93,8 +93,7 @@ static void take_call(const struct mspti_batch *batch, const struct mspti_call *
     bool is_node = call->kind == MSPTI_NODE_API;
     struct text name = is_node ? text_of("launch") : name_of(call->name);
     /* Every call carries the number of its thread's last launch, however old that is. */
-    bool launches = call->kind == MSPTI_API ? !(batch->kinds & 1U << MSPTI_NODE_API)
-                                            : is_node || strstr(name.data, "Launch");
+    bool launches = is_node || call->kind == MSPTI_API || strstr(name.data, "Launch");
     uint64_t link = launches ? call->correlation : 0;
     int64_t begin_ns = our_time(batch, call->start);
     if (periods_want_call(begin_ns, link))

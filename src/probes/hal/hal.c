@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "model/stacks.h"
 #include "probes/hal/caveats.h"
@@ -13,30 +12,7 @@
 #include "recorder/stacks.h"
 #include "recorder/symbols.h"
 
-#define MAX_DEVICES 64
 #define MODULE_TAG 0x6d6f64756c65ULL /* keeps these hashes apart from those of other stacks */
-
-static uint32_t visible_devices[MAX_DEVICES], visible_count;
-
-static void read_settings(void)
-{
-    char *end;
-    for (const char *at = getenv("ASCEND_RT_VISIBLE_DEVICES"); at && visible_count < MAX_DEVICES;
-         at = *end == ',' ? end + 1 : NULL) {
-        visible_devices[visible_count] = (uint32_t)strtoul(at, &end, 10);
-        visible_count += end != at;
-    }
-    hal_note_settings();
-}
-
-/* The job counts only the devices that it may see, and the driver counts all. */
-static uint32_t jobs_index(uint32_t device)
-{
-    for (uint32_t i = 0; i < visible_count; i++)
-        if (visible_devices[i] == device)
-            return i;
-    return device;
-}
 
 static uint32_t with_module(uint32_t caller, uint32_t module)
 {
@@ -67,8 +43,8 @@ static void record_request(int result, uint32_t device, uint32_t module, void *c
         !recorder_attach())
         return;
     int saved_errno = errno;
-    pthread_once(&once, read_settings);
-    struct pool_id pool = {{DEVICE_NPU, jobs_index(device)}, POOL_DRIVER};
+    pthread_once(&once, hal_note_settings);
+    struct pool_id pool = {devices_npu_of(device), POOL_DRIVER};
     if (result)
         record_device_out_of_memory(pool, bytes, with_module(stack_current(), module));
     else if (block && !source_is_off(SOURCE_MEMORY))

@@ -129,6 +129,11 @@ void stand_in_mspti_report(const struct mspti_report *report)
         channel[channel_count++] = known;
     else
         record(&known);
+    /* The newest still gives each launch as the older kind too. */
+    if (known.kind == 11) {
+        known.kind = 3;
+        record(&known);
+    }
     pthread_mutex_unlock(&lock);
 }
 
