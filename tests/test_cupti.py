@@ -152,6 +152,7 @@ assert cuda.subscribe("torch.profiler") == 0
     }
     assert (state["teardowns"], state["pool_limit"], state["thread_ids"]) == (2, 250, 0)
     assert "CUPTI" not in notes(steptrace, tmp_path)
+    assert steptrace.json("report", tmp_path)["partly_detailed_steps"] == [3, 5]
 
 
 def test_ctl_orders_kernels_in_a_run_without_injection(steptrace, trace, tmp_path):

@@ -70,8 +70,8 @@ void report_cost_as_text(const struct overview *overview, struct buffer *out)
 {
     describe_steps(&overview->detailed_steps, "Operators were recorded on ",
                    ": see 'steptrace ops'.\n", out);
-    describe_steps(&overview->partly_detailed_steps, "Operators were recorded for part of ", ".\n",
-                   out);
+    describe_steps(&overview->partly_detailed_steps, "Detail was on, or still ending, in part of ",
+                   ".\n", out);
     describe_steps(&overview->anomaly_steps, "Unusually slow steps set off the detail of ", ".\n",
                    out);
     if (overview->source->imported_from)
@@ -113,6 +113,7 @@ void report_cost_as_json(const struct overview *overview, struct json *json)
         write_overhead(rank, json);
     else
         json_null(json, "overhead");
+    json_number_set(json, "partly_detailed_steps", &overview->partly_detailed_steps);
     json_number_set(json, "anomaly_steps", &overview->anomaly_steps);
     json_integer(json, "lost_events", overview->lost_events);
 }

@@ -66,9 +66,43 @@ static void set_level(enum level wanted)
     probes_level = level;
 }
 
+static bool all_probes_want_kernels(void)
+{
+    const struct detail_probe *probe = probes;
+    while (probe && probe->only_kernels)
+        probe = probe->next;
+    return probes && !probe;
+}
+
+static bool gives_detail(enum level at)
+{
+    return at == LEVEL_KERNEL || (at != LEVEL_STEP && !all_probes_want_kernels());
+}
+
+static bool any_probe_lingers(void)
+{
+    const struct detail_probe *probe = probes;
+    while (probe && !(probe->lingers && probe->lingers()))
+        probe = probe->next;
+    return probe != NULL;
+}
+
+/* For a step that is not called detailed. */
+static void explain_plain_step(void)
+{
+    static bool noted;
+    if (any_probe_lingers())
+        record_detail_switch(false);
+    if (level == LEVEL_STEP || noted)
+        return;
+    noted = true;
+    recorder_note("Level op recorded nothing, as no framework's operators are hooked. The job "
+                  "has kernels: --level kernel records them.");
+}
+
 static void say_how_it_started(void)
 {
-    recorder_edit_facts()->detailed_from_start = probes && detail_on;
+    recorder_edit_facts()->detailed_from_start = probes && gives_detail(level);
     recorder_release_facts();
 }
 
@@ -146,12 +180,12 @@ static void take_order(int64_t now_ns)
 
 static void switch_inside_step(enum level wanted)
 {
-    bool was_on = detail_on;
+    bool was_on = gives_detail(level), is_on = gives_detail(wanted);
     plan.was_switched |= wanted != level;
-    if (!was_on && wanted != LEVEL_STEP)
+    if (!was_on && is_on)
         record_detail_switch(true);
     set_level(wanted);
-    if (was_on && wanted == LEVEL_STEP)
+    if (was_on && !is_on)
         record_detail_switch(false);
 }
 
@@ -202,15 +236,6 @@ static void account_for_step(int64_t now_ns, bool is_like_others)
     plan.patient_until_ns = 0;
 }
 
-/* Level auto then has nothing to turn on, and must not call a step detailed. */
-static bool all_probes_want_kernels(void)
-{
-    const struct detail_probe *probe = probes;
-    while (probe && probe->only_kernels)
-        probe = probe->next;
-    return probes && !probe;
-}
-
 /* Gives flags for the boundary. */
 static unsigned plan_step(const struct boundary *boundary, int64_t now_ns)
 {
@@ -244,8 +269,10 @@ void detail_cross(struct boundary boundary)
     if (wanted == LEVEL_STEP)
         set_level(wanted);
     record_step(boundary.source, boundary.ended, boundary.next,
-                boundary.flags | (wanted == LEVEL_STEP ? 0 : BOUNDARY_NEXT_DETAILED));
+                boundary.flags | (gives_detail(wanted) ? BOUNDARY_NEXT_DETAILED : 0));
     set_level(wanted);
+    if (!gives_detail(wanted))
+        explain_plain_step();
     leave(now_ns);
 }
 

@@ -13,6 +13,8 @@ struct detail_probe {
      */
     void (*set_level)(enum level level);
     bool only_kernels; /* it records nothing at LEVEL_OP */
+    /* Whether it is off, but still slows the job while its last work comes in. May be NULL. */
+    bool (*lingers)(void);
     struct detail_probe *next;
 };
 

@@ -22,13 +22,12 @@
 static _Atomic pid_t owner; /* CANN does not survive a fork */
 static _Atomic uint32_t chosen_device, asked, answered;
 static _Atomic uint64_t devices_seen;
-static _Atomic bool has_poller, is_shut_down;
+static _Atomic bool has_poller, is_shut_down, is_open;
 static __thread bool is_poller;
 
 /* The poller's own. */
 static const struct ascend_backend *backend;
 static struct device claimed;
-static bool is_open;
 static uint32_t refused_period;
 static int64_t last_work_ns;
 
@@ -126,10 +125,15 @@ static void set_level(enum level level)
         wait_until_open();
 }
 
+static bool lingers(void)
+{
+    return is_open && owner == getpid();
+}
+
 static void start(void)
 {
     static struct poll_task task = {poll_session, close_window};
-    static struct detail_probe probe = {set_level, .only_kernels = true};
+    static struct detail_probe probe = {set_level, .only_kernels = true, lingers};
     if (!recorder_attach())
         return;
     backend = aclprof_is_wanted() ? &aclprof_backend : &mspti_backend;

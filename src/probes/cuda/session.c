@@ -233,9 +233,14 @@ static void set_level(enum level level)
     errno = saved_errno;
 }
 
+static bool lingers(void)
+{
+    return state != DETACHED && owner == getpid();
+}
+
 void cupti_session_offer(void)
 {
-    static struct detail_probe probe = {set_level, .only_kernels = true};
+    static struct detail_probe probe = {set_level, .only_kernels = true, lingers};
     if (LIKELY(owner) || !atomic_compare_exchange_strong(&owner, &(pid_t){0}, getpid()))
         return;
     /* PyTorch's variable for the same choice. */
