@@ -34,13 +34,15 @@ static struct device_request request_for(uint32_t index, const char *visible, bo
 static int gpu(struct candidate *items, uint32_t index, const char *visible, bool in_bus_order)
 {
     struct device_request request = request_for(index, visible, in_bus_order);
-    return choose_gpu(&request, &(struct candidates){items, 3, runs_process}, &why);
+    request.device.kind = DEVICE_CUDA;
+    return choose_device(&request, &(struct candidates){items, 3, runs_process}, &why);
 }
 
 static int npu(uint32_t index, const char *visible)
 {
     struct device_request request = request_for(index, visible, false);
-    return choose_npu(&request, &(struct candidates){NULL, 8, runs_process}, &why);
+    request.device.kind = DEVICE_NPU;
+    return choose_device(&request, &(struct candidates){NULL, 8, runs_process}, &why);
 }
 
 static void equal_gpus_go_by_the_bus(void **state)

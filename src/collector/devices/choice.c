@@ -76,26 +76,20 @@ static int by_ordinal(const struct candidates *candidates, int64_t ordinal, bool
     return found;
 }
 
-int choose_gpu(const struct device_request *request, const struct candidates *candidates,
-               struct error *err)
+static int guess_gpu(const struct device_request *request, const struct candidates *candidates,
+                     const char **doubt)
 {
     const struct device_variables *variables = &request->variables;
-    if (candidates->count == 1 && request->device.index == 0)
-        return 0;
-    if (!variables->are_known)
-        return confirm(request, candidates, UNKNOWN, "the job's variables cannot be read", err);
-    const char *doubt = "NVML lists no such GPU";
+    *doubt = "NVML lists no such GPU";
     char entry[sizeof candidates->items->uuid];
     copy_entry(variables->visible, request->device.index, entry, sizeof entry);
     int64_t ordinal = variables->has_visible ? number_parse(entry) : request->device.index;
-    int guess = UNKNOWN;
     if (ordinal >= 0)
-        guess = by_ordinal(candidates, ordinal, variables->in_bus_order, &doubt);
-    else if (*entry)
-        guess = by_uuid(candidates, entry);
-    else
-        doubt = "CUDA_VISIBLE_DEVICES names fewer GPUs";
-    return confirm(request, candidates, guess, doubt, err);
+        return by_ordinal(candidates, ordinal, variables->in_bus_order, doubt);
+    if (*entry)
+        return by_uuid(candidates, entry);
+    *doubt = "CUDA_VISIBLE_DEVICES names fewer GPUs";
+    return UNKNOWN;
 }
 
 static bool is_listed(const char *list, int64_t number)
@@ -110,27 +104,40 @@ static bool is_listed(const char *list, int64_t number)
 }
 
 /* AscendCL numbers the visible devices from 0, while the layers below it may give logic ids. */
-int choose_npu(const struct device_request *request, const struct candidates *candidates,
-               struct error *err)
+static int guess_npu(const struct device_request *request, const struct candidates *candidates,
+                     const char **doubt)
 {
-    const struct device_variables *variables = &request->variables;
-    if (candidates->count == 1 && request->device.index == 0)
-        return 0;
-    if (!variables->are_known)
-        return confirm(request, candidates, UNKNOWN, "the job's variables cannot be read", err);
+    const char *visible = request->variables.visible;
     int64_t logic = request->device.index;
-    if (*variables->visible) {
+    if (*visible) {
         char entry[24];
-        copy_entry(variables->visible, request->device.index, entry, sizeof entry);
+        copy_entry(visible, request->device.index, entry, sizeof entry);
         int64_t by_place = number_parse(entry);
-        if (!is_listed(variables->visible, logic))
+        if (!is_listed(visible, logic)) {
             logic = by_place;
-        else if (by_place >= 0 && by_place != logic)
-            return confirm(request, candidates, UNKNOWN,
-                           "its number is both a place in ASCEND_RT_VISIBLE_DEVICES and another "
-                           "entry of it",
-                           err);
+        } else if (by_place >= 0 && by_place != logic) {
+            *doubt =
+                "its number is both a place in ASCEND_RT_VISIBLE_DEVICES and another entry of it";
+            return UNKNOWN;
+        }
     }
-    return confirm(request, candidates, logic < candidates->count ? (int)logic : UNKNOWN,
-                   "DCMI lists no such NPU", err);
+    *doubt = "DCMI lists no such NPU";
+    return logic < candidates->count ? (int)logic : UNKNOWN;
+}
+
+int choose_device(const struct device_request *request, const struct candidates *candidates,
+                  struct error *err)
+{
+    uint32_t index = request->device.index;
+    if (request->task != READ_FOR_PROCESS)
+        return (int64_t)index < candidates->count ? (int)index
+                                                  : error_set(err, "it is no longer listed");
+    if (candidates->count == 1 && index == 0)
+        return 0;
+    const char *doubt = "the job's variables cannot be read";
+    int guess = UNKNOWN;
+    if (request->variables.are_known)
+        guess = (request->device.kind == DEVICE_NPU ? guess_npu : guess_gpu)(request, candidates,
+                                                                             &doubt);
+    return confirm(request, candidates, guess, doubt, err);
 }

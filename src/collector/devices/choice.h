@@ -17,8 +17,6 @@ struct candidates {
     bool (*runs_process)(int candidate, int64_t pid);
 };
 
-/* Both give a place among the candidates, or -1. */
-int choose_gpu(const struct device_request *request, const struct candidates *candidates,
-               struct error *err);
-int choose_npu(const struct device_request *request, const struct candidates *candidates,
-               struct error *err);
+/* Gives a place among the candidates, or -1. */
+int choose_device(const struct device_request *request, const struct candidates *candidates,
+                  struct error *err);

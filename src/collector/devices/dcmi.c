@@ -110,11 +110,9 @@ static bool runs_process(int candidate, int64_t pid)
 
 static int choose(struct device_poll *poll, struct error *err)
 {
-    const struct device_request *request = poll->request;
-    int place = (int)request->device.index;
-    if (request->task == READ_FOR_PROCESS)
-        place = choose_npu(request, &(struct candidates){NULL, chip_count, runs_process}, err);
-    if (place < 0 || place >= chip_count || chips[place].card < 0)
+    int place =
+        choose_device(poll->request, &(struct candidates){NULL, chip_count, runs_process}, err);
+    if (place < 0 || chips[place].card < 0)
         return place < 0 ? -1 : error_set(err, "DCMI does not list it");
     chosen = chips[place];
     return 0;

@@ -106,12 +106,10 @@ static bool runs_process(int candidate, int64_t pid)
 static int choose(struct device_poll *poll, struct error *err)
 {
     const struct device_request *request = poll->request;
-    int place = (int)request->device.index;
-    if (request->task == READ_FOR_PROCESS)
-        place = choose_gpu(request, &(struct candidates){candidates, candidate_count, runs_process},
-                           err);
-    if (place < 0 || place >= candidate_count)
-        return place < 0 ? -1 : error_set(err, "NVML no longer lists it");
+    int place = choose_device(request,
+                              &(struct candidates){candidates, candidate_count, runs_process}, err);
+    if (place < 0)
+        return -1;
     chosen = handles[place];
     if (chosen.own != chosen.board)
         vendor_note(poll,

@@ -27,7 +27,7 @@ static const char search[] =
     "        name = v['group_name']\n"
     "        ranks = map(v['parent_group_to_global_ranks'].get, v['my_group'])\n"
     "        break\n"
-    "    for variable in 'group_name', 'process_group', 'group', 'pg':\n"
+    "    for variable in variables:\n"
     "        group = False\n"
     "        if variable in code.co_varnames + code.co_cellvars:\n"
     "            group = frame.f_locals.get(variable, False)\n"
@@ -50,6 +50,10 @@ static const char search[] =
     "    break\n"
     "found = str(name), list(map(int, ranks)), -1 if peer is None else int(peer)\n";
 
+/* Those in which a caller may hold its group. */
+#define OF_CALLERS "variables = 'group_name', 'process_group', 'group', 'pg'"
+#define OF_NO_CALLER "variables = ()"
+
 static int integer_of(PyObject *borrowed)
 {
     py.Py_IncRef(borrowed);
@@ -68,13 +72,14 @@ static void read_found(PyObject *found, struct group_description *group)
     group->peer = integer_of(py.PyTuple_GetItem(found, 2));
 }
 
-static void ask_python(struct group_description *group)
+static void ask_python(const char *variables, struct group_description *group)
 {
     if (!python_loaded_module("torch.distributed.distributed_c10d"))
         return;
     PyObject *globals = python_new_globals();
     if (!globals)
         return;
+    py.Py_DecRef(python_evaluate(variables, PYTHON_FILE_INPUT, globals));
     py.Py_DecRef(python_evaluate(search, PYTHON_FILE_INPUT, globals));
     PyObject *found = py.PyDict_GetItemString(globals, "found");
     if (found)
@@ -85,7 +90,7 @@ static void ask_python(struct group_description *group)
     py.Py_DecRef(globals);
 }
 
-struct group_description torch_group_at_hand(void)
+static struct group_description find_group(const char *variables)
 {
     struct group_description group = {.peer = -1};
     void *(*this_thread)(void) = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
@@ -96,7 +101,17 @@ struct group_description torch_group_at_hand(void)
         return group;
     int held = take();
     if (python_load())
-        ask_python(&group);
+        ask_python(variables, &group);
     release(held);
     return group;
+}
+
+struct group_description torch_group_at_hand(void)
+{
+    return find_group(OF_CALLERS);
+}
+
+struct group_description torch_group_being_made(void)
+{
+    return find_group(OF_NO_CALLER);
 }

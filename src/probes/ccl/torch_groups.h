@@ -11,3 +11,5 @@ struct group_description {
 
 /* The group of torch.distributed's that this thread is making or calling. It takes the GIL. */
 struct group_description torch_group_at_hand(void);
+/* The same, but only one that it is making. */
+struct group_description torch_group_being_made(void);
