@@ -154,7 +154,8 @@ for i in range(200):
     memory = steptrace.json("memory", run)
     [leak] = memory["findings"]
     assert leak["bytes_per_step"] == pytest.approx(50 << 10, rel=0.05)
-    assert any("leave out the blocks" in note for note in memory["notes"])
+    for answer in memory, steptrace.json("report", run):
+        assert any("start again from zero" in note for note in answer["notes"])
 
 
 @pytest.mark.quiet

@@ -52,6 +52,21 @@ def held_by(holders, text):
     return sum(h["bytes"] for h in holders if any(text in frame for frame in h["stack"]))
 
 
+def test_debug_information_has_one_limit_for_all_libraries(steptrace, tmp_path):
+    source, first = tmp_path / "keep.c", tmp_path / "first.so"
+    source.write_text(
+        'asm(".pushsection .debug_padding; .zero 20 << 20; .popsection");\n'
+        "void *malloc(unsigned long), *kept; void keep(int bytes) { kept = malloc(bytes); }\n"
+    )
+    subprocess.check_call(["cc", "-g", "-shared", "-fPIC", source, "-o", first])
+    paths = first, shutil.copy(first, tmp_path / "second.so")
+    job = "import ctypes; steptrace.step()"
+    job += "".join(f"\nctypes.CDLL('{path}').keep({64 * MB})" for path in paths)
+    steptrace("run", "-o", tmp_path / "run", "--host-heap", "--native-stacks", *marks_job(job))
+    found = holders(steptrace, tmp_path / "run")
+    assert held_by(found, "keep.c:2") == held_by(found, "second.so") == 64 * MB
+
+
 def test_counts_each_call_once_under_its_function(steptrace, tmp_path, allocator):
     program = shutil.copy(steptrace.build / "jobs/heap_calls", tmp_path)
     steptrace("run", "-o", tmp_path / "run", "--host-heap", "--", program, env=allocator)

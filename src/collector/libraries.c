@@ -16,7 +16,7 @@
 #include "collector/elf_file.h"
 #include "collector/source_lines.h"
 
-/* libdw reads all of it at once, while the rings fill. */
+/* Of all libraries together. libdw reads each at once, while the rings fill, and keeps it. */
 #define MAX_DEBUG_BYTES (32 << 20)
 #define MAX_SYMBOL_SIZE 4096
 #define MAX_NAME_SIZE 512
@@ -33,6 +33,7 @@ struct library {
 };
 
 static struct library *libraries;
+static uint64_t open_debug_bytes;
 
 static bool is_same_file(const struct stat *a, const struct stat *b)
 {
@@ -83,14 +84,21 @@ static void name_address(const struct library *library, uint64_t address, struct
     frame->line = 0;
 }
 
+static void open_lines(struct library *library)
+{
+    library->lines_opened = true;
+    uint64_t bytes = library->file.debug_bytes;
+    if (bytes && bytes <= MAX_DEBUG_BYTES - open_debug_bytes)
+        source_lines_open(&library->lines, library->file.fd);
+    open_debug_bytes += library->lines.dwarf ? bytes : 0;
+}
+
 void library_name(struct library *library, uint64_t offset, struct frame *frame)
 {
     uint64_t address = elf_file_address(&library->file, offset);
     name_address(library, address, frame);
-    if (!library->lines_opened && library->file.debug_bytes &&
-        library->file.debug_bytes <= MAX_DEBUG_BYTES)
-        source_lines_open(&library->lines, library->file.fd);
-    library->lines_opened = true;
+    if (!library->lines_opened)
+        open_lines(library);
     const char *source = source_lines_find(&library->lines, address, &frame->line);
     if (source)
         frame->file = text_of(source);
@@ -122,6 +130,7 @@ void library_release(struct library *library)
     while (*link != library)
         link = &(*link)->next;
     *link = library->next;
+    open_debug_bytes -= library->lines.dwarf ? library->file.debug_bytes : 0;
     source_lines_close(&library->lines);
     call_frames_close(&library->call_frames);
     if (library->file.fd >= 0)

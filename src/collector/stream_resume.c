@@ -69,8 +69,9 @@ static void forget_memory(struct watched *watched, const struct ledger *ledger)
             saturating_add(watched->process.forgotten_blocks, ledger->pools[i].live_blocks);
     }
     if (ledger->pool_count)
-        process_note(&watched->process, "From then on, memory figures leave out the blocks that "
-                                        "were allocated before.");
+        process_note(&watched->process,
+                     "Memory figures start again from zero where that collector took over: they "
+                     "leave out the blocks that were allocated before.");
 }
 
 /* The steps that ended in the gap become one summary, so that the count stays right. */
