@@ -261,6 +261,7 @@ def test_doctor_and_a_machine_without_a_driver(steptrace, tmp_path):
     (tmp_path / "lib" / "present-0").touch()
     said = steptrace("doctor", env=env).stdout
     assert "DCMI lists 6 NPUs" in said
+    assert "only on stand-ins" in said
     assert "NVML lists 4 GPUs, the first Stand-in" in said
 
 

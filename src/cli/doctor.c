@@ -9,7 +9,6 @@
 #include "base/files.h"
 #include "base/grid.h"
 #include "cli/cann.h"
-#include "cli/doctor_collectives.h"
 #include "cli/doctor_counters.h"
 #include "cli/doctor_cuda.h"
 #include "cli/installation.h"
@@ -39,6 +38,12 @@ static const char trial_job[] =
                          "model(batch).sum()\n"
                          "    loss.backward()\n"
                          "    optimizer.step()\n";
+
+static const char tested_on[] =
+    "\nTracing the host has run on real jobs. These have run only on stand-ins for the vendors'\n"
+    "libraries, and on no accelerator; 'make test-device' tries them on yours:\n"
+    "  Ascend  kernels, CANN's profiler, memory, mstx, HCCL, counters\n"
+    "  NVIDIA  kernels, memory, NCCL, counters\n";
 
 struct seen {
     bool steps, phases[PHASE_COUNT], ranges, operators, shapes, links;
@@ -172,9 +177,6 @@ static void describe_cann(const struct cann *cann, struct grid *grid)
             *cann->mspti             ? cann->home
             : *cann->why_not.message ? cann->why_not.message
                                      : "not found or turned off; " VARIABLE_CANN " names one");
-    if (*cann->home)
-        add_row(grid, "", "note",
-                "kernels, NPU memory and mstx have run on stand-ins only, on no hardware");
 }
 
 static int doctor(const struct command *command, char **words)
@@ -213,11 +215,11 @@ static int doctor(const struct command *command, char **words)
     add_row(&grid, identity_accelerator() ? "ok" : "no", "devices",
             identity_accelerator() ? "an accelerator is present" : "no accelerator is present");
     doctor_check_cuda(&grid);
-    doctor_check_collectives(&grid);
     doctor_check_counters(&grid);
 
     struct buffer out = {0};
     grid_finish(&grid, &out);
+    buffer_add_string(&out, tested_on);
     buffer_add_string(&out, "\nWithout the launcher:\n  LD_PRELOAD=");
     if (*cann.home)
         buffer_printf(&out, "%.*s" HCCL_LIBRARY_NAME ":",

@@ -10,9 +10,8 @@ static void check_vendor(struct grid *grid, enum device_kind kind, const char *n
     grid_add(grid, "%s", list.device_count ? "ok" : "no");
     grid_add(grid, "%s counters", noun);
     if (list.device_count)
-        grid_add(grid, "%s lists %u %s%s%s%s; tested on a stand-in only", vendor_of(kind)->name,
-                 list.device_count, noun, plural(list.device_count),
-                 *list.text ? ", the first " : "", list.text);
+        grid_add(grid, "%s lists %u %s%s%s%s", vendor_of(kind)->name, list.device_count, noun,
+                 plural(list.device_count), *list.text ? ", the first " : "", list.text);
     else
         grid_add(grid, "%s", list.text);
 }

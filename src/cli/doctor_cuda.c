@@ -17,6 +17,7 @@ void doctor_check_cuda(struct grid *grid)
         grid_add(grid, "CUDA_INJECTION64_PATH gives CUPTI to %s, so level kernel gets no kernels",
                  other);
     else
-        grid_add(grid, "%s; kernels and memory have run on stand-ins only",
-                 has_driver ? "check this GPU with make test-device" : "no NVIDIA driver");
+        grid_add(grid, "%s",
+                 has_driver ? "there is a driver; CUPTI is looked for in the job"
+                            : "no NVIDIA driver");
 }
