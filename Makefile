@@ -13,6 +13,8 @@ export PYTHON CLANG CLANG_FORMAT CLANG_TIDY
 TORCH ?= 2.16.0
 TORCH_MATRIX ?= 2.1.2 2.7.1 2.16.0
 ARM_TORCH ?= 2.7.1
+# For CANN 8.0.RC3, 8.3 and 9.
+NPU_WHEELS ?= 2.1.0.post8 2.7.1 2.14.0
 # Some tests measure time, which more workers than this would disturb.
 PYTEST_WORKERS ?= 2
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
@@ -29,6 +31,7 @@ export STEPTRACE_BUILD := $(abspath $(BUILD))
 
 .PHONY: all demo test test-c test-python test-matrix test-mindspore lint format bench accuracy clean
 .PHONY: test-peers bench-import test-arm test-device test-fuzz fuzz soak jobs sanitized-config
+.PHONY: test-npu-wheels
 .NOTPARALLEL:
 
 all:
@@ -92,6 +95,12 @@ test-peers: all
 # With the Python in use, and installing nothing: such hosts often have no network.
 test-device: all
 	$(PYTHON) -u bench/device_check.py --build $(BUILD) $(DEVICE_FLAGS)
+
+test-npu-wheels: jobs
+	@scripts/system-packages python test
+	python=$$(scripts/python-env emulation) && wheels=$$(scripts/npu-wheels $(NPU_WHEELS)) && \
+	    STEPTRACE_NPU_WHEELS=$$wheels "$$python" -m pytest -k torch_npu $(PYTEST_FLAGS) \
+	    tests/test_device_collective_interfaces.py
 
 test-arm: jobs
 	@scripts/system-packages python arm

@@ -147,7 +147,7 @@ def test_the_plugin_is_laid_out_as_nccl_has_it(version):
 @pytest.mark.parametrize(
     "wheel",
     NPU_WHEELS
-    or [pytest.param(None, marks=pytest.mark.skip(reason="STEPTRACE_NPU_WHEELS is not set"))],
+    or [pytest.param(None, marks=pytest.mark.skip(reason="make test-npu-wheels runs this"))],
     ids=lambda wheel: wheel and wheel.name,
 )
 def test_hccls_functions_are_as_torch_npu_has_them(steptrace, wheel):
@@ -159,10 +159,15 @@ def test_hccls_functions_are_as_torch_npu_has_them(steptrace, wheel):
     [work] = [name for name in linked if name.startswith("_ZN4c10d4WorkC2")]
     assert work in hooked
     assert {"dlsym", "aclrtRecordEvent", "aclrtResetDevice", "aclFinalize"} <= linked & hooked
+    assert "aclrtSetDevice" in linked & symbols(steptrace.library, "defined")
     needed = source("hccl/runtime.c").partition("acl.get_stream_id = ")[0]
     assert set(re.findall(r'symbol_find\("(\w+)"', needed)) <= used
     for name in used:
         assert name in hooked or not re.match("HcclCommInit.*(Info|Config|Scalable)$", name)
+
+    # A release that reports its pools does so under these names, behind this gate.
+    pools = [name for name in (b"ptaCaching", b"msleaks") if name + b"\0" in library.read_bytes()]
+    assert bool(pools) == (b"libascend_kernel_hook.so" in library.read_bytes())
 
     headers = wheel / "torch_npu" / "include" / "third_party"
     declared = parameters(need(headers / "hccl" / "inc" / "hccl" / "hccl.h"), "Hccl")
