@@ -168,6 +168,11 @@ if(STEPTRACE_TESTS)
   target_sources(test_detail PRIVATE src/recorder/anomaly.c src/recorder/budget.c
     src/recorder/windows.c)
   target_sources(test_collectives PRIVATE src/recorder/handles.c src/recorder/period.c)
+  target_sources(test_trial PRIVATE src/recorder/trial.c)
+  if(CMAKE_CROSSCOMPILING)
+    # qemu-user refuses such a copy of a process.
+    set_tests_properties(test_trial PROPERTIES DISABLED ON)
+  endif()
   target_sources(test_mspti_buffers PRIVATE src/probes/ascend/mspti_buffers.c)
 
   # TSan goes with no other sanitizer, so this test has its own copy of what it runs.
@@ -219,6 +224,7 @@ if(STEPTRACE_TESTS)
   target_link_libraries(device_user PRIVATE
     "$<FILTER:$<TARGET_OBJECTS:preload>,INCLUDE,/src/recorder/>" shared)
   add_dependencies(device_user preload)
+  target_link_libraries(age_run PRIVATE test_support)
   target_link_libraries(move_ranks PRIVATE tool)
   target_link_libraries(list_collectives PRIVATE tool)
   target_link_libraries(unpack_blocks PRIVATE tool)

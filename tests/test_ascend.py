@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import ascend
+from support.ageing import aged
 from support.ascend import ACL, COMMUNICATION, KERNEL, MEMCPY, MEMSET, NODE, RUNTIME, record
 from support.runs import slices, the_one_line
 from support.samples import sample
@@ -80,7 +81,7 @@ def test_a_real_run_gives_canns_own_tables(steptrace, tmp_path, path):
 
     operators = ascend.table(folder, "op_statistic*.csv")
     assert job.rows("device") == expected(operators, "OP Type", "Total Time(us)")
-    calls = ascend.table(folder, "api_statistic*.csv")
+    calls = [r for r in ascend.table(folder, "api_statistic*.csv") if r["Level"] in ascend.LEVELS]
     assert job.rows("api") == expected(calls, "API Name", "Time(us)")
     if "two-ranks" in path:
         [step] = ascend.table(folder, "step_trace_time.csv")
@@ -154,12 +155,15 @@ def test_a_window_holds_what_its_steps_launched_and_then_frees_mspti(steptrace, 
     assert job.rows("device") == {"of_step_2": (1, 1000), "of_step_4": (1, 1000)}
     assert job.rows("api") == {"launch": (2, 2000), "aclrtQueryEvent": (2, 2000)}
     assert "subscribed: 0" in job.result.stdout
+    # These pay for mspti too, so they are no measure of a usual step.
+    assert job.report()["partly_detailed_steps"][:2] == [3, 5]
 
 
 def test_mspti_is_freed_soon_after_a_window(steptrace, tmp_path):
     script = ["device 0", "client client_subscribe", *ONE_STEP, "client client_await"]
-    job = Job(steptrace, tmp_path, script, "--steps", "1")
+    job = Job(steptrace, tmp_path, [*script, "sleep 200", *["step"] * 3], "--steps", "1")
     assert job.result.stdout.splitlines()[1:] == ["subscribed: 2", "awaited: 0"]
+    assert job.report()["partly_detailed_steps"] == [2]
 
 
 def test_a_window_by_time_opens_in_a_job_that_passes_no_hook(steptrace, tmp_path):
@@ -176,9 +180,20 @@ def test_mspti_is_left_alone_below_kernel_and_without_a_device(steptrace, tmp_pa
     assert job.result.stdout == f"{first}: {result}\nmspti loaded: 0\n"
 
 
-def test_level_auto_details_no_step_where_there_are_only_kernels(steptrace, tmp_path):
-    job = Job(steptrace, tmp_path, ["device 0", *ONE_STEP * 12], "--level", "auto")
+@pytest.mark.parametrize("level", ["auto", "op"])
+def test_below_kernel_no_step_is_detailed_where_there_are_only_kernels(steptrace, tmp_path, level):
+    job = Job(steptrace, tmp_path, ["device 0", *ONE_STEP * 12], "--level", level)
     assert steptrace.json("ops", job.run)["detailed_steps"] == []
+    assert ("--level kernel records them" in job.notes()) == (level == "op")
+
+
+def test_ageing_removes_kernels_and_says_so(steptrace, tmp_path):
+    job = Job(steptrace, tmp_path, ["device 0", *ONE_STEP * 3])
+    job.run = aged(steptrace, job.run, 1)
+    [rank] = job.report()["ranks"]
+    assert (rank["steps"], rank["device"], rank["device_time"]) == (3, "npu:0", [])
+    assert rank["detail_removed_to_step"] >= 3
+    assert job.rows("device") == job.rows("api") == {}
 
 
 def test_a_killed_job_keeps_all_but_its_last_second(steptrace, tmp_path):

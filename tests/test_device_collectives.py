@@ -2,15 +2,16 @@
 
 import json
 import subprocess
-import sys
 from collections import defaultdict
 
 import pytest
 
+from support.ageing import aged, verdicts
 from support.collectives import Communication, ranks_in
 from support.runs import line_of, python_job
 
 MS = 1_000_000
+TOO_HOT = 1 << 2
 SCENARIOS = "cards/scenarios.py"
 # How each library is reached, and the newest plugin that its NCCL knows.
 WAYS = {
@@ -28,6 +29,7 @@ def environment(steptrace, folder, way, meets=True):
         env["STAND_IN_MEETINGS"] = folder
     if plugin:
         env["STAND_IN_NCCL_PLUGIN"] = plugin
+        env["NCCL_PROFILER_PLUGIN"] = "STATIC_PLUGIN"
     if kind == "hccl":
         (folder / "cann" / "lib64").mkdir(parents=True, exist_ok=True)
         env["ASCEND_HOME_PATH"] = folder / "cann"
@@ -185,29 +187,9 @@ def test_a_job_without_cann_has_its_own_dlsym(steptrace, tmp_path):
     assert "libsteptrace-hccl.so" not in done.stdout
 
 
-@pytest.mark.parametrize(
-    ("own", "expected"),
-    [
-        ("none", "STATIC_PLUGIN"),
-        ("no gpu", "None"),
-        ("variable", "theirs.so"),
-        ("default name", "None"),
-        ("file", "None"),
-    ],
-)
-def test_a_jobs_own_nccl_plugin_stays(steptrace, tmp_path, own, expected):
-    (tmp_path / "libnccl-profiler.so").touch()
-    (tmp_path / "nccl.conf").write_text("NCCL_PROFILER_PLUGIN=theirs.so\n")
-    env = {
-        "no gpu": {"CUDA_VISIBLE_DEVICES": ""},
-        "variable": {"NCCL_PROFILER_PLUGIN": "theirs.so"},
-        "default name": {"LD_LIBRARY_PATH": f"/absent:{tmp_path}"},
-        "file": {"NCCL_CONF_FILE": tmp_path / "nccl.conf"},
-    }.get(own, {})
-    env = steptrace.env({"CUDA_VISIBLE_DEVICES": "0", "LD_PRELOAD": steptrace.library, **env})
-    code = "import os; print(os.environ.get('NCCL_PROFILER_PLUGIN'))"
-    command = ["bash", "-c", '"$0" -c "$1"', sys.executable, code]
-    assert subprocess.check_output(command, env=env, text=True, cwd=tmp_path) == expected + "\n"
+def test_nccl_takes_the_plugin_only_when_asked(steptrace, tmp_path):
+    job = Job(steptrace, tmp_path, "nccl", SCENARIOS, "abort", ..., env={"STAND_IN_NCCL_PLUGIN": 5})
+    assert job.printed[0]["most_events"] > 0
 
 
 @pytest.mark.torch
@@ -235,3 +217,17 @@ def test_eight_ranks_get_each_verdict(steptrace, tmp_path):
     # The others' cards are inside the call that card 6 never reaches.
     stages = [job.calls(rank, "event", sequence=39 * 3)[0][0] for rank in range(8)]
     assert stages == ["started"] * 6 + ["issued", "started"]
+    old = steptrace.json("report", aged(steptrace, tmp_path / "run", 4))
+    assert old["ranks"][0]["summed_to_step"] >= 39
+    assert verdicts(old) == verdicts(job.report)
+
+
+@pytest.mark.quiet
+def test_a_card_that_dcmi_says_is_held_down_is_called_throttled(steptrace, tmp_path):
+    (tmp_path / "libdcmi.so").symlink_to(steptrace.build / "stand_ins" / "libdcmi.so")
+    (tmp_path / "present-0").touch()
+    (tmp_path / "slow-5").write_text(str(TOO_HOT))
+    words = "cards/eight_ranks.py", ..., "slow"
+    job = Job(steptrace, tmp_path, "hccl", *words, env={"LD_LIBRARY_PATH": tmp_path})
+    [finding] = job.report["findings"]
+    assert (finding["ranks"], finding["cause"]) == ([5], "device_throttle")

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from support.ageing import aged
 from support.trouble import Job, line, troubles, wait_until
 
 pytestmark = pytest.mark.torch
@@ -76,6 +77,12 @@ def test_the_culprit_is_named_live_and_after_every_process_is_killed(steptrace, 
     assert names_as_expected(hung.live[name], name), hung.live[name]
     assert names_as_expected(after, name), after
     assert after[0]["id"] == hung.live[name][0]["id"]
+
+
+@pytest.mark.parametrize("name", HANGS)
+def test_ageing_keeps_the_culprit(steptrace, hung, name):
+    old = troubles(steptrace, aged(steptrace, hung.dead[name], 1024))
+    assert names_as_expected(old, name), old
 
 
 @pytest.mark.parametrize("name", NO_HANGS)

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from support.ageing import check_ageing_keeps_the_failure
 from support.runs import JOBS, line_of, python_job, slices, steps_by_rank, the_one_line
 from support.samples import sample
 
@@ -120,12 +121,13 @@ def test_each_leak_is_found_once(steptrace, trace, tmp_path):
 @pytest.mark.parametrize(
     ("module", "line", "asked"), [("pool", "the pool", 8 * MB), ("HCCL", "the driver", 4 * MB)]
 )
-def test_a_leak_fills_the_device(trace, module, line, asked):
+def test_a_leak_fills_the_device(steptrace, trace, tmp_path, module, line, asked):
     memory = trace("fill_by_leak", module, env=SMALL_DEVICE, status=1)
     oom = memory["findings"][0]
     assert (oom["kind"], oom["oom_cause"], oom["requested_bytes"]) == ("oom", "leak", asked)
     assert f"led by {line_of(JOB, 'fills ' + line)}" in oom["message"]
     assert [finding["kind"] for finding in memory["findings"]] == ["oom", "leak"]
+    check_ageing_keeps_the_failure(steptrace, tmp_path)
 
 
 def test_a_spike_fills_the_device(trace):

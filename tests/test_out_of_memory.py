@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from support.ageing import check_ageing_keeps_the_failure
 from support.pythons import find_python
 from support.runs import FIND_COLLECTOR, JOBS, foreign_libtorch, line_of, python_job
 
@@ -35,6 +36,7 @@ def test_a_leak_that_ends_in_a_failed_allocation(steptrace, tmp_path):
         (line("early"), 3 * BLOCK),
     ]
     assert failure["limit"] == "address space"
+    check_ageing_keeps_the_failure(steptrace, tmp_path)
 
 
 @pytest.mark.torch
@@ -46,6 +48,7 @@ def test_a_spike(steptrace, tmp_path):
     assert oom["where"] == line("spike")
     assert f"24.0 MiB in 1 block held by {line('early')} since step 1." in oom["evidence"]
     assert "in the rest of the process" in oom["evidence"][0]
+    check_ageing_keeps_the_failure(steptrace, tmp_path)
 
 
 @pytest.fixture

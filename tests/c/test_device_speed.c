@@ -2,8 +2,11 @@
  * fault. */
 #include "analysis/ranks/aligned.h"
 #include "analysis/speed/speed.h"
+#include "support/ageing.h"
 #include "support/check.h"
 #include "support/device_cluster.h"
+#include "trace/run.h"
+#include "trace/writer.h"
 
 #define MS NS_PER_MS
 #define RANK_5 .slow_ranks = 1 << 5
@@ -99,6 +102,39 @@ static void calls_that_are_issued_late_stay_in_their_step(void **state)
     assert_in_range(verdict.speed.pace.sheet.count, 37, 39);
 }
 
+static struct source *aged_copy(struct source *source, const char *directory)
+{
+    struct error err;
+    for (size_t i = 0; i < source->process_count; i++) {
+        struct process process = source->processes[i];
+        process.facts.rank = process.rank;
+        struct trace_writer *writer = must_exist(trace_writer_open(directory, &process, &err));
+        struct cursor *cursor = source->read(source, &source->processes[i], &SELECT_EVERYTHING);
+        for (struct event event; cursor->next(cursor, &event);)
+            trace_writer_add(writer, &event);
+        cursor->close(cursor);
+        trace_writer_flush(writer);
+        trace_writer_close(writer);
+    }
+    assert_true(age_node(directory, "node0", 4) && age_node(directory, "node1", 4));
+    return must_exist(run_open(directory, (struct attempt_choice){0}, &err));
+}
+
+static void ageing_keeps_a_slow_card_that_its_host_runs_ahead_of(void **state)
+{
+    judge((struct device_cluster){4, .steps_ahead = 2, RANK_5, 0.3}, 1);
+    double slowdown = verdict.findings.items->slowdown;
+    struct source *aged = aged_copy(verdict.source, *state);
+    forget(NULL);
+    source_align(verdict.source = aged);
+    speed_judge(&verdict.speed, aged, &SELECT_EVERYTHING, &verdict.findings);
+    assert_int_equal(verdict.findings.count, 1);
+    assert_true(number_set_has(&verdict.findings.items->ranks, 5));
+    assert_int_equal(verdict.findings.items->cause, CAUSE_COMPUTE);
+    assert_int_equal(verdict.speed.pace.steps_without_times, 0);
+    assert_float_equal(verdict.findings.items->slowdown, slowdown, 0.02);
+}
+
 static void a_throttled_card_is_called_so(void **state)
 {
     (void)state;
@@ -181,6 +217,7 @@ int main(void)
         cmocka_unit_test(a_healthy_job_has_no_finding),
         cmocka_unit_test(a_slow_card_is_found_however_far_hosts_run_ahead),
         cmocka_unit_test(calls_that_are_issued_late_stay_in_their_step),
+        TEST_IN_DIRECTORY(ageing_keeps_a_slow_card_that_its_host_runs_ahead_of),
         cmocka_unit_test(a_throttled_card_is_called_so),
         cmocka_unit_test(a_lagging_host_is_not_a_slow_card),
         cmocka_unit_test(pipelines_tell_a_slow_card_from_a_heavy_stage),

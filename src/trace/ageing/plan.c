@@ -40,6 +40,11 @@ bool plan_samples(int64_t number, int64_t stride)
     return true;
 }
 
+bool plan_keeps_whole(const struct plan *plan, int64_t step)
+{
+    return plan_samples(step, plan->stride) || map_find(&plan->notable, (uint64_t)step);
+}
+
 static void keep(struct plan *plan, int64_t step)
 {
     map_at(&plan->notable, (uint64_t)step);

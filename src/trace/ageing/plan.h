@@ -15,6 +15,7 @@ struct plan {
 void plan_make(struct plan *plan, struct cursor *cursor, const struct process *process,
                int64_t stride);
 void plan_free(struct plan *plan);
+bool plan_keeps_whole(const struct plan *plan, int64_t step);
 
 /*
  * One in each run of `stride` numbers, a power of two. It depends on the number alone, so all ranks

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "model/stacks.h"
+#include "model/tasks.h"
 #include "trace/ageing/plan.h"
 #include "trace/ageing/sums.h"
 #include "trace/writer.h"
@@ -77,6 +78,19 @@ static bool is_evidence(const struct rewrite *rewrite, const struct event *event
             (event->kind == EVENT_SAMPLE && event->sample.kind == SAMPLE_STALL));
 }
 
+/*
+ * A device tells of a step's calls during later steps. And its step begins where the calls of the
+ * one before have finished.
+ */
+static bool times_whole_step(const struct rewrite *rewrite, const struct event *event)
+{
+    if (event->kind != EVENT_COLLECTIVE || !collective_is_on_device(&event->collective))
+        return false;
+    int64_t step = event->collective.issuing_step;
+    return step != NO_STEP &&
+           (plan_keeps_whole(&rewrite->plan, step) || plan_keeps_whole(&rewrite->plan, step + 1));
+}
+
 static void enter_part(struct rewrite *rewrite, const struct event *event)
 {
     int64_t part = event->step == NO_STEP ? -2 - event->time_ns / SLICE_NS : event->step;
@@ -85,9 +99,8 @@ static void enter_part(struct rewrite *rewrite, const struct event *event)
     rewrite->has_part = true;
     rewrite->part = part;
     rewrite->events_left = EVENTS_OVER_STRIDE / rewrite->plan.stride;
-    rewrite->is_whole =
-        plan_samples(part, rewrite->plan.stride) ||
-        (event->step != NO_STEP && map_find(&rewrite->plan.notable, (uint64_t)part));
+    rewrite->is_whole = event->step == NO_STEP ? plan_samples(part, rewrite->plan.stride)
+                                               : plan_keeps_whole(&rewrite->plan, part);
     if (rewrite->is_whole)
         sums_write(&rewrite->sums);
 }
@@ -109,10 +122,11 @@ static void thin_out(struct rewrite *rewrite, struct event *event)
 {
     bool is_memory = event->kind == EVENT_SITE || event->kind == EVENT_POOL;
     enter_part(rewrite, event);
+    bool is_wanted = rewrite->is_whole || times_whole_step(rewrite, event);
     if (event->kind == EVENT_STEP) {
         take_step(rewrite, event);
-    } else if (!is_memory && (is_evidence(rewrite, event) ||
-                              (rewrite->is_whole && --rewrite->events_left >= 0))) {
+    } else if (!is_memory &&
+               (is_evidence(rewrite, event) || (is_wanted && --rewrite->events_left >= 0))) {
         if (event->kind == EVENT_OUT_OF_MEMORY) {
             sums_write(&rewrite->sums);
             sums_write_memory(&rewrite->sums, event);
