@@ -75,6 +75,9 @@ def test_both_generations_steer_the_jobs_that_they_find(steptrace, tmp_path):
         cli("set L3=true")
         wait_until_off("counters")
         assert state()["sources"]["memory"] == "on"
+        timed = steptrace.json("ctl", tmp_path / "a", "on", "counters", "--duration", 0.01)
+        assert timed["ranks"][0]["sources"]["counters"] == "on"
+        wait_until_off("counters")
 
         acknowledged = cli("enable MSPTI event=marker,kernel duration=90")
         assert acknowledged.stdout == f"[ACK] {tmp_path / 'a'}, rank 3: SUCCESS\n"

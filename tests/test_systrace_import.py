@@ -138,6 +138,8 @@ def test_memory_by_step(steptrace, tmp_path, healthy, has_timeline):
     [line] = folded.stdout.splitlines()
     assert line.index("libleaky.so") < line.index("libruntime.so")
     assert line.endswith(f"(libruntime.so) {29 * MIB}")
+    if not has_timeline:
+        assert steptrace.json("report", tmp_path)["ranks"][0]["median_step_ns"] is None
 
 
 def test_gc_io_and_the_kernel(steptrace, tmp_path):

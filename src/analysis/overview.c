@@ -80,6 +80,8 @@ static void read_rank(struct overview *overview, struct rank_overview *rank, str
         rank->sources[step->source] = true;
         rank->compile_ns = saturating_add(rank->compile_ns, step->phase_ns[PHASE_COMPILE]);
         list_step(overview, &event);
+        if (rank->process->has_no_clock)
+            continue;
         if (step->flags & STEP_HOLDS_START_UP)
             first = event;
         else

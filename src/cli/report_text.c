@@ -42,6 +42,9 @@ void report_headline(const struct overview *overview, struct buffer *out)
         buffer_add_string(out, "ran. No steps are marked; 'steptrace memory' shows the rest.");
     else if (!most)
         buffer_add_string(out, "finished no step.");
+    else if (!source_has_clock(overview->source))
+        buffer_printf(out, "ran up to %s step%s, of unknown length; see 'steptrace memory'.",
+                      count_label(most).text, plural(most));
     else
         buffer_printf(out, "finished %s%s%s step%s; a typical step took %s.",
                       fewest < most ? count_label(fewest).text : "", fewest < most ? " to " : "",
@@ -239,7 +242,7 @@ void report_as_text(const struct overview *overview, struct buffer *out)
     bool has_times = false;
     for (size_t i = 0; i < overview->rank_count; i++)
         has_times |= !source->imported_from || overview->ranks[i].steps;
-    if (has_times) {
+    if (has_times && source_has_clock(source)) {
         buffer_add_string(out, "\n");
         describe_ranks(overview, out);
         describe_parts(overview, out);

@@ -194,7 +194,8 @@ void speed_judge(struct speed *speed, struct source *source, const struct select
     struct pace *pace = &speed->pace;
     *speed = (struct speed){.slowdown = -1};
     team_init(&pace->team, source, selection);
-    choose_team(&pace->team, source);
+    if (source_has_clock(source))
+        choose_team(&pace->team, source);
     if (!pace->team.count)
         return;
     pace_read(pace);
