@@ -28,6 +28,8 @@ static const struct {
     {VARIABLE_HOST_HEAP, {"host-heap", 0, NULL, "also track malloc and mmap, by sampling"}},
     {VARIABLE_MINDSPORE_POOL,
      {"mindspore-pool", 0, NULL, "record MindSpore's NPU tensors, which changes its allocator"}},
+    {VARIABLE_ACCESSES,
+     {"accesses", 0, NULL, "with operators, also record the blocks that each is given"}},
     {VARIABLE_CANN, {"cann", 0, "DIR", "the CANN to preload mspti from, or off (default: found)"}},
     {VARIABLE_PYTHON_FUNCTION,
      {"python-function", 0, "NAME", "also time module:Class.method; may be repeated",

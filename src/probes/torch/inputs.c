@@ -53,7 +53,7 @@ static bool pack_plain(struct packer *packer, const struct ivalue *value)
     return true;
 }
 
-static struct ivalues tensor_list(const struct torch_layout *layout, const struct ivalue *value)
+struct ivalues torch_tensor_list(const struct torch_layout *layout, const struct ivalue *value)
 {
     if (layout->list_items && value->tag == layout->list_tag) {
         const struct ivalue *const *vector =
@@ -73,7 +73,7 @@ struct text torch_pack_inputs(const struct torch_layout *layout, const void *fun
     struct ivalues inputs = FIELD_AT(struct ivalues, function, layout->inputs);
     bool has_room = true;
     for (size_t i = 0; has_room && i < inputs.count; i++) {
-        struct ivalues list = tensor_list(layout, &inputs.items[i]);
+        struct ivalues list = torch_tensor_list(layout, &inputs.items[i]);
         if (!list.count || packer.at >= packer.limit) {
             has_room = pack_plain(&packer, &inputs.items[i]);
             continue;

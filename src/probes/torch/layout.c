@@ -1,14 +1,18 @@
 #include "probes/torch/layout.h"
 
+#include <stdio.h>
+
 #include "base/macros.h"
 #include "probes/python/api.h"
 #include "recorder/peek.h"
+#include "recorder/recorder.h"
 #include "recorder/symbols.h"
 
 /* How far into each object to look. All reads of torch's memory go through peek(). */
 #define FUNCTION_WORDS 48
 #define TENSOR_WORDS 26
 #define LIST_WORDS 6
+#define STORAGE_WORDS 6
 
 /* Making these draws no random number, starts no thread and touches no device. */
 static const char make_tensors[] =
@@ -21,13 +25,13 @@ static const char run_operators[] = "f.is_same_size(a, b)\n"
                                     "f.atleast_1d((a, b))\n"
                                     "f.empty((1,), device='cpu')\n";
 static const struct known_tensor {
-    const char *address;
+    const char *name;
     uint64_t rank, element_count, sizes[6];
     uint16_t dtype;
 } known[] = {
-    {"a._cdata", 3, 105, {3, 5, 7}, 6},
-    {"b._cdata", 6, 528, {2, 1, 4, 1, 6, 11}, 2},
-    {"c._cdata", 1, 13, {13}, 11},
+    {"a", 3, 105, {3, 5, 7}, 6},
+    {"b", 6, 528, {2, 1, 4, 1, 6, 11}, 2},
+    {"c", 1, 13, {13}, 11},
 };
 
 /* Callbacks take no context. */
@@ -178,13 +182,46 @@ static bool run(const char *source, PyObject *globals)
     return result != NULL;
 }
 
+static void ask_addresses(const char *addresses[COUNT_OF(known)], const char *attribute,
+                          PyObject *globals)
+{
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        char source[64];
+        snprintf(source, sizeof source, "%s.%s", known[i].name, attribute);
+        addresses[i] =
+            (const char *)python_take_integer(python_evaluate(source, PYTHON_EVAL_INPUT, globals));
+    }
+}
+
+/* The first offset at which each of the objects holds its own pointer, or 0. */
+static size_t find_pointer(const char *const *objects, const char *const *pointers, size_t words)
+{
+    for (size_t at = sizeof(void *); at < words * sizeof(void *); at += sizeof(void *)) {
+        size_t t = 0;
+        for (const char *held; t < COUNT_OF(known); t++)
+            if (!objects[t] || !peek(&held, objects[t] + at, sizeof held) || !held ||
+                held != pointers[t])
+                break;
+        if (t == COUNT_OF(known))
+            return at;
+    }
+    return 0;
+}
+
+static void find_storage(PyObject *globals)
+{
+    const char *storages[COUNT_OF(known)], *blocks[COUNT_OF(known)];
+    ask_addresses(storages, "untyped_storage()._cdata", globals);
+    ask_addresses(blocks, "data_ptr()", globals);
+    found->storage = find_pointer(tensors, storages, TENSOR_WORDS);
+    found->storage_data = found->storage ? find_pointer(storages, blocks, STORAGE_WORDS) : 0;
+}
+
 static bool examine_tensors(PyObject *globals)
 {
     if (!run(make_tensors, globals))
         return false;
-    for (size_t i = 0; i < COUNT_OF(known); i++)
-        tensors[i] = (const char *)python_take_integer(
-            python_evaluate(known[i].address, PYTHON_EVAL_INPUT, globals));
+    ask_addresses(tensors, "_cdata", globals);
     find_tensor_fields();
     return true;
 }
@@ -193,6 +230,8 @@ static const char *examine(PyObject *globals)
 {
     if (!examine_tensors(globals))
         return "the self-check could not make its tensors";
+    if (recorder_settings()->accesses)
+        find_storage(globals);
     sequence_with_autograd = -1;
     sequence_without = 0;
     uint64_t handle = found->add_callback(torch_callback_for(on_known_operator, NULL));

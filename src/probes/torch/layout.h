@@ -59,6 +59,7 @@ struct torch_layout {
 
     size_t scope, sequence, forward_thread, inputs; /* in a RecordFunction */
     size_t rank, element_count, dtype;              /* in a TensorImpl */
+    size_t storage, storage_data;                   /* in a TensorImpl; in its StorageImpl */
     size_t list_items;                              /* in a ListImpl */
     uint32_t tensor_tag, list_tag;
     const void *undefined_tensor, *nested_vtable, *plain_vtable;

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "probes/torch/accesses.h"
 #include "probes/torch/inputs.h"
 #include "probes/torch/phases.h"
 #include "probes/torch/ranges.h"
@@ -16,7 +17,7 @@
 #define SEQUENCE_BITS 48
 
 static struct torch_layout layout;
-static bool has_shapes;
+static bool has_shapes, has_accesses;
 
 static __thread struct {
     size_t depth;
@@ -55,6 +56,8 @@ static void record_begin(const void *function)
         self.open[self.depth++] = (struct open_operator){function, sequence};
         record_operator_begin(SPAN_OPERATOR, name, shapes,
                               sequence < 0 ? 0 : link_of(layout.thread_id(), sequence));
+        if (UNLIKELY(has_accesses) && shapes.size)
+            torch_record_accesses(&layout, function, name);
     }
     cost_end(COST_DETAIL, began_ns);
 }
@@ -134,6 +137,9 @@ void torch_operators_start(bool tested_version)
     else if (!layout.list_items)
         recorder_note("Shapes in tensor lists are not recorded: this PyTorch's lists have an "
                       "unknown layout.");
+    has_accesses = has_shapes && layout.storage_data;
+    if (recorder_settings()->accesses && !has_accesses)
+        recorder_note("Accesses are not recorded: this PyTorch's storage has an unknown layout.");
     if (!layout.sequence)
         recorder_note("Backward is not linked to forward: this PyTorch's sequence numbers were "
                       "not found.");
