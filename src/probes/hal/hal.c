@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "model/stacks.h"
+#include "model/driver_modules.h"
 #include "probes/hal/caveats.h"
 #include "probes/hal/interface.h"
 #include "probes/python/frames.h"
@@ -14,20 +14,35 @@
 
 #define MODULE_TAG 0x6d6f64756c65ULL /* keeps these hashes apart from those of other stacks */
 
+/* A job may have no probe of operators, and a level that was asked for still has single blocks. */
+static void offer_blocks_as_detail(const struct settings *settings)
+{
+    if (settings->level < LEVEL_OP)
+        return;
+    struct process_facts *facts = recorder_edit_facts();
+    if (!facts->can_record_operators)
+        facts->detailed_from_start = settings->steps.count
+                                         ? number_list_has(&settings->steps, settings->first_step)
+                                         : !settings->is_timed;
+    facts->can_record_operators = true;
+    recorder_release_facts();
+}
+
+static void read_settings(void)
+{
+    hal_note_settings();
+    offer_blocks_as_detail(recorder_settings());
+}
+
 static uint32_t with_module(uint32_t caller, uint32_t module)
 {
-    static const char *const names[] = {
-        [0] = MODULE_UNKNOWN, [3] = "HCCL",       [6] = "DVPP",
-        [7] = "runtime",      [31] = "profiling", [33] = MODULE_APPLICATION,
-        [36] = "AI CPU",      [45] = "GE",        [48] = "AscendCL",
-    };
     uint64_t hash = stack_hash_add(stack_hash_add(stack_cache_seed() ^ MODULE_TAG, caller), module);
     uint32_t stack = stack_cache_find(hash);
     if (stack != NO_STACK)
         return stack;
     char label[32];
-    if (module < COUNT_OF(names) && names[module])
-        snprintf(label, sizeof label, MODULE_LABEL "%s)", names[module]);
+    if (driver_module_name(module))
+        snprintf(label, sizeof label, MODULE_LABEL "%s)", driver_module_name(module));
     else
         snprintf(label, sizeof label, MODULE_LABEL "%u)", module);
     stack = stack_push(caller, text_of(label), text_of(""), 0);
@@ -43,7 +58,7 @@ static void record_request(int result, uint32_t device, uint32_t module, void *c
         !recorder_attach())
         return;
     int saved_errno = errno;
-    pthread_once(&once, hal_note_settings);
+    pthread_once(&once, read_settings);
     struct pool_id pool = {devices_npu_of(device), POOL_DRIVER};
     if (result)
         record_device_out_of_memory(pool, bytes, with_module(stack_current(), module));
