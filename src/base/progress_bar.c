@@ -50,3 +50,8 @@ void progress_bar_end(void)
     bar.label = NULL;
     bar.width = 0;
 }
+
+void progress_bar_lengthen(int64_t amount)
+{
+    bar.total = saturating_add(bar.total, amount);
+}

@@ -8,3 +8,5 @@ void progress_bar_begin(const char *label, int64_t total);
 void progress_bar_advance(int64_t amount);
 /* Wipes it. */
 void progress_bar_end(void);
+/* For work that was not foreseen, such as reading a file twice. */
+void progress_bar_lengthen(int64_t amount);

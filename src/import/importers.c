@@ -1,10 +1,16 @@
 #include "import/ascend/ascend.h"
 #include "import/importer.h"
 #include "import/kineto/kineto.h"
+#include "import/msleaks/msleaks.h"
 #include "import/snapshot/snapshot.h"
 #include "import/systrace/systrace.h"
 
 const struct importer *const importers[] = {
-    &snapshot_importer, &torch_npu_importer, &msprof_importer,
-    &kineto_importer,   &systrace_importer,  NULL,
+    &snapshot_importer,
+    &torch_npu_importer,
+    &msprof_importer,
+    &kineto_importer,
+    &systrace_importer,
+    &msleaks_importer,
+    NULL,
 };
