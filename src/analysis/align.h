@@ -16,6 +16,11 @@ struct alignment {
 
 /* Finds as many pairs as there can be. False if that took too long, and it may have fewer. */
 bool align(const struct alignment *alignment);
+/*
+ * The same, but where several alignments are as good, it gives the one that pairs items as early as
+ * it can, unless there are thousands of differences.
+ */
+bool align_forward(const struct alignment *alignment);
 
 /*
  * Beside an unpaired item, an equal neighbour could often be the unpaired one instead. This picks

@@ -9,7 +9,7 @@ const char *use_name(enum use use)
     return names[use];
 }
 
-static enum use use_of(const struct stacks *stacks, struct site_id id)
+enum use site_use(const struct stacks *stacks, struct site_id id)
 {
     if (id.weights)
         return USE_WEIGHTS;
@@ -80,7 +80,7 @@ static void group(struct holders *holders, const struct ledger *ledger,
         add_name(&ledger->stacks, id.stack, &where);
         add_to_line(&holders->lines[table_add(&holders->names, buffer_text(&where))], id.stack,
                     holding);
-        add_to_uses(holders, use_of(&ledger->stacks, id), holding);
+        add_to_uses(holders, site_use(&ledger->stacks, id), holding);
     }
     buffer_free(&where);
     holders->count = holders->names.count;

@@ -27,5 +27,7 @@ void holders_make(struct holders *holders, const struct ledger *ledger,
 void holders_by_module(struct holders *holders, const struct ledger *ledger,
                        const struct holdings *holdings);
 void holders_free(struct holders *holders);
+/* What the blocks of a site are for, if they last. */
+enum use site_use(const struct stacks *stacks, struct site_id id);
 /* "optimizer_state" */
 const char *use_name(enum use use);

@@ -27,7 +27,7 @@ struct command {
 extern const struct command run_command, report_command, ops_command, host_command, memory_command,
     compare_command, export_command, ctl_command, doctor_command, collector_command,
     device_reader_command;
-extern const struct command msprof_command, systrace_command, links_command;
+extern const struct command msprof_command, msleaks_command, systrace_command, links_command;
 
 /*
  * Leaves the words that are no options at the start of `words`, ended by NULL. `more` may be

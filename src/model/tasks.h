@@ -9,6 +9,11 @@ static inline bool task_is_work(const struct device_task *task)
     return task->kind != TASK_OTHER && !task->time_is_doubtful;
 }
 
+static inline bool task_is_a_kernel(const struct device_task *task)
+{
+    return task->kind == TASK_KERNEL || task->kind == TASK_COMMUNICATION;
+}
+
 static inline const char *task_kind_name(enum task_kind kind)
 {
     static const char *const names[TASK_KIND_COUNT] = {"kernel", "copy", "set", "communication",

@@ -97,10 +97,35 @@ static void test_unrelated_sequences_get_a_valid_alignment_within_the_budget(voi
     free(a);
 }
 
+static void test_the_forward_search_finds_as_many_pairs(void **state)
+{
+    (void)state;
+    uint64_t seed = 2;
+    for (int round = 0; round < 2000; round++) {
+        uint32_t items[2][24], partners[24];
+        for (size_t i = 0; i < 2 * COUNT_OF(partners); i++)
+            items[i % 2][i / 2] = (uint32_t)random_below(&seed, 4);
+        struct alignment pair = {items[0], items[1], (uint32_t)random_below(&seed, 25),
+                                 (uint32_t)random_below(&seed, 25), partners};
+        assert_true(align_forward(&pair));
+        assert_int_equal(count_pairs(&pair), longest_common(&pair));
+    }
+}
+
+static void test_the_forward_search_pairs_early(void **state)
+{
+    (void)state;
+    uint32_t a[] = {1, 3}, b[] = {2, 1, 3, 1, 3}, partners[2];
+    assert_true(align_forward(&(struct alignment){a, b, 2, 5, partners}));
+    assert_memory_equal(partners, ((uint32_t[]){1, 2}), sizeof partners);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_no_alignment_has_more_pairs),
+        cmocka_unit_test(test_the_forward_search_finds_as_many_pairs),
+        cmocka_unit_test(test_the_forward_search_pairs_early),
         cmocka_unit_test(test_likeness_picks_which_of_equal_items_is_new),
         cmocka_unit_test(test_unrelated_sequences_get_a_valid_alignment_within_the_budget),
     };

@@ -7,6 +7,8 @@ const struct peer_program peer_programs[] = {
     {"msprof", "msprof"},
 
     /* msLeaks */
+    {"msleaks", "msleaks"},
+    {"msmemscope", "msleaks", "--layout=msmemscope"},
 
     /* sysTrace */
     {"sysTrace_cli", "systrace"},

@@ -20,6 +20,7 @@ static const struct reader {
     {&host_command, {RUN, "--json"}},
     {&compare_command, {RUN, RUN}},
     {&compare_command, {RUN, RUN, "--json", "--by", "stack"}},
+    {&msleaks_command, {"--analyze", RUN, "--analysis=leaks,decompose,inefficient,oom"}},
     {&export_command, {EXPORT("perfetto")}},
     {&export_command, {EXPORT("chrome"), "--steps", "2-"}},
     {&export_command, {EXPORT("flamegraph"), "--memory", "leaked"}},
