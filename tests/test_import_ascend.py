@@ -286,6 +286,19 @@ def test_operators_have_shapes_and_phases_though_children_come_first(steptrace, 
     assert "float32[2, 3], bfloat16[3, 4], -" in (tmp_path / "out.json").read_text()
 
 
+def test_counters_keep_their_values(steptrace, tmp_path):
+    def counter(name, device, **args):
+        return {"ph": "C", "name": name, "pid": track(19, device), "ts": stamp(20), "args": args}
+
+    counters = [counter("APP/HBM", 0, KB=1.5), counter("APP/HBM", 1, KB=2)]
+    counters.append(counter("read_ost", 0, value=7, acc_id=3))
+    path = write(tmp_path / "t.json", TIMELINE + counters)
+    steptrace("export", path, "--format", "chrome", "-o", tmp_path / "out.json")
+    events = json.loads((tmp_path / "out.json").read_text())["traceEvents"]
+    values = {e["name"]: list(e["args"].values()) for e in events if e["ph"] == "C"}
+    assert values == {"APP/HBM": [1536], "npu:1 APP/HBM": [2048], "read_ost 3": [7]}
+
+
 def test_a_database_is_read_and_its_views_are_not_run(steptrace, tmp_path):
     ns = EPOCH * 1000
     database = sqlite3.connect(tmp_path / "a b?.db")

@@ -45,7 +45,7 @@ struct ascend_task {
 
 void capture_learn_operator(struct capture *capture, struct text name, struct text type,
                             struct text core);
-void capture_task(struct capture *capture, const struct ascend_task *task);
+void capture_task(struct capture *capture, const struct ascend_task *given);
 void capture_collective(struct capture *capture, const struct ascend_collective *collective);
 /* The files read so far hold every task up to their latest. Later files add only what follows. */
 void capture_next_file(struct capture *capture);

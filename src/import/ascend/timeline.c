@@ -1,7 +1,6 @@
 #include "import/ascend/timeline.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "import/trace_events.h"
@@ -29,6 +28,7 @@ struct timeline {
     size_t track_capacity;
     struct map track_of_pid, group_of_thread;
     struct table group_names;
+    struct buffer counter_name;
     int64_t counters_device;
     bool has_calls, has_ranges;
 };
@@ -198,10 +198,8 @@ static void take_interval(struct timeline *timeline, const struct trace_event *e
         add_to_framework(timeline, event, FRAMEWORK_OPERATOR);
     } else if (is(event->category, "python_function")) {
         add_to_framework(timeline, event, FRAMEWORK_FUNCTION);
-    } else if (is(event->category, "dequeue")) {
-        feed_on_host(timeline, event, SPAN_RANGE);
-    } else if (is(event->category, "GC")) {
-        feed_on_host(timeline, event, SPAN_GC);
+    } else if (is(event->category, "dequeue") || is(event->category, "GC")) {
+        feed_on_host(timeline, event, is(event->category, "GC") ? SPAN_GC : SPAN_RANGE);
     } else if (has_arg(event, "Thread Id")) {
         take_call(timeline, event);
     } else if (has_arg(event, "Task Id")) {
@@ -249,17 +247,19 @@ static void take_reading(struct timeline *timeline, const struct trace_event *ev
     bool is_on_device = device != 31 && !track_of(timeline, event)->is_on_host;
     if (timeline->counters_device < 0 && is_on_device)
         timeline->counters_device = device;
-    char name[160], after[80] = "", before[24] = "";
-    if (is_on_device && device != timeline->counters_device)
-        snprintf(before, sizeof before, "npu:%" PRId64 " ", device);
-    if (part >= 0)
-        snprintf(after, sizeof after, " %" PRId64, part);
-    else if (event->arg_count > 1)
-        snprintf(after, sizeof after, " %.*s", (int)MIN(reading->key.size, 64), reading->key.data);
+    struct buffer *name = &timeline->counter_name;
     struct text own = is(event->name, "AI Core Freq") ? text_of(DEVICE_CLOCK_NAME) : event->name;
-    snprintf(name, sizeof name, "%s%.*s%s", before, (int)MIN(own.size, 48),
-             own.size ? own.data : "", after);
-    capture_counter(timeline->capture, text_of(name), text_of(units[unit].unit), event->time_ns,
+    name->size = 0;
+    if (is_on_device && device != timeline->counters_device)
+        buffer_printf(name, "npu:%" PRId64 " ", device);
+    buffer_add(name, own.data, own.size);
+    if (event->arg_count > 1)
+        buffer_add_string(name, " ");
+    if (part >= 0)
+        buffer_add_decimal(name, part);
+    else if (event->arg_count > 1)
+        buffer_add(name, reading->key.data, reading->key.size);
+    capture_counter(timeline->capture, buffer_text(name), text_of(units[unit].unit), event->time_ns,
                     saturating_multiply(thousandths, units[unit].scale) / 1000);
 }
 
@@ -313,6 +313,7 @@ int timeline_read(struct capture *capture, const struct part_files *slices, bool
     map_free(&timeline.track_of_pid);
     map_free(&timeline.group_of_thread);
     table_free(&timeline.group_names);
+    buffer_free(&timeline.counter_name);
     return result;
 }
 
