@@ -6,11 +6,13 @@
 #include "base/table.h"
 
 #define UNKNOWN (-1)
+#define MAX_IMPORTED 4096
 
 struct gauge {
     char name[sizeof(struct label) + 32];
     uint32_t track; /* 0 until it is used */
     int64_t value, shown_value, shown_ns;
+    char unit[16];
 };
 
 struct pool_gauges {
@@ -28,6 +30,9 @@ struct counters {
     struct table pool_keys;
     struct pool_gauges *pools;
     size_t pool_capacity;
+    struct table imported_names;
+    struct gauge *imported;
+    size_t imported_capacity;
 
     int64_t now_ns, step_begin_ns;
     bool in_chosen_step, is_selected;
@@ -35,7 +40,7 @@ struct counters {
 
 static struct gauge gauge_named(const char *owner, const char *what)
 {
-    struct gauge gauge = {.value = UNKNOWN, .shown_value = UNKNOWN};
+    struct gauge gauge = {.value = UNKNOWN, .shown_value = UNKNOWN, .unit = "bytes"};
     snprintf(gauge.name, sizeof gauge.name, "%s%s", owner, what);
     return gauge;
 }
@@ -64,7 +69,7 @@ static void show(struct counters *counters, struct gauge *gauge, int64_t time_ns
         return;
     gauge->shown_value = gauge->value;
     gauge->shown_ns = MAX(gauge->shown_ns, shown_time(counters->origin_ns, time_ns));
-    struct point point = {.unit = "bytes", .time_ns = gauge->shown_ns, .value = gauge->value};
+    struct point point = {.unit = gauge->unit, .time_ns = gauge->shown_ns, .value = gauge->value};
     tracks_place_point(counters->tracks, gauge->name, &gauge->track, &point);
     counters->tracks->sink->point(counters->tracks->sink, &point);
 }
@@ -88,6 +93,8 @@ static void begin_part(struct counters *counters, int64_t begin_ns)
         show(counters, &counters->pools[i].live, begin_ns);
         show(counters, &counters->pools[i].reserved, begin_ns);
     }
+    for (size_t i = 0; i < counters->imported_names.count; i++)
+        show(counters, &counters->imported[i], begin_ns);
 }
 
 static bool advance_by_windows(struct counters *counters, int64_t time_ns)
@@ -156,12 +163,32 @@ static void take_step(struct counters *counters, const struct event *event)
     counters->step_begin_ns = event->time_ns;
 }
 
+/* Another profiler's counter is drawn as it is, from when it first leaves 0. */
+static void take_imported(struct counters *counters, const struct counter *counter)
+{
+    struct table *names = &counters->imported_names;
+    uint32_t index = table_find(names, counter->name);
+    if (index == TABLE_MISSING) {
+        if (!counter->value || names->count == MAX_IMPORTED)
+            return;
+        index = table_add(names, counter->name);
+        ARRAY_RESERVE(counters->imported, counters->imported_capacity, names->count);
+        struct gauge *gauge = &counters->imported[index];
+        gauge->shown_value = UNKNOWN;
+        text_copy(gauge->name, sizeof gauge->name, counter->name);
+        text_copy(gauge->unit, sizeof gauge->unit, counter->unit);
+    }
+    set(counters, &counters->imported[index], counter->value);
+}
+
 static void take_counter(struct counters *counters, const struct counter *counter)
 {
     if (text_equal(counter->name, text_of(memory_counter_name(MEMORY_RSS))))
         set(counters, &counters->rss, counter->value);
     else if (text_equal(counter->name, text_of(memory_counter_name(MEMORY_PSS))))
         set(counters, &counters->pss, counter->value);
+    else if (counters->tracks->process->facts.rank_source == RANK_FROM_FILE)
+        take_imported(counters, counter);
 }
 
 struct counters *counters_begin(struct tracks *tracks, const struct selection *selection,
@@ -200,5 +227,7 @@ void counters_end(struct counters *counters)
     }
     table_free(&counters->pool_keys);
     free(counters->pools);
+    table_free(&counters->imported_names);
+    free(counters->imported);
     free(counters);
 }

@@ -1,6 +1,7 @@
 /*
- * The memory counter tracks of one process. Values are sent only when they change, so this needs
- * every event from the process's start, and repeats what it knows where a selected part begins.
+ * The tracks of one process's memory and imported counters. Values are sent only when they change,
+ * so this needs every event from the process's start, and repeats what it knows where a selected
+ * part begins.
  */
 #pragma once
 

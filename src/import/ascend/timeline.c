@@ -227,10 +227,9 @@ static const struct {
     const char *written, *unit;
     int64_t scale;
 } units[] = {
-    {"KB", "bytes", 1024},       {"(KB)", "bytes", 1024},
-    {"(MB)", "bytes", 1 << 20},  {"(MB/s)", "bytes/s", 1 << 20},
-    {"(%)", "ppm", 10000},       {"MHz", "MHz", 1},
-    {"(KB/s)", "bytes/s", 1024}, {"", "", 1},
+    {"KB", "bytes", 1024},          {"(KB)", "bytes", 1024}, {"(MB)", "bytes", 1 << 20},
+    {"(MB/s)", "bytes/s", 1 << 20}, {"(%)", "ppm", 10000},   {"MHz", "MHz", 1},
+    {"(KB/s)", "bytes/s", 1024},    {"", "value", 1},
 };
 
 static void take_reading(struct timeline *timeline, const struct trace_event *event,
