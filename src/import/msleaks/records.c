@@ -2,15 +2,13 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <sqlite3.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "import/msleaks/attributes.h"
+#include "import/sqlite_file.h"
 #include "model/event.h"
 
 #define MAX_COLUMNS 24
-#define MAX_CELL_BYTES (16 << 20)
 
 struct records {
     const char *path;
@@ -77,30 +75,14 @@ static int next_table(struct records *records, struct error *err)
     }
 }
 
-/* Unless a log holds the last rows, SQLite need not make or lock anything beside the file. */
-static void add_uri(struct buffer *uri, const char *path)
-{
-    char *log = xasprintf("%s-wal", path);
-    buffer_add_string(uri, "file:");
-    for (const char *at = path; *at; at++)
-        buffer_printf(uri, "%%%02x", (uint8_t)*at);
-    buffer_add_string(uri, access(log, F_OK) == 0 ? "" : "?immutable=1");
-    free(log);
-}
-
 static int open_database(struct records *records, struct error *err)
 {
     /* Views and virtual tables, which have no pages, would run the file's own SQL. */
     static const char tables[] = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage";
-    struct buffer uri = {0};
-    add_uri(&uri, records->path);
-    int status = sqlite3_open_v2(buffer_string(&uri), &records->database,
-                                 SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL);
-    buffer_free(&uri);
-    if (status == SQLITE_OK) {
-        sqlite3_limit(records->database, SQLITE_LIMIT_LENGTH, MAX_CELL_BYTES);
-        status = sqlite3_prepare_v2(records->database, tables, -1, &records->tables, NULL);
-    }
+    records->database = sqlite_file_open(records->path, err);
+    if (!records->database)
+        return -1;
+    int status = sqlite3_prepare_v2(records->database, tables, -1, &records->tables, NULL);
     return status == SQLITE_OK ? next_table(records, err) : fail_in_sqlite(records, err);
 }
 
