@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/formula.h"
 #include "import/csv_number.h"
 #include "import/csv_row.h"
 #include "import/text_window.h"
@@ -362,8 +363,8 @@ int csv_next(struct csv *csv, struct error *err)
 struct text csv_text(const struct csv *csv, int column)
 {
     const struct place *place = &csv->places[column];
-    return place->is_converted ? buffer_text(&place->converted)
-                               : csv_row_field(&csv->row, place->field);
+    return without_formula_guard(place->is_converted ? buffer_text(&place->converted)
+                                                     : csv_row_field(&csv->row, place->field));
 }
 
 bool csv_has_value(const struct csv *csv, int column)
