@@ -126,7 +126,7 @@ static int read_layout(struct capture *capture, const struct layout *layout, con
 static int read_recording(struct intake *intake, const char *path, struct error *err)
 {
     struct layout layout = {0};
-    struct capture capture = {0};
+    struct capture capture = {.device_kind = DEVICE_NPU};
     int result = find_files(&layout, path, err);
     if (result == 0) {
         bool is_first = identity_read(&capture, intake, layout.root, path);

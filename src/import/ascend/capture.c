@@ -72,7 +72,7 @@ static enum task_kind kind_of(const struct ascend_task *task)
         return TASK_OTHER;
     if (task->is_operator || is_computing_core(task->core))
         return TASK_KERNEL;
-    if (text_starts_with(task->name, "MEMCPY"))
+    if (text_starts_with(task->name, "MEMCPY") || text_starts_with(task->core, "Memcpy "))
         return TASK_COPY;
     if (text_starts_with(task->name, "MEMSET"))
         return TASK_SET;
@@ -127,7 +127,7 @@ void capture_task(struct capture *capture, const struct ascend_task *given)
     if (!admit(capture, kind == TASK_KERNEL ? CLASS_KERNEL : CLASS_OTHER, task.begin_ns))
         return;
     /* A graph's tasks point to the call that built it, and not to the one that ran it. */
-    struct device_task fed = {{DEVICE_NPU, task.device},
+    struct device_task fed = {{capture->device_kind, task.device},
                               task.stream,
                               task.name,
                               task.type,
@@ -143,7 +143,7 @@ void capture_task(struct capture *capture, const struct ascend_task *given)
 void capture_collective(struct capture *capture, const struct ascend_collective *collective)
 {
     if (admit(capture, CLASS_COLLECTIVE, collective->begin_ns))
-        groups_feed(&capture->groups, capture->feed, collective,
+        groups_feed(&capture->groups, capture->feed, collective, capture->device_kind,
                     collective->is_in_graph ? 0 : link_of(capture, collective->connection));
 }
 

@@ -12,11 +12,12 @@
 /* A timeline has all three classes, task_time the first two, and op_summary the last two. */
 enum task_class { CLASS_OTHER, CLASS_KERNEL, CLASS_COLLECTIVE, CLASS_COUNT };
 
-/* Zeroed but for `feed` and `notes` is ready. */
+/* Zeroed but for `feed`, `notes` and `device_kind` is ready. */
 struct capture {
     struct feed *feed;
     struct notes *notes;
     uint32_t device, main_thread; /* for files that name none */
+    uint32_t device_kind;         /* an NPU, but for our own exports of other machines */
     uint64_t link_salt;           /* connections count afresh in each recording */
     struct framework framework;
     struct groups groups;

@@ -197,7 +197,7 @@ static void place_in_group(struct groups *groups, struct feed *feed, struct coll
 }
 
 void groups_feed(struct groups *groups, struct feed *feed, const struct ascend_collective *given,
-                 uint64_t link)
+                 enum device_kind kind, uint64_t link)
 {
     struct parsed_name name = parse_name(given->name);
     uint64_t hash = hash_of_group(given->group);
@@ -214,7 +214,7 @@ void groups_feed(struct groups *groups, struct feed *feed, const struct ascend_c
         .peer = -1,
         .tag = -1,
         .bytes = bytes_of(given, name.operation, listed ? listed->size : given->group_size),
-        .device = {DEVICE_NPU, given->device},
+        .device = {kind, given->device},
         .stream = FIRST_STREAM + (uint32_t)MAX(name.tag, 0),
     };
     place_in_group(groups, feed, &call, listed);

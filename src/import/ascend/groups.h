@@ -33,6 +33,6 @@ struct groups {
 void groups_learn(struct groups *groups, struct json_value info);
 /* Feeds the call and its task. */
 void groups_feed(struct groups *groups, struct feed *feed, const struct ascend_collective *given,
-                 uint64_t link);
+                 enum device_kind kind, uint64_t link);
 void groups_note(const struct groups *groups, struct notes *notes);
 void groups_free(struct groups *groups);

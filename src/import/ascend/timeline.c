@@ -109,7 +109,13 @@ static void take_metadata(struct timeline *timeline, const struct trace_event *e
             timeline->capture->main_thread = (uint32_t)(process->id.pid = pid);
         else if (is(name, "CANN") && (pid & 31) == 31 && process->id.pid <= 0)
             process->id.pid = pid >> 10;
-    } else if (text_starts_with(label, "NPU ")) {
+    } else if (text_starts_with(label, "NPU ") || text_starts_with(label, "GPU ") ||
+               text_starts_with(label, "CPU ")) {
+        timeline->capture->device_kind = *label.data == 'N'   ? DEVICE_NPU
+                                         : *label.data == 'G' ? DEVICE_CUDA
+                                                              : DEVICE_CPU;
+        if (*label.data == 'C')
+            STRING_COPY(process->device, "cpu");
         track->device =
             json_integer_or((struct json_value){JSON_STRING, {label.data + 4, label.size - 4}}, -1);
     } else if (is(label, "CPU")) {
@@ -153,14 +159,16 @@ static void take_task(struct timeline *timeline, const struct trace_event *event
 static void take_collective(struct timeline *timeline, const struct trace_event *event)
 {
     const uint64_t *group = map_find(&timeline->group_of_thread, thread_key(event));
+    /* Our own exports know the bytes, and not their type. */
+    int64_t bytes = number_arg(event, "size(B)", -1);
     capture_collective(
         timeline->capture,
         &(struct ascend_collective){
             event->name, group ? table_text(&timeline->group_names, (uint32_t)*group) : text_of(""),
-            trace_arg(event, "data_type").text, device_of(timeline, event),
-            number_arg(event, "connection_id", NO_CONNECTION), number_arg(event, "count", -1),
-            number_arg(event, "rank_size", -1), event->time_ns, end_of(event),
-            is_in_graph(event, "model id")});
+            bytes < 0 ? trace_arg(event, "data_type").text : text_of("INT8"),
+            device_of(timeline, event), number_arg(event, "connection_id", NO_CONNECTION),
+            number_arg(event, "count", bytes), number_arg(event, "rank_size", bytes < 0 ? -1 : 1),
+            event->time_ns, end_of(event), is_in_graph(event, "model id")});
 }
 
 /* "AscendCL@aclrtMalloc" */
