@@ -15,9 +15,11 @@ from pathlib import Path
 
 import pytest
 
+from support import ascend
 from support.ascend import ns
 from support.msprof import Prof, profs, union_ns
 from support.runs import marks_job, python_job, the_one_line
+from support.samples import sample
 from test_ascend import CARDS, ONE_STEP
 from test_control import puppet
 from test_device_counters import libraries
@@ -147,6 +149,72 @@ def test_analyze_tells_the_wait_for_the_last_rank(steptrace, two_ranks):
         assert first["Transit Time(ms)"] == first["Elapse Time(ms)"] - ahead_ms
     sends = read(ranks[1], "communication_matrix")["step"]["p2p"].values()
     assert [send["1-0"]["Transit Size(MB)"] for send in sends] == [Decimal("0.001")] * 4
+
+
+def exported(steptrace, source, folder, *options):
+    steptrace("export", source, "--format", "msprof", "-o", folder, *options)
+    return profs(folder)
+
+
+def numbers(rows, columns):
+    def value(cell):
+        return ns(cell) if re.fullmatch(r"[\d.]+\s*", cell) else cell
+
+    return [[value(row[column]) for column in columns] for row in rows]
+
+
+@pytest.mark.torch
+def test_our_own_output_imports_again(steptrace, two_ranks, tmp_path):
+    original = two_ranks[1][1]
+    [first] = exported(steptrace, original.path, tmp_path / "first", "--rank", 1)
+    [second] = exported(steptrace, first.path, tmp_path / "second")
+    assert first.rank == second.rank == 1
+    for name in [*ALWAYS, "communication_statistic", "msprof_tx"]:
+        assert first.table(name) == original.table(name)
+    for name in "op_statistic", "api_statistic", "task_time", "communication_statistic":
+        assert second.table(name) == first.table(name)
+    assert second.overlap_ns() == first.overlap_ns()
+    [rank] = steptrace.json("report", first.path)["ranks"]
+    assert (rank["rank"], rank["steps"], rank["device"]) == (1, 4, "cpu")
+    marks = steptrace("export", first.newest("msprof_tx", "csv"), "-f", "chrome", "-o", "-")
+    assert '"=1+1"' in marks.stdout
+
+
+def test_a_real_profile_gives_its_own_tables_again(steptrace, tmp_path):
+    theirs = Prof(sample("msprof/matmul"))
+    [ours] = exported(steptrace, theirs.path, tmp_path)
+    for name in "op_statistic", "api_statistic":
+        assert ours.newest(name, "csv").read_text() == theirs.newest(name, "csv").read_text()
+    header = theirs.newest("op_summary", "csv").read_text()
+    assert header.startswith(",".join(ours.table("op_summary")[0]) + ",aicore_time(us)")
+    kept = ["Device_id", "Model ID", "Task ID", "Stream ID", "Op Name", "OP Type", "Task Type"]
+    kept += ["Task Start Time(us)", "Task Duration(us)"]
+    assert numbers(ours.table("op_summary"), kept) == numbers(theirs.table("op_summary"), kept)
+    waits = [
+        [float(r["Task Wait Time(us)"]) for r in p.table("op_summary")] for p in (ours, theirs)
+    ]
+    assert waits[0] == pytest.approx(waits[1], abs=0.5)
+    tasks = [row for row in theirs.table("task_time") if row["stream_id"] == "1332"]
+    assert ours.table("task_time")[1:] == tasks
+    assert ours.overlap_ns() == theirs.overlap_ns() == {"Computing": 40604, "Free": 352648624}
+    arrows = [Counter(e["ph"] for e in p.events() if e["ph"] in "sfC") for p in (ours, theirs)]
+    assert arrows[0] == arrows[1]
+
+
+def test_real_ranks_keep_their_statistics_and_overlap(steptrace, tmp_path):
+    folder = sample("torch_npu/two-ranks/rank1_ascend_pt")
+    [ours] = exported(steptrace, folder, tmp_path)
+    tables = folder / "ASCEND_PROFILER_OUTPUT"
+    for name, columns in [
+        ("op_statistic", ["OP Type", "Core Type", "Count"]),
+        ("api_statistic", ["Level", "API Name", "Count", "Time(us)"]),
+    ]:
+        theirs = ascend.table(tables, f"{name}.csv")
+        assert sorted(numbers(ours.table(name), columns)) == sorted(numbers(theirs, columns))
+    [times] = ascend.table(tables, "step_trace_time.csv")
+    overlap = ours.overlap_ns()
+    assert len(overlap) == 4
+    assert overlap == pytest.approx({name: ns(times[name]) for name in overlap}, abs=50)
 
 
 def test_export_again_with_other_choices(steptrace, marked):

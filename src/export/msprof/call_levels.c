@@ -14,8 +14,8 @@ const struct call_level_facts call_levels[CALL_LEVEL_COUNT] = {
 enum call_level call_level_of(struct device device, struct text name)
 {
     static const char *const of_hccl[] = {"Launch_", "Notify_", "Reduce_", "RDMASend"};
-    if (device.kind == DEVICE_CUDA)
-        return CALL_OF_CUDA;
+    if (device.kind != DEVICE_NPU)
+        return device.kind == DEVICE_CUDA ? CALL_OF_CUDA : CALL_OF_OPERATOR;
     if (text_equal(name, text_of("launch")))
         return CALL_OF_NODE;
     for (size_t i = 0; i < COUNT_OF(of_hccl); i++)

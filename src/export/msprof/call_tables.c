@@ -101,10 +101,13 @@ static void add_span(struct call_tables *tables, const struct event *event)
     else if (is_operator && survey_is_of_cpu(survey))
         add_call(tables, event, CALL_OF_OPERATOR);
     else if (span->kind != SPAN_PHASE)
-        prof_timeline_slice(
-            tables->writing->timeline, &(struct prof_track){LAYER_FRAMEWORK, .id = event->thread},
-            span->name.size ? span->name : text_of(span_kind_name(span->kind)),
-            is_operator ? "cpu_op" : "python_function", span->begin_ns, event->time_ns);
+        prof_timeline_slice(tables->writing->timeline,
+                            &(struct prof_track){LAYER_FRAMEWORK, .id = event->thread},
+                            span->name.size ? span->name : text_of(span_kind_name(span->kind)),
+                            is_operator             ? "cpu_op"
+                            : span->kind == SPAN_GC ? "GC"
+                                                    : "python_function",
+                            span->begin_ns, event->time_ns);
 }
 
 static void add_blocking_call(struct call_tables *tables, const struct process *process,

@@ -7,8 +7,10 @@
 #include "export/msprof/database.h"
 #include "export/msprof/sheet.h"
 #include "export/msprof/timeline.h"
+#include "model/device_counter.h"
 
 #define KB 1024.0
+#define CLOCK_NAME "AI Core Freq"
 /* msprof recommends so much that the 98th percentile fills this share of it. */
 #define RECOMMENDED_LOAD 0.8
 
@@ -56,6 +58,8 @@ static void draw_interval(void *context, const struct host_interval *interval)
             continue;
         snprintf(name, sizeof name, "%s%s%s", host_counter_name(series->counter),
                  *series->device ? " " : "", series->device);
+        if (track.layer == LAYER_CLOCK && track.device.kind == DEVICE_NPU)
+            track.name = CLOCK_NAME;
         enum measure measure = host_counter_measure(series->counter);
         int64_t time_ns = measure_is_total(measure) ? interval->begin_ns : interval->end_ns;
         const char *unit = measure_shown_unit(measure);
@@ -171,9 +175,34 @@ static void write_network(struct msprof_writing *writing, struct counter_summari
                   3);
 }
 
+/* They keep the names that their files gave them. */
+static void draw_imported_counters(struct msprof_writing *writing)
+{
+    const struct msprof_survey *survey = writing->survey;
+    struct cursor *cursor =
+        survey->source->read(survey->source, survey->process, &survey->selection);
+    for (struct event event; cursor->next(cursor, &event);) {
+        if (event.kind != EVENT_COUNTER ||
+            !survey_selects(survey, event.step, event.time_ns, event.time_ns))
+            continue;
+        char name[256], unit[32];
+        text_copy(name, sizeof name, event.counter.name);
+        text_copy(unit, sizeof unit, event.counter.unit);
+        struct prof_track track = {LAYER_DEVICE_COUNTERS, survey->devices[0], .name = name};
+        if (strcmp(name, DEVICE_CLOCK_NAME) == 0)
+            track = (struct prof_track){LAYER_CLOCK, survey->devices[0], .name = CLOCK_NAME};
+        double value = (double)event.counter.value;
+        prof_timeline_counter(writing->timeline, &track, unit, event.time_ns, value);
+        prof_database_add_counter(writing->database, track.name, unit, event.time_ns, value);
+    }
+    cursor->close(cursor);
+}
+
 void msprof_write_counters(struct msprof_writing *writing)
 {
     const struct msprof_survey *survey = writing->survey;
+    if (survey->source->imported_from && survey->rank)
+        draw_imported_counters(writing);
     struct sheet *sheet =
         sheet_open(writing, "counters", "Device_id,Of,Name,Unit,Mean,P98,Peak", false);
     struct counter_summaries process = write_all_of(writing, sheet, survey->process);

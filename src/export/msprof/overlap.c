@@ -43,7 +43,8 @@ static void advance(struct overlap *overlap, int64_t time_ns)
 
 void overlap_add(struct overlap *overlap, const struct prof_task *task)
 {
-    if (task->kind == TASK_OTHER && text_starts_with(task->name, "PROFILING_"))
+    /* msprof's own files begin after the first copies. */
+    if (!overlap->has_begun && (task->kind == TASK_COPY || task->kind == TASK_SET))
         return;
     /* Nothing is known of the time between two windows, so it is not free. */
     bool follows = overlap->has_begun &&

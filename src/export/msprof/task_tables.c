@@ -101,7 +101,7 @@ static void draw_task(struct task_tables *tables, const struct prof_task *task, 
     json_integer(args, "connection_id", connection_id(task->link));
     if (task->bytes >= 0)
         json_integer(args, "size(B)", task->bytes);
-    if (task->link)
+    if (task->link && task->kind != TASK_OTHER)
         prof_timeline_arrow(timeline, &track, task->link, task->begin_ns, true);
 }
 
@@ -133,6 +133,7 @@ static void draw_collective(struct task_tables *tables, const struct prof_task *
         prof_timeline_slice(timeline, &track, task->name, NULL, task->begin_ns, task->end_ns);
     json_integer(args, "connection_id", connection_id(task->link));
     json_integer(args, "model id", NO_MODEL);
+    json_string(args, "alg_type", "N/A");
     if (task->bytes >= 0)
         json_integer(args, "size(B)", task->bytes);
     if (task->link)

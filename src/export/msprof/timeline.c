@@ -10,6 +10,7 @@
 
 #define HOST_NUMBER 31
 #define MAX_PID (1 << 22)
+#define ARROW_BITS (1 << 24)
 
 static const struct {
     const char *name, *key;
@@ -37,7 +38,8 @@ struct prof_timeline {
     struct output output;
     struct json json;
     struct buffer dropped, scratch;
-    struct map named; /* processes and tracks */
+    struct map named;                   /* processes and tracks */
+    uint8_t arrow_ends[ARROW_BITS / 8]; /* by connection, which may collide */
     int64_t os_pid;
     bool is_open, has_events, is_in_arguments;
 };
@@ -98,6 +100,9 @@ static bool is_shown(const struct prof_timeline *timeline, const struct prof_tra
 
 static int64_t pid_of(const struct prof_timeline *timeline, const struct prof_track *track)
 {
+    /* As torch_npu has it. */
+    if (track->layer <= LAYER_FRAMEWORK)
+        return timeline->os_pid;
     int64_t device = track->layer < LAYER_TASKS ? HOST_NUMBER : track->device.index % HOST_NUMBER;
     return (timeline->os_pid * 32 + layers[track->layer].order) * 32 + device;
 }
@@ -210,6 +215,11 @@ void prof_timeline_arrow(struct prof_timeline *timeline, const struct prof_track
                          uint64_t link, int64_t time_ns, bool is_end)
 {
     static const char category[] = "HostToDevice";
+    int64_t bit = connection_id(link) % ARROW_BITS;
+    timeline->arrow_ends[bit / 8] |= (uint8_t)((is_end && is_shown(timeline, track)) << bit % 8);
+    if (!(timeline->arrow_ends[bit / 8] >> bit % 8 & 1) ||
+        timeline->writing->options->hidden_layers >> LAYER_CALLS & 1)
+        return;
     char name[48];
     snprintf(name, sizeof name, "%s%" PRId64, category, connection_id(link) << 32);
     struct json *json = begin_event(timeline, track, text_of(name), is_end ? "f" : "s");
@@ -226,5 +236,6 @@ void prof_timeline_counter(struct prof_timeline *timeline, const struct prof_tra
 {
     name_layer(timeline, track);
     add_time(begin_event(timeline, track, text_of(track->name), "C"), time_ns);
-    json_thousandths(begin_arguments(timeline), *unit ? unit : "value", in_thousandths(value));
+    json_thousandths(begin_arguments(timeline), *unit ? unit : "value",
+                     value < 0 ? -in_thousandths(-value) : in_thousandths(value));
 }

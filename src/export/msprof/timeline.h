@@ -22,7 +22,7 @@ void prof_timeline_close(struct prof_timeline *timeline);
 struct json *prof_timeline_slice(struct prof_timeline *timeline, const struct prof_track *track,
                                  struct text name, const char *category, int64_t begin_ns,
                                  int64_t end_ns);
-/* One end of the arrow from a launch to its task. */
+/* One end of the arrow from a launch to its task. A start is dropped unless its end came first. */
 void prof_timeline_arrow(struct prof_timeline *timeline, const struct prof_track *track,
                          uint64_t link, int64_t time_ns, bool is_end);
 void prof_timeline_counter(struct prof_timeline *timeline, const struct prof_track *track,
