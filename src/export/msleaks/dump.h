@@ -3,7 +3,7 @@
 
 #include "analysis/home_device.h"
 #include "analysis/memory.h"
-#include "export/msleaks_file.h"
+#include "export/msleaks/file.h"
 
 /* Which rows, and what they hold. */
 struct msleaks_dump_options {

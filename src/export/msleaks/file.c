@@ -1,4 +1,4 @@
-#include "export/msleaks_file.h"
+#include "export/msleaks/file.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "cli/compat/msleaks_report.h"
+#include "cli/compat/msleaks/report.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "export/msleaks_dump.h"
+#include "export/msleaks/dump.h"
 
 struct msleaks_options {
     struct msleaks_dump_options dump;

@@ -1,6 +1,7 @@
 /* msLeaks's command line, over `run` and the readers. */
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -8,11 +9,10 @@
 
 #include "analysis/caveats.h"
 #include "base/files.h"
-#include "cli/compat/msleaks_report.h"
-#include "cli/installation.h"
-#include "cli/job.h"
+#include "cli/compat/msleaks/report.h"
 #include "cli/reading.h"
-#include "export/msleaks_compare.h"
+#include "cli/run.h"
+#include "export/msleaks/compare.h"
 
 #define WARN(options, ...) ((options)->log_level < LOG_ERRORS ? command_warn(__VA_ARGS__) : (void)0)
 
@@ -227,14 +227,11 @@ static char *make_run_directory(const char *output, struct error *err)
     }
 }
 
-static int run_application(const struct msleaks_options *options, const char *run, char **words,
-                           struct job *job, struct error *err)
+static bool run_application(const struct msleaks_options *options, const char *run, char **words,
+                            struct job *job)
 {
-    static struct installation installation;
     const struct msleaks_dump_options *dump = &options->dump;
     const char *own[] = {
-        "steptrace",
-        "run",
         "--output",
         run,
         dump->kernels ? "--level=kernel" : "--level=op",
@@ -253,33 +250,27 @@ static int run_application(const struct msleaks_options *options, const char *ru
         if ((*at = i < COUNT_OF(own) ? (char *)own[i] : words[i - COUNT_OF(own)]))
             buffer_printf(&line, " %s", *at++);
     if (options->log_level == LOG_INFO)
-        command_warn("running%s", buffer_string(&line));
+        command_warn("This is: steptrace run%s", buffer_string(&line));
     buffer_free(&line);
-    int result = installation_find(&installation, err);
-    if (result == 0)
-        result = job_start(job, installation.program, all, err);
-    while (result == 0 && !job_wait(job, 0))
-        continue;
-    if (result == 0)
-        sigprocmask(SIG_SETMASK, &job->outer_mask, NULL);
+    bool ran = run_to_the_end(&run_command, all, job);
+    sigprocmask(SIG_SETMASK, &job->outer_mask, NULL);
     free(all);
-    return result;
+    return ran;
 }
 
 /* Ends as the application did, unless that went well and the results could not be written. */
 static int trace(const struct msleaks_options *options, char **words)
 {
-    char program[PATH_MAX], *run = NULL;
+    char program[PATH_MAX], *run;
     struct error err;
     struct job job;
     if (job_find_program(words[0], program, sizeof program, &err) < 0 ||
-        !(run = make_run_directory(options->output, &err)) ||
-        run_application(options, run, words, &job, &err) < 0) {
-        free(run);
+        !(run = make_run_directory(options->output, &err)))
         return command_fail(&err);
+    if (!run_application(options, run, words, &job)) {
+        free(run);
+        return EXIT_FAILED;
     }
-    signal(SIGXFSZ, SIG_IGN);
-    signal(SIGPIPE, SIG_IGN);
     struct reading reading;
     struct buffer out = {0};
     int result = open_recording(run, &reading, &err);

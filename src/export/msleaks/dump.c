@@ -1,6 +1,6 @@
-#include "export/msleaks_dump.h"
+#include "export/msleaks/dump.h"
 
-#include "export/msleaks_dumper.h"
+#include "export/msleaks/dumper.h"
 #include "model/tasks.h"
 
 #define STEP_RANGE "step start"

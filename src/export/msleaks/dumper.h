@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "analysis/block_lives.h"
-#include "export/msleaks_dump.h"
+#include "export/msleaks/dump.h"
 
 struct dumper {
     struct msleaks_file *file;

@@ -1,4 +1,4 @@
-#include "cli/compat/msleaks_options.h"
+#include "cli/compat/msleaks/options.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 /* The rows about memory. As in msLeaks, an allocation is written once the block's fate is known. */
 #include "analysis/holders.h"
-#include "export/msleaks_dumper.h"
+#include "export/msleaks/dumper.h"
 #include "model/driver_modules.h"
 
 /* A job that catches the error may fail without end. */

@@ -1,4 +1,4 @@
-#include "export/msleaks_compare.h"
+#include "export/msleaks/compare.h"
 
 #include <inttypes.h>
 
