@@ -114,6 +114,15 @@ def test_steps_and_stacks_give_a_leak_its_line(steptrace, tmp_path):
     assert (leak["kind"], leak["where"], leak["bytes_per_step"]) == ("leak", "train.py:5", 4096)
 
 
+def test_owners_say_what_memory_is_for(steptrace, tmp_path):
+    dump = Dump()
+    for size, owner in enumerate(["model@weight", "gradient", "optimizer_state", "ops@aten"], 1):
+        dump.malloc(size * 512, owner=f"PTA@{owner}")
+    [pool] = steptrace.json("memory", dump.save(tmp_path / "a.csv"))["pools"]
+    assert list(pool["split_at_end"].values()) == [512, 1024, 1536, 0, 2048]
+    assert pool["holders_at_end"][0]["where"] == "(owner PTA@ops@aten)"
+
+
 def test_steps_from_python(steptrace, tmp_path):
     dump = Dump()
     for step in range(1, 4):

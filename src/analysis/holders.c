@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "model/owners.h"
+
 const char *use_name(enum use use)
 {
     static const char *const names[USE_COUNT] = {"weights", "gradients", "optimizer_state",
@@ -11,8 +13,12 @@ const char *use_name(enum use use)
 
 enum use site_use(const struct stacks *stacks, struct site_id id)
 {
-    if (id.weights)
+    if (id.weights || stacks_owner_holds(stacks, id.stack, "@weight"))
         return USE_WEIGHTS;
+    if (stacks_owner_holds(stacks, id.stack, "@gradient"))
+        return USE_GRADIENTS;
+    if (stacks_owner_holds(stacks, id.stack, "@optimizer_state"))
+        return USE_OPTIMIZER_STATE;
     /* DDP makes its buckets in its constructor, and again in the second forward pass. */
     if (stacks_is_in_file(stacks, id.stack, "/torch/nn/parallel/distributed.py"))
         return USE_GRADIENTS;

@@ -122,9 +122,9 @@ static void list_blocks(struct leaked_blocks *leaked, const struct block_lives *
         const struct origin *origin = &leaked->origins[index];
         bool is_certain = life->step < last_step && origin->unseen_free_step < life->step;
         bool is_first = life->step == leaked->first_step;
-        /* Without stacks, the first step's leak cannot be told from the model. */
+        /* Without a Python stack, the first step's leak cannot be told from the model. */
         if (life->step >= leaking_since(leaked, life, origin, last_step) &&
-            (!is_first || life->block.stack != NO_STACK)) {
+            (!is_first || stacks_is_in_file(&lives->ledger.stacks, life->block.stack, ""))) {
             ARRAY_RESERVE(leaked->items, leaked->capacity, leaked->count + 1);
             leaked->items[leaked->count++] =
                 (struct leaked_block){life->block, life->step, life->call, index, is_certain};

@@ -7,6 +7,7 @@
 #include "import/msleaks/call_stacks.h"
 #include "import/msleaks/dump.h"
 #include "model/driver_modules.h"
+#include "model/owners.h"
 
 #define CANN_OWNER "CANN@"
 #define MAX_OLDER_FREES (1 << 20)
@@ -41,6 +42,18 @@ static uint32_t add_module(struct feed *feed, uint32_t caller, const struct row 
         snprintf(label, sizeof label, MODULE_LABEL "%u)", (uint32_t)row->module);
     else
         return caller;
+    return feed_stack(
+        feed, &(struct frame){.caller = caller, .native = true, text_of(label), text_of("")});
+}
+
+/* The pool's name alone says nothing. */
+static uint32_t add_owner(struct feed *feed, uint32_t caller, const struct row *row)
+{
+    struct text owner = attribute_find(row->attributes, "owner");
+    if (!memchr(owner.data, '@', owner.size))
+        return caller;
+    char label[160];
+    snprintf(label, sizeof label, OWNER_LABEL "%.*s)", (int)MIN(owner.size, 128), owner.data);
     return feed_stack(
         feed, &(struct frame){.caller = caller, .native = true, text_of(label), text_of("")});
 }
@@ -110,9 +123,8 @@ void dump_take_block(struct dump *dump, const struct row *row)
         .allocation = {{lane_device(lane, device), row->pool}, NO_STACK, row->address, row->bytes}};
     uint64_t id = id_key(row);
     if (allocates) {
-        event.allocation.stack = stack_of(lane->feed, row);
-        if (row->pool == POOL_DRIVER)
-            event.allocation.stack = add_module(lane->feed, event.allocation.stack, row);
+        event.allocation.stack = (row->pool == POOL_DRIVER ? add_module : add_owner)(
+            lane->feed, stack_of(lane->feed, row), row);
         *map_at(&dump->blocks, key) = (uint64_t)device;
         if (id)
             *map_at(&dump->block_addresses, id) = row->address;
