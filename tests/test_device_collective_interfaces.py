@@ -13,6 +13,7 @@ PACKAGES = Path(sysconfig.get_path("purelib"))
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 # Unpacked wheels of torch-npu, and a checkout of NCCL, whose wheel lacks the plugin's headers.
 NPU_WHEELS = [Path(at) for at in os.environ.get("STEPTRACE_NPU_WHEELS", "").split(":") if at]
+WITHOUT_HEADERS = "2.1.0.post8"
 NCCL_SOURCE = os.environ.get("STEPTRACE_NCCL_SOURCE")
 
 
@@ -154,7 +155,8 @@ def test_hccls_functions_are_as_torch_npu_has_them(steptrace, wheel):
     library = wheel / "torch_npu" / "lib" / "libtorch_npu.so"
     hooked = symbols(steptrace.library.with_name("libsteptrace-hccl.so"), "defined")
     linked = symbols(library, "undefined")
-    by_handle = set(re.findall(rb"(?<=\0)(?:Hccl|acl)\w+(?=\0)", library.read_bytes()))
+    content = library.read_bytes()
+    by_handle = set(re.findall(rb"\0((?:Hccl|acl)\w+)(?=\0)", content))
     used = linked | {name.decode() for name in by_handle}
     [work] = [name for name in linked if name.startswith("_ZN4c10d4WorkC2")]
     assert work in hooked
@@ -165,11 +167,13 @@ def test_hccls_functions_are_as_torch_npu_has_them(steptrace, wheel):
     for name in used:
         assert name in hooked or not re.match("HcclCommInit.*(Info|Config|Scalable)$", name)
 
-    # A release that reports its pools does so under these names, behind this gate.
-    pools = [name for name in (b"ptaCaching", b"msleaks") if name + b"\0" in library.read_bytes()]
-    assert bool(pools) == (b"libascend_kernel_hook.so" in library.read_bytes())
+    # A release reports its pools behind this gate. Compilers keep the name in pieces of 16 bytes.
+    has_pools = b"ptaCaching" in content or b"msleaks" in content
+    assert has_pools == (b"libascend_kernel" in content)
 
     headers = wheel / "torch_npu" / "include" / "third_party"
+    if wheel.name == WITHOUT_HEADERS:
+        return
     declared = parameters(need(headers / "hccl" / "inc" / "hccl" / "hccl.h"), "Hccl")
     assert {name for name in used & declared.keys() if "stream" in declared[name][-1]} <= hooked
     shapes = re.findall(rf"\[HOOK_(\w+)\]\s+=\s+\{{{SHAPE}", source("hccl/hccl.c"))
