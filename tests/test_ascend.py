@@ -171,6 +171,12 @@ def test_a_window_by_time_opens_in_a_job_that_passes_no_hook(steptrace, tmp_path
     assert "mspti loaded: 1" in job.result.stdout
 
 
+def test_a_job_may_exit_while_mspti_is_starting(steptrace, tmp_path):
+    script = ["device 0", "loaded 30000", "sleep 50"]
+    job = Job(steptrace, tmp_path, script, "--delay", "0.2", preload=False, STAND_IN_SLOW_START=1)
+    assert "mspti reported no work" in job.notes()
+
+
 @pytest.mark.parametrize(
     ("level", "first"), [("step", "device 0"), ("op", "device 0"), ("kernel", "device 9")]
 )

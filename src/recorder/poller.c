@@ -1,5 +1,6 @@
 #include "recorder/poller.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <linux/futex.h>
 #include <pthread.h>
@@ -92,9 +93,26 @@ static bool start(void)
     return true;
 }
 
+/*
+ * The exiting thread's own destructors run before all handlers, also those that a vendor's library
+ * registers while it is being started. Any other thread's would run as soon as that thread ends.
+ */
+static void stop_before_all_handlers(void)
+{
+    static pid_t arranged_in;
+    if (syscall(SYS_gettid) != getpid() || arranged_in == getpid())
+        return;
+    arranged_in = getpid();
+    int (*at_thread_exit)(void (*)(void), void *, void *) =
+        dlsym(RTLD_DEFAULT, "__cxa_thread_atexit_impl");
+    if (at_thread_exit)
+        at_thread_exit(stop, NULL, &arranged_in);
+}
+
 bool poller_add(struct poll_task *task)
 {
     int saved_errno = errno;
+    stop_before_all_handlers();
     pthread_mutex_lock(&lock);
     bool runs = owner == getpid() || start();
     const struct poll_task *known = tasks;

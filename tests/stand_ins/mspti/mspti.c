@@ -105,6 +105,8 @@ static void start(void)
     pthread_detach(reader);
     /* As the destructor of a C++ object that is made on first use. */
     atexit(tear_down);
+    if (getenv("STAND_IN_SLOW_START"))
+        usleep(300000);
 }
 
 void stand_in_mspti_report(const struct mspti_report *report)
