@@ -299,6 +299,24 @@ def test_wastes_in_a_dumps_accesses(steptrace, tmp_path, apart, idle):
     assert found == wastes[: 2 + idle]
 
 
+def test_chooses_devices_and_rows(steptrace, tmp_path):
+    dump = Dump()
+    for dump.device in (0, 1):
+        with dump.op("add"):
+            dump.free(dump.malloc(512))
+    dump.device = "cpu"
+    dump.add("MALLOC", "HOST_PINNED", address=64, size=77)
+
+    def rows(*options):
+        text = analyze(steptrace, tmp_path, dump, "--output", tmp_path, *options).stdout
+        written = read_dump(tmp_path / text.split("Dump: ")[1].strip())
+        return [(row["Event"], row["Device Id"]) for row in written if row["Event"] != "SYSTEM"]
+
+    assert rows("--device=npu:1", "--events=free") == [("FREE", "1")]
+    assert rows("--device=cpu") == [("MALLOC", "cpu")]
+    assert rows("--events=alloc,none") == []
+
+
 def test_inefficient_warns_without_accesses(steptrace, tmp_path):
     dump = Dump()
     dump.malloc(512)

@@ -19,8 +19,10 @@ static inline struct home_device home_device_of(const struct process *process)
                                 strtol(colon + 1, NULL, 10)};
 }
 
-/* -1 for the host of an accelerator. */
-static inline int64_t home_device_number(struct home_device home, struct device device)
+/* -1 for the host of an accelerator, which is also where a driver has memory on a CPU. */
+static inline int64_t home_device_number(struct home_device home, struct pool_id pool)
 {
-    return device.kind != DEVICE_CPU ? device.index : home.kind == DEVICE_CPU ? home.number : -1;
+    if (pool.device.kind != DEVICE_CPU)
+        return pool.device.index;
+    return home.kind == DEVICE_CPU && pool.kind != POOL_DRIVER ? home.number : -1;
 }

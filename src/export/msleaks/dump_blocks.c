@@ -20,7 +20,7 @@ static const char *pool_type(const struct dumper *dumper, const struct allocatio
 
 static int64_t device_of(const struct dumper *dumper, const struct allocation *block)
 {
-    return home_device_number(dumper->home, block->pool.device);
+    return home_device_number(dumper->home, block->pool);
 }
 
 static bool is_wanted(const struct dumper *dumper, const struct allocation *block)

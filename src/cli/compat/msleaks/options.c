@@ -41,6 +41,9 @@ static void parse_list(struct parser *parser, const char *flag, const char *list
                        bool (*take)(struct parser *, const char *name, const char *number))
 {
     char *copy = with_plain_commas(list), *rest;
+    /* As in msMemScope, it clears what stands beside it. */
+    if (strstr(choices, "none") && text_is_listed(text_of("none"), copy))
+        return free(copy);
     if (!copy[strspn(copy, ", ")])
         command_misused(parser->command, "--%s needs a value: %s", flag, choices);
     for (char *item = strtok_r(copy, ", ", &rest); item; item = strtok_r(NULL, ", ", &rest)) {
@@ -79,7 +82,7 @@ static bool take_event(struct parser *parser, const char *name, const char *numb
     return !number &&
            (set_if(&dump->allocations, name, "alloc") || set_if(&dump->frees, name, "free") ||
             set_if(&dump->launches, name, "launch") || set_if(&dump->accesses, name, "access") ||
-            set_if(&parser->wants_traceback, name, "traceback") || is(name, "none"));
+            set_if(&parser->wants_traceback, name, "traceback"));
 }
 
 static bool take_stack(struct parser *parser, const char *name, const char *number)
@@ -97,9 +100,9 @@ static bool take_analysis(struct parser *parser, const char *name, const char *n
         dump->oom_blocks = number ? number_parse(number) : DEFAULT_OOM_BLOCKS;
         return dump->oom_blocks >= 1 && dump->oom_blocks <= MAX_OOM_BLOCKS;
     }
-    return !number && (set_if(&parser->options->finds_leaks, name, "leaks") ||
-                       set_if(&dump->owners, name, "decompose") ||
-                       set_if(&dump->wastes, name, "inefficient") || is(name, "none"));
+    return !number &&
+           (set_if(&parser->options->finds_leaks, name, "leaks") ||
+            set_if(&dump->owners, name, "decompose") || set_if(&dump->wastes, name, "inefficient"));
 }
 
 static bool take_device(struct parser *parser, const char *name, const char *number)

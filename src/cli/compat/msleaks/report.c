@@ -22,12 +22,12 @@ struct report {
 static bool is_shown(const struct report *report, struct pool_id pool)
 {
     return msleaks_wants_device(&report->options->dump, report->home,
-                                home_device_number(report->home, pool.device));
+                                home_device_number(report->home, pool));
 }
 
 static struct label device_name(const struct report *report, struct pool_id pool)
 {
-    int64_t number = home_device_number(report->home, pool.device);
+    int64_t number = home_device_number(report->home, pool);
     struct label label = {"cpu"};
     if (number >= 0)
         snprintf(label.text, sizeof label.text, "%" PRId64, number);
