@@ -155,6 +155,7 @@ def test_a_window_holds_what_its_steps_launched_and_then_frees_mspti(steptrace, 
     assert job.rows("device") == {"of_step_2": (1, 1000), "of_step_4": (1, 1000)}
     assert job.rows("api") == {"launch": (2, 2000), "aclrtQueryEvent": (2, 2000)}
     assert "subscribed: 0" in job.result.stdout
+    assert "leaves out the cost of recording kernels" in steptrace("report", job.run).stdout
     # These pay for mspti too, so they are no measure of a usual step.
     assert job.report()["partly_detailed_steps"][:2] == [3, 5]
 

@@ -63,6 +63,8 @@ static void describe_overhead(const struct overview *overview, struct buffer *ou
     if (rank->cost_ns[COST_DETAIL] && rank->process->facts.level == LEVEL_AUTO)
         buffer_printf(out, " (auto's budget over a long run: %g%%)",
                       rank->process->facts.budget_ppm / 1e4);
+    if (overview->devices.count)
+        buffer_add_string(out, ". That leaves out the cost of recording kernels");
     buffer_add_string(out, ".\n");
 }
 

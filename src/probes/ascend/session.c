@@ -48,7 +48,8 @@ static void open_window(struct device device)
     if (refused_period == periods_count() || !device_claim(device))
         return;
     claimed = device;
-    if ((is_open = backend->open(device)))
+    is_open = backend->open(device);
+    if (is_open)
         return poller_finish_first();
     refused_period = periods_count();
     device_release(device);
