@@ -168,6 +168,29 @@ static void pipelines_tell_a_slow_card_from_a_heavy_stage(void **state)
     expect_against(cluster, level, FINDING_IMBALANCE, CAUSE_PIPELINE_STAGE);
 }
 
+static void unequal_micro_batches_are_priced_with_their_stalls(void **state)
+{
+    (void)state;
+    struct device_cluster level = {.is_pipeline = true, .steps_ahead = 1, .slow_ranks = 0xff};
+    struct device_cluster cluster = level;
+    cluster.uneven = 0.7;
+    double level_ns;
+    source_close(device_cluster_run(&level, &level_ns));
+    judge(cluster, 1);
+    assert_int_equal(verdict.findings.items[0].cause, CAUSE_UNEVEN_WORK);
+    assert_float_equal(verdict.speed.slowdown, verdict.ns / level_ns, 0.07);
+
+    /* Neither hides the other. */
+    cluster.slow_ranks = 3 << 6;
+    cluster.slow_card = 1;
+    level.slow_card = 0.25;
+    source_close(device_cluster_run(&level, &level_ns));
+    judge(cluster, 2);
+    assert_int_equal(1 << verdict.findings.items[0].cause | 1 << verdict.findings.items[1].cause,
+                     1 << CAUSE_UNEVEN_WORK | 1 << CAUSE_PIPELINE_STAGE);
+    assert_float_equal(verdict.speed.slowdown, verdict.ns / level_ns, 0.07);
+}
+
 static void a_gap_is_a_wait_where_only_transfers_are_timed(void **state)
 {
     (void)state;
@@ -221,6 +244,7 @@ int main(void)
         cmocka_unit_test(a_throttled_card_is_called_so),
         cmocka_unit_test(a_lagging_host_is_not_a_slow_card),
         cmocka_unit_test(pipelines_tell_a_slow_card_from_a_heavy_stage),
+        cmocka_unit_test(unequal_micro_batches_are_priced_with_their_stalls),
         cmocka_unit_test(a_gap_is_a_wait_where_only_transfers_are_timed),
         cmocka_unit_test(clocks_and_transfers_go_by_device_times),
         cmocka_unit_test(cards_may_disagree_by_more_than_a_transfer),

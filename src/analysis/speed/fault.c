@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "analysis/speed/rhythm.h"
+
 /* Shares of own time, and of the step. */
 #define LEAST_QUEUED_SHARE 0.2
 #define THROTTLED_SHARE 0.25
@@ -87,6 +89,7 @@ void faults_remove(struct faults *faults, const struct pace *pace, size_t index)
     free(fault->transfer_share);
     free(fault->routes);
     free(fault->part_share);
+    rhythm_free(fault->rhythm);
     memmove(fault, fault + 1, (--faults->count - index) * sizeof *fault);
 }
 

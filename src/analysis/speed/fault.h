@@ -35,6 +35,7 @@ struct fault {
     bool *routes;          /* those that `transfer_share` is for, unless it is for all */
     float *part_share;     /* by member: of `part`, in every step */
     int part;
+    struct rhythm *rhythm; /* to which the work within each of its steps is evened out */
 
     /* From the replay. */
     double slowdown, lost_ns_per_step;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "analysis/speed/episodes.h"
+#include "analysis/speed/rhythm.h"
 #include "analysis/speed/searches.h"
 #include "base/quantile.h"
 
@@ -91,6 +92,12 @@ static void level_row(struct fault *fault, struct pace *pace, const struct stage
     }
 }
 
+static bool is_mostly_uneven(const double *shares, size_t count)
+{
+    struct series part = {shares, count, LEAST_SHARE};
+    return series_slow_share(&part) >= UNEVEN_IN_MOST_STEPS;
+}
+
 void find_uneven_work(struct faults *faults, struct pace *pace, const struct stages *stages)
 {
     const struct sheet *sheet = &pace->sheet;
@@ -104,6 +111,11 @@ void find_uneven_work(struct faults *faults, struct pace *pace, const struct sta
     bool has_episodes = episodes_find(&series, fault->rows) > 0;
     size_t first = has_episodes ? fault_first_row(fault, pace) : 0;
     size_t last = has_episodes ? fault_last_row(fault, pace) : sheet->count - 1, uneven = 0;
+    /* In work that is always uneven, chance alone makes runs of such steps. */
+    if (is_mostly_uneven(shares, first))
+        first = 0;
+    if (is_mostly_uneven(shares + last + 1, sheet->count - last - 1))
+        last = sheet->count - 1;
     for (size_t row = first; row <= last; row++) {
         bool counts = shares[row] > LEAST_SHARE;
         uneven += counts;
@@ -117,6 +129,8 @@ void find_uneven_work(struct faults *faults, struct pace *pace, const struct sta
             level_row(fault, pace, stages, row, leaders[row]);
         enum cause cause = fault_find_cause(fault);
         fault->cause = part_of_cause(cause) >= 0 ? cause : CAUSE_UNEVEN_WORK;
+        if (stages->count > 1 && fault->cause == CAUSE_UNEVEN_WORK)
+            fault->rhythm = rhythm_learn(pace, stages, fault->rows);
     } else {
         faults_remove(faults, pace, faults->count - 1);
     }

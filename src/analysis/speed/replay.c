@@ -4,8 +4,9 @@
 #include <stdlib.h>
 
 #include "analysis/ranks/merge.h"
+#include "analysis/speed/rhythm.h"
 
-#define MAX_SCENARIOS (MAX_FAULTS + 3)
+#define MAX_SCENARIOS (MAX_FAULTS + 4)
 
 /* One rank in one scenario. It is `ahead` of where it really was at the same point. */
 struct ghost {
@@ -21,6 +22,9 @@ struct runner {
     size_t row;
     uint32_t phase;
     bool waiting;
+    struct stretches uneven; /* what evening out takes from each stretch of this lap */
+    size_t stretch;
+    uint32_t uneven_fault; /* its bit */
 };
 
 struct cost {
@@ -49,19 +53,25 @@ static size_t scenario_without(struct replay *replay, uint32_t faults)
     return index;
 }
 
-/* Two stragglers hide each other, so each is priced as if it were the only one. */
+/* Two stragglers hide each other, as two imbalances do, so each is priced as if it were the only
+ * one. */
 static void choose_scenarios(struct replay *replay)
 {
     const struct faults *faults = replay->faults;
-    uint32_t stragglers = 0, all = 0;
+    uint32_t stragglers = 0, imbalances = 0, all = 0;
     replay->counts_every_step = true;
     for (size_t i = 0; i < faults->count; i++) {
         all |= 1U << i;
         stragglers |= (uint32_t)(faults->items[i].shape == FAULT_STRAGGLER) << i;
+        imbalances |= (uint32_t)(faults->items[i].shape == FAULT_STAGE ||
+                                 faults->items[i].shape == FAULT_UNEVEN)
+                      << i;
         replay->counts_every_step &= faults->items[i].shape == FAULT_HOST_COST;
     }
     for (size_t i = 0; i < faults->count; i++) {
-        uint32_t gone = stragglers & 1U << i ? stragglers : 1U << i;
+        uint32_t gone = stragglers & 1U << i   ? stragglers
+                        : imbalances & 1U << i ? imbalances
+                                               : 1U << i;
         replay->costs[i].with = scenario_without(replay, gone & ~(1U << i));
         replay->costs[i].without = scenario_without(replay, gone);
     }
@@ -104,8 +114,13 @@ static void begin_lap(struct replay *replay, uint32_t member, const struct lap *
         ghost->lap_ahead_ns = ghost->ahead_ns;
         memset(ghost->rates, 0, sizeof ghost->rates);
     }
+    runner->uneven.count = runner->stretch = 0;
     for (size_t i = 0; i < replay->faults->count; i++) {
         const struct fault *fault = &replay->faults->items[i];
+        if (fault->rhythm && runner->row != SIZE_MAX && fault->rows[runner->row]) {
+            rhythm_excess(fault->rhythm, member, lap, &runner->uneven);
+            runner->uneven_fault = 1U << i;
+        }
         double ns = removed_ns(fault, member, runner->row, lap), rates[PHASE_COUNT];
         if (ns == 0)
             continue;
@@ -212,6 +227,14 @@ static void end_wait(const struct replay *replay, struct runner *runner)
     runner->awaited_ns = 0;
 }
 
+static void even_out_stretch(const struct replay *replay, struct runner *runner)
+{
+    double excess_ns = runner->uneven.ns[runner->stretch++];
+    for (size_t k = 0; k < replay->count; k++)
+        if (replay->scenarios[k] & runner->uneven_fault)
+            runner->ghosts[k].ahead_ns += excess_ns * (1 - runner->ghosts[k].rates[runner->phase]);
+}
+
 static void take_beat(struct replay *replay, struct calls *calls, uint32_t member,
                       const struct beat *beat, const struct lap *lap)
 {
@@ -219,6 +242,8 @@ static void take_beat(struct replay *replay, struct calls *calls, uint32_t membe
     for (size_t k = 0; !runner->waiting && beat->kind != BEAT_LAP_BEGIN && k < replay->count; k++)
         runner->ghosts[k].ahead_ns +=
             (double)(beat->time_ns - runner->now_ns) * runner->ghosts[k].rates[runner->phase];
+    if (runner->stretch < runner->uneven.count && beat_ends_stretch(beat))
+        even_out_stretch(replay, runner);
     runner->now_ns = beat->time_ns;
     runner->phase = beat->phase;
     struct arrival *own;
@@ -263,6 +288,8 @@ double replay(struct faults *faults, struct pace *pace)
         take_beat(&replay, &calls, member, beat, merge_lap(&merge, member));
     merge_close(&merge);
     calls_free(&calls);
+    for (size_t i = 0; i < width; i++)
+        free(replay.runners[i].uneven.ns);
     free(replay.runners);
     free(ghosts);
 

@@ -85,8 +85,9 @@ static void find_suspects(struct faults *faults, struct pace *pace, const struct
     if (steps_should_be_even(pace))
         find_shift(faults, pace);
     if (has_peers) {
-        find_heavy_stages(faults, pace, stages);
+        /* Levelling a heavy stage would also take away the differences within it. */
         find_uneven_work(faults, pace, stages);
+        find_heavy_stages(faults, pace, stages);
     }
     while (faults->count > MOST_SUSPECTS)
         faults_remove(faults, pace, faults->count - 1);

@@ -226,6 +226,27 @@ static void drop_turn_takers(struct faults *faults, size_t first, const struct s
             faults_remove(faults, search->pace, i);
 }
 
+static bool is_scattered_work(const struct fault *fault)
+{
+    return fault->scattered && fault->cause == CAUSE_COMPUTE && fault->witness != NO_MEMBER;
+}
+
+/* The same within one stage: in a heavy one, uneven work stands out more than in the rest. */
+static void drop_turn_takers_of_stages(struct faults *faults, size_t first,
+                                       const struct search *search)
+{
+    const struct stages *stages = search->stages;
+    size_t *counts = xcalloc(stages->count, sizeof *counts);
+    for (size_t i = first; i < faults->count; i++)
+        counts[stages->of[faults->items[i].worst]] += is_scattered_work(&faults->items[i]);
+    for (size_t i = faults->count; i-- > first;) {
+        uint32_t stage = stages->of[faults->items[i].worst];
+        if (is_scattered_work(&faults->items[i]) && counts[stage] * 2 > stage_size(stages, stage))
+            faults_remove(faults, search->pace, i);
+    }
+    free(counts);
+}
+
 static void measure_noise(struct search *search)
 {
     size_t width = search->pace->sheet.width;
@@ -258,6 +279,7 @@ void find_stragglers(struct faults *faults, struct pace *pace, const struct stag
     for (uint32_t member = 0; member < width; member++)
         consider(faults, &search, member);
     drop_turn_takers(faults, first, &search);
+    drop_turn_takers_of_stages(faults, first, &search);
     for (size_t i = first; i < faults->count; i++)
         peel(&faults->items[i], &search);
     join_nodes(faults, first, pace);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "check.h"
 #include "cluster.h"
 #include "model/device_counter.h"
 
@@ -137,6 +138,16 @@ static void pass_on(struct job *job, int from, int to, int batch)
     sender->compute_ns = receiver->compute_ns = finish_ns;
 }
 
+/* What one replica has more, the other has less, so the work in all is that of an even job. */
+static double batch_length(const struct job *job, int replica, int batch)
+{
+    uint64_t seed = (uint64_t)job->step * 7919;
+    bool is_long = false;
+    for (int i = 0; i <= batch; i++)
+        is_long = random_below(&seed, 1000) < 500;
+    return 1 + (is_long == replica ? job->plan->uneven : -job->plan->uneven);
+}
+
 static void run_pipelines(struct job *job)
 {
     for (struct card *card = job->cards; card < job->cards + DEVICE_RANKS; card++)
@@ -145,7 +156,8 @@ static void run_pipelines(struct job *job)
         for (int batch = 0; batch < MICRO_BATCHES; batch++) {
             for (int i = 0; i < DEVICE_RANKS; i++) {
                 int rank = backward ? DEVICE_RANKS - 1 - i : i;
-                compute(job, rank, 10 * MS << backward);
+                compute(job, rank,
+                        (int64_t)(batch_length(job, rank % 2, batch) * (10 * MS << backward)));
                 if (i < 2 * (STAGES - 1))
                     pass_on(job, rank, backward ? rank - 2 : rank + 2, batch);
             }

@@ -27,6 +27,7 @@ struct device_cluster {
     int64_t host_lag_ns;
     enum activity lags_in;
     bool throttled;
+    double uneven; /* the share by which a pipeline's micro-batch may be shorter or longer */
 };
 
 /* Sets `*ns` to the time that all but the first steps took. */
