@@ -7,7 +7,7 @@
 
 #include "base/files.h"
 
-/* Of records and their entries together. Sorting takes as much again for the entries. */
+/* Of records and their entries together. Sorting takes half as much again for the entries. */
 #define BATCH_SIZE (24 << 20)
 #define WRITE_SIZE (1 << 18)
 #define READ_SIZE (1 << 15)
@@ -43,16 +43,29 @@ struct spool_reader {
     bool has_given;
 };
 
-static int by_place(const void *left, const void *right)
+static inline bool is_before(const struct spool_entry *a, const struct spool_entry *b)
 {
-    const struct spool_entry *a = left, *b = right;
-    if (a->lane != b->lane)
-        return a->lane < b->lane ? -1 : 1;
-    if (a->key != b->key)
-        return a->key < b->key ? -1 : 1;
-    if (a->tie != b->tie)
-        return a->tie < b->tie ? -1 : 1;
-    return (a->offset > b->offset) - (a->offset < b->offset);
+    return a->lane != b->lane ? a->lane < b->lane
+           : a->key != b->key ? a->key < b->key
+                              : a->tie < b->tie;
+}
+
+/* A stable merge sort. Unlike qsort(), it passes over what is in order, as most of a file is. */
+static void sort(struct spool_entry *entries, size_t count, struct spool_entry *spare)
+{
+    if (count < 2)
+        return;
+    struct spool_entry *right = entries + count / 2, *end = entries + count, *to = entries;
+    sort(entries, count / 2, spare);
+    sort(right, count - count / 2, spare);
+    if (!is_before(right, right - 1))
+        return;
+    while (!is_before(right, to))
+        to++;
+    struct spool_entry *left = spare, *left_end = spare + (right - to);
+    memcpy(spare, to, (size_t)(right - to) * sizeof *spare);
+    while (left < left_end)
+        *to++ = right < end && is_before(right, left) ? *right++ : *left++;
 }
 
 static void open_file(struct spool *spool)
@@ -90,7 +103,9 @@ static void write_batch(struct spool *spool)
 {
     if (!spool->entry_count)
         return;
-    qsort(spool->entries, spool->entry_count, sizeof *spool->entries, by_place);
+    struct spool_entry *spare = xcalloc(spool->entry_count / 2 + 1, sizeof *spare);
+    sort(spool->entries, spool->entry_count, spare);
+    free(spare);
     for (size_t i = 0; i < spool->entry_count;) {
         uint32_t lane = spool->entries[i].lane;
         struct extent *extent = begin_extent(spool, lane);

@@ -55,6 +55,27 @@ static int parse_exponent(const char *at, const char *end)
     return is_negative ? -exponent : exponent;
 }
 
+/* What nearly all numbers are: a few digits, which cannot overflow, and no more decimals than fit.
+ */
+static inline bool plain_to_scaled(struct text text, int64_t places, int64_t *result)
+{
+    const char *at = text.data, *end = at + text.size;
+    uint64_t digits = 0;
+    for (; at < end && json_is_digit(*at); at++)
+        digits = digits * 10 + (unsigned)(*at - '0');
+    if (at - text.data > 19 - places)
+        return false;
+    if (at < end && *at == '.')
+        for (at++; at < end && places && json_is_digit(*at); at++, places--)
+            digits = digits * 10 + (unsigned)(*at - '0');
+    for (; places; places--)
+        digits *= 10;
+    if (at < end || digits > INT64_MAX)
+        return false;
+    *result = (int64_t)digits;
+    return true;
+}
+
 /* The number times ten to the power of `places`. */
 static bool to_scaled(struct json_value value, int64_t places, int64_t *result)
 {
@@ -95,10 +116,12 @@ static bool to_scaled(struct json_value value, int64_t places, int64_t *result)
 
 bool json_to_integer(struct json_value value, int64_t *integer)
 {
-    return to_scaled(value, 0, integer);
+    return (value.kind == JSON_NUMBER && plain_to_scaled(value.text, 0, integer)) ||
+           to_scaled(value, 0, integer);
 }
 
 bool json_to_thousandths(struct json_value value, int64_t *thousandths)
 {
-    return to_scaled(value, 3, thousandths);
+    return (value.kind == JSON_NUMBER && plain_to_scaled(value.text, 3, thousandths)) ||
+           to_scaled(value, 3, thousandths);
 }

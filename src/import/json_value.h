@@ -45,5 +45,5 @@ bool json_to_thousandths(struct json_value value, int64_t *thousandths);
 static inline int64_t json_integer_or(struct json_value value, int64_t otherwise)
 {
     int64_t integer;
-    return json_to_integer(value, &integer) ? integer : otherwise;
+    return value.kind != JSON_ABSENT && json_to_integer(value, &integer) ? integer : otherwise;
 }

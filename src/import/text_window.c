@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "import/byte_runs.h"
+
 /* Small enough to stay in the cache. */
 #define READ_SIZE (128 << 10)
 #define UTF8_BOM "\xef\xbb\xbf"
@@ -90,9 +92,9 @@ int text_window_over(struct text_window *window, struct text head, struct error 
 struct text_position text_window_position(const struct text_window *window, const char *at)
 {
     const char *first = (const char *)window->bytes.data;
-    int64_t line = window->lines_before + 1, line_start = window->line_start;
-    for (const char *rest = first; (rest = memchr(rest, '\n', (size_t)(at - rest))); line++)
-        line_start = window->offset + (++rest - first);
+    const char *last_end = memrchr(first, '\n', (size_t)(at - first));
+    int64_t line = window->lines_before + 1 + (last_end ? count_byte(first, at, '\n') : 0);
+    int64_t line_start = last_end ? window->offset + (last_end + 1 - first) : window->line_start;
     return (struct text_position){line, window->offset + (at - first) - line_start + 1};
 }
 

@@ -107,7 +107,8 @@ static const char *scan_event(struct reader *reader, const char *at)
     struct json_scan *scan = &reader->scan;
     if (*at++ != '{')
         return json_scan_fail(scan, at - 1, "expected an event in braces");
-    reader->event = (struct trace_event){.name = {""}, .category = {""}};
+    static const struct trace_event blank = {.name = {""}, .category = {""}};
+    reader->event = blank;
     reader->time = reader->duration = (struct json_value){JSON_ABSENT};
     for (bool is_first = true; at && (at = json_scan_to_item(scan, at, '}', is_first));
          is_first = false) {

@@ -1,10 +1,13 @@
 #include "import/kineto/inputs.h"
 
+#include <stdlib.h>
+
 #include "model/shapes.h"
 #include "model/torch_types.h"
 
 #define MAX_RANK 24
 #define MOST_BYTES 1024
+#define MOST_KNOWN_BYTES (2 << 20)
 
 struct inputs {
     struct json_walk dims, types;
@@ -15,14 +18,15 @@ struct input {
     struct text type;
 };
 
-static struct inputs inputs_of(const struct trace_event *event)
+static struct json_value dims_of(const struct trace_event *event)
 {
     struct json_value dims = trace_arg(event, "Input Dims");
-    if (dims.kind == JSON_ABSENT)
-        dims = trace_arg(event, "Input dims");
-    if (dims.kind == JSON_ABSENT)
-        return (struct inputs){0};
-    return (struct inputs){json_walk(dims), json_walk(trace_arg(event, "Input type"))};
+    return dims.kind != JSON_ABSENT ? dims : trace_arg(event, "Input dims");
+}
+
+static struct inputs inputs_of(const struct trace_event *event)
+{
+    return (struct inputs){json_walk(dims_of(event)), json_walk(trace_arg(event, "Input type"))};
 }
 
 static bool next_input(struct inputs *inputs, struct input *input)
@@ -89,7 +93,7 @@ static bool pack_input(struct buffer *packed, const struct input *input)
     return type || rank;
 }
 
-struct text kineto_pack_inputs(const struct trace_event *event, struct buffer *packed)
+static struct text pack_inputs(const struct trace_event *event, struct buffer *packed)
 {
     struct inputs inputs = inputs_of(event);
     bool saw_tensor = false;
@@ -102,6 +106,42 @@ struct text kineto_pack_inputs(const struct trace_event *event, struct buffer *p
         saw_tensor |= pack_input(packed, &input);
     }
     return saw_tensor ? buffer_text(packed) : (struct text){0};
+}
+
+struct text kineto_inputs_pack(struct kineto_inputs *known, const struct trace_event *event)
+{
+    struct json_value dims = dims_of(event);
+    if (dims.kind != JSON_ARRAY)
+        return (struct text){0};
+    if (known->written.bytes.size > MOST_KNOWN_BYTES) {
+        table_clear(&known->written);
+        known->all_packed.size = 0;
+    }
+    struct text types = trace_arg(event, "Input type").text;
+    known->scratch.size = 0;
+    buffer_add(&known->scratch, dims.text.data, dims.text.size);
+    buffer_add(&known->scratch, types.data, types.size);
+    size_t count = known->written.count,
+           index = table_add(&known->written, buffer_text(&known->scratch));
+    if (index == count) {
+        struct text packed = pack_inputs(event, &known->scratch);
+        ARRAY_RESERVE(known->results, known->capacity, count + 1);
+        known->results[index] =
+            (struct packed_inputs){(uint32_t)known->all_packed.size, (uint32_t)packed.size};
+        buffer_add(&known->all_packed, packed.data, packed.size);
+    }
+    struct packed_inputs result = known->results[index];
+    return result.size
+               ? (struct text){(const char *)known->all_packed.data + result.offset, result.size}
+               : (struct text){0};
+}
+
+void kineto_inputs_free(struct kineto_inputs *known)
+{
+    table_free(&known->written);
+    free(known->results);
+    buffer_free(&known->all_packed);
+    buffer_free(&known->scratch);
 }
 
 int64_t kineto_input_bytes(const struct trace_event *event)

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "import/kineto/inputs.h"
-
 #define MAX_THREADS 16384
 #define MAX_FRAMES 256
 #define BACKWARD_PREFIX "autograd::engine::evaluate_function: "
@@ -179,7 +177,7 @@ void kineto_threads_take_call(struct kineto_threads *threads, struct kineto_call
         span.kind = SPAN_BACKWARD_NODE;
     look_for_pauses(threads, calls, record, &span);
     if (span.kind != SPAN_RANGE)
-        span.shapes = kineto_pack_inputs(record->event, &threads->shapes);
+        span.shapes = kineto_inputs_pack(&threads->inputs, record->event);
     hold(threads, record, &span);
 }
 
@@ -259,5 +257,5 @@ void kineto_threads_free(struct kineto_threads *threads)
     map_free(&threads->by_id);
     kineto_steps_free(&threads->steps);
     buffer_free(&threads->held_name);
-    buffer_free(&threads->shapes);
+    kineto_inputs_free(&threads->inputs);
 }

@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "import/kineto/calls.h"
+#include "import/kineto/inputs.h"
 #include "import/kineto/steps.h"
 
 /* Zeroed is empty. The profiler writes each thread's events in the order in which they began. */
@@ -11,12 +12,13 @@ struct kineto_threads {
     size_t count, capacity;
     struct map by_id;
     struct kineto_steps steps;
+    struct kineto_inputs inputs;
     uint32_t stepping_thread;
     bool has_stepping_thread;
 
     /* An arrow between forward and backward follows its operator, which is held until then. */
     struct span held;
-    struct buffer held_name, shapes;
+    struct buffer held_name;
     uint32_t held_thread;
     int64_t held_end_ns;
     bool is_holding;
