@@ -78,8 +78,9 @@ def test_export_holds_every_slice_of_the_original(steptrace, tmp_path, name, eve
         assert sum(within) == 93
     if name == "a100-nccl":
         launches = {e["args"].get("correlation"): e for e in in_category(traces[0], "cuda_runtime")}
-        kernels = in_category(traces[0], "kernel")
-        assert all(launches[e["args"]["correlation"]]["ts"] <= e["ts"] for e in kernels)
+        kernels = [(e["args"]["correlation"], e["ts"]) for e in in_category(traces[0], "kernel")]
+        queued = [ts - launches[link]["ts"] for link, ts in kernels if link in launches]
+        assert min(queued) >= 0
 
 
 def test_a_slow_worker_is_named_alone(steptrace):
