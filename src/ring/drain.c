@@ -79,6 +79,12 @@ static bool peek(struct ring_drain *drain, struct drain_head *head)
              bits && ((index) = word * 64 + (uint32_t)__builtin_ctzll(bits), true); \
              bits &= bits - 1)
 
+/* As its thread did, so that our memory does not grow later either. The value is not used. */
+__attribute__((no_sanitize("thread"))) static void touch_last_page(const struct chunk *chunk)
+{
+    (void)((const volatile uint8_t *)chunk->records)[sizeof chunk->records - 1];
+}
+
 void ring_drain_start(struct ring_drain *drain, uint64_t watermark)
 {
     drain->watermark = watermark;
@@ -89,6 +95,8 @@ void ring_drain_start(struct ring_drain *drain, uint64_t watermark)
         struct drain_head head = {.chunk = index,
                                   .used = atomic_load_explicit(&chunk->used, memory_order_acquire)};
         if (peek(drain, &head)) {
+            if (!drain->read[index])
+                touch_last_page(chunk);
             head.ticket = chunk->ticket;
             drain->heap[drain->heap_size++] = head;
         }
