@@ -137,9 +137,10 @@ def test_analyze_tells_the_wait_for_the_last_rank(steptrace, two_ranks):
     def read(prof, name):
         return json.loads((prof.path / "analyze" / f"{name}.json").read_text(), parse_float=Decimal)
 
-    early, late = (read(prof, "communication")["step"]["collective"] for prof in ranks)
-    assert len(early) == 5 and early.keys() == late.keys()
-    for name in early.keys() - {"Total Op Info"}:
+    early, late = (read(prof, "communication") for prof in ranks)
+    reduces = [name for name in early if name.startswith("hcom_allReduce")]
+    assert len(reduces) == 4 and len(early) == len(late) == 9
+    for name in reduces:
         first, last = sorted(
             (side[name]["Communication Time Info"] for side in (early, late)),
             key=lambda times: times["Start Timestamp(us)"],
@@ -147,7 +148,7 @@ def test_analyze_tells_the_wait_for_the_last_rank(steptrace, two_ranks):
         ahead_ms = (last["Start Timestamp(us)"] - first["Start Timestamp(us)"]) / 1000
         assert (first["Wait Time(ms)"], last["Wait Time(ms)"]) == (ahead_ms, 0)
         assert first["Transit Time(ms)"] == first["Elapse Time(ms)"] - ahead_ms
-    sends = read(ranks[1], "communication_matrix")["step"]["p2p"].values()
+    sends = read(ranks[1], "communication_matrix").values()
     assert [send["1-0"]["Transit Size(MB)"] for send in sends] == [Decimal("0.001")] * 4
 
 

@@ -24,7 +24,6 @@ struct analysis {
     struct output output;
     struct json json;
     struct buffer name;
-    bool wants_messages;
     struct map last_arrivals, absent_members; /* by the key of each of the rank's calls */
     int64_t total_ns, total_wait_ns;          /* the second is -1 if some wait is unknown */
 };
@@ -62,7 +61,8 @@ static void expect_members(struct analysis *analysis, const struct finished_call
          count <= analysis->survey->source->process_count && members_next(&walk, &rank);)
         count++;
     count = collective_is_message(finished->call) ? 2 : count;
-    if (count && analysis->absent_members.count < MAX_MATCHED_CALLS)
+    /* An import of one rank takes that rank for the whole group. */
+    if (count > 1 && analysis->absent_members.count < MAX_MATCHED_CALLS)
         *map_at(&analysis->absent_members, key_of(finished)) = count;
 }
 
@@ -83,7 +83,10 @@ static int64_t wait_of(const struct analysis *analysis, const struct finished_ca
     const uint64_t *last_ns = map_find(&analysis->last_arrivals, key_of(finished));
     if (!absent || *absent || !last_ns)
         return -1;
-    return MAX(MIN((int64_t)*last_ns, finished->end_ns) - finished->begin_ns, 0);
+    /* It ended without that member, as a buffered send does. */
+    if ((int64_t)*last_ns > finished->end_ns)
+        return collective_is_message(finished->call) ? 0 : -1;
+    return MAX((int64_t)*last_ns - finished->begin_ns, 0);
 }
 
 static void add_real(struct json *json, const char *key, double value)
@@ -123,15 +126,14 @@ static void begin_call(struct analysis *analysis, const struct collective *call)
     prof_name_collective(call, &analysis->name);
     if (collective_is_message(call))
         buffer_printf(&analysis->name, "_%" PRId64 "_%" PRId64, call->peer, MAX(call->tag, 0));
-    buffer_printf(&analysis->name, "@%" PRIu64,
-                  text_stable_hash(call->group) ^ text_stable_hash(call->members));
+    uint64_t members =
+        analysis->survey->source->imported_from ? 0 : text_stable_hash(call->members);
+    buffer_printf(&analysis->name, "@%" PRIu64, text_stable_hash(call->group) ^ members);
     json_begin_object(&analysis->json, buffer_string(&analysis->name));
 }
 
 static void write_times(struct analysis *analysis, const struct finished_call *finished)
 {
-    if (collective_is_message(finished->call) != analysis->wants_messages)
-        return;
     int64_t ns = finished->end_ns - finished->begin_ns, wait_ns = wait_of(analysis, finished);
     analysis->total_ns = saturating_add(analysis->total_ns, ns);
     analysis->total_wait_ns = MIN(wait_ns, analysis->total_wait_ns) < 0
@@ -148,8 +150,7 @@ static void write_link(struct analysis *analysis, const struct finished_call *fi
 {
     const struct collective *call = finished->call;
     int64_t wait_ns = wait_of(analysis, finished);
-    if (!analysis->wants_messages || call->pattern != PATTERN_SEND || call->bytes < 0 ||
-        wait_ns < 0)
+    if (call->pattern != PATTERN_SEND || call->bytes < 0 || wait_ns < 0)
         return;
     int64_t ns = finished->end_ns - finished->begin_ns - wait_ns;
     char link[48];
@@ -166,11 +167,9 @@ static void write_link(struct analysis *analysis, const struct finished_call *fi
     output_drain(&analysis->output);
 }
 
-static void write_section(struct analysis *analysis, bool of_messages, call_visitor *write_call)
+static void write_calls(struct analysis *analysis, call_visitor *write_call)
 {
-    analysis->wants_messages = of_messages;
-    analysis->total_ns = analysis->total_wait_ns = 0;
-    json_begin_object(&analysis->json, of_messages ? "p2p" : "collective");
+    json_begin_object(&analysis->json, NULL);
     if (analysis->survey->rank)
         visit_calls(analysis, analysis->survey->rank, write_call);
     if (analysis->total_ns) {
@@ -178,7 +177,7 @@ static void write_section(struct analysis *analysis, bool of_messages, call_visi
         add_times(&analysis->json, -1, analysis->total_ns, analysis->total_wait_ns);
         json_end_object(&analysis->json);
     }
-    json_end_object(&analysis->json);
+    buffer_add_string(&analysis->output.pending, "}\n");
 }
 
 static int write_analysis(const char *path, const struct msprof_survey *survey,
@@ -192,11 +191,7 @@ static int write_analysis(const char *path, const struct msprof_survey *survey,
         for (size_t i = 0; i < survey->source->process_count && analysis.absent_members.count; i++)
             if (survey->source->processes[i].role == ROLE_RANK)
                 visit_calls(&analysis, &survey->source->processes[i], take_arrival);
-        json_begin_object(&analysis.json, NULL);
-        json_begin_object(&analysis.json, "step");
-        write_section(&analysis, true, write_call);
-        write_section(&analysis, false, write_call);
-        buffer_add_string(&analysis.output.pending, "}}\n");
+        write_calls(&analysis, write_call);
         result = output_commit(&analysis.output, err);
     }
     output_close(&analysis.output);
