@@ -11,6 +11,7 @@
 
 /* Later calls have no wait, so that memory stays bounded. */
 #define MAX_MATCHED_CALLS (1 << 20)
+#define MAX_GROUP_SIZE (1 << 20)
 #define BYTES_PER_MB 1e6
 
 struct finished_call {
@@ -145,25 +146,44 @@ static void write_times(struct analysis *analysis, const struct finished_call *f
     output_drain(&analysis->output);
 }
 
-/* Which links a collective used is not recorded. */
+/* -1 if it is no member. */
+static int64_t place_in_group(const struct collective *call, int64_t wanted)
+{
+    struct members_walk walk = members_walk(call->members);
+    int64_t place = 0;
+    for (int64_t rank; place < MAX_GROUP_SIZE && members_next(&walk, &rank); place++)
+        if (rank == wanted)
+            return place;
+    return -1;
+}
+
+static void add_link(struct json *json, int64_t from, int64_t to, int64_t bytes, int64_t ns)
+{
+    char link[48];
+    snprintf(link, sizeof link, "%" PRId64 "-%" PRId64, from, to);
+    json_begin_object(json, link);
+    json_string(json, "Transport Type", from == to ? "LOCAL" : "N/A");
+    add_real(json, "Transit Size(MB)", (double)bytes / BYTES_PER_MB);
+    add_real(json, "Transit Time(ms)", in_ms(ns));
+    add_real(json, "Bandwidth(GB/s)", ns ? (double)bytes / (double)ns : 0);
+    json_end_object(json);
+}
+
+/* Which links a collective used is not recorded. Readers learn a rank's place from its own link. */
 static void write_link(struct analysis *analysis, const struct finished_call *finished)
 {
     const struct collective *call = finished->call;
-    int64_t wait_ns = wait_of(analysis, finished);
-    if (call->pattern != PATTERN_SEND || call->bytes < 0 || wait_ns < 0)
+    if (!collective_is_message(call))
         return;
-    int64_t ns = finished->end_ns - finished->begin_ns - wait_ns;
-    char link[48];
-    snprintf(link, sizeof link, "%" PRId64 "-%" PRId64, finished->process->rank, call->peer);
-    struct json *json = &analysis->json;
+    int64_t own = place_in_group(call, finished->process->rank);
+    int64_t peer = place_in_group(call, call->peer), wait_ns = wait_of(analysis, finished);
+    if (own < 0 || peer < 0 || own == peer || call->bytes < 0 || wait_ns < 0)
+        return;
     begin_call(analysis, call);
-    json_begin_object(json, link);
-    json_string(json, "Transport Type", "N/A");
-    add_real(json, "Transit Size(MB)", (double)call->bytes / BYTES_PER_MB);
-    add_real(json, "Transit Time(ms)", in_ms(ns));
-    add_real(json, "Bandwidth(GB/s)", ns ? (double)call->bytes / (double)ns : 0);
-    json_end_object(json);
-    json_end_object(json);
+    add_link(&analysis->json, own, own, 0, 0);
+    if (call->pattern == PATTERN_SEND)
+        add_link(&analysis->json, own, peer, call->bytes, finished->end_ns - finished->begin_ns - wait_ns);
+    json_end_object(&analysis->json);
     output_drain(&analysis->output);
 }
 

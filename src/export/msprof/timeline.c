@@ -215,7 +215,7 @@ void prof_timeline_arrow(struct prof_timeline *timeline, const struct prof_track
                          uint64_t link, int64_t time_ns, bool is_end)
 {
     static const char category[] = "HostToDevice";
-    int64_t bit = connection_id(link) % ARROW_BITS;
+    uint32_t bit = (uint32_t)connection_id(link) % ARROW_BITS;
     timeline->arrow_ends[bit / 8] |= (uint8_t)((is_end && is_shown(timeline, track)) << bit % 8);
     if (!(timeline->arrow_ends[bit / 8] >> bit % 8 & 1) ||
         timeline->writing->options->hidden_layers >> LAYER_CALLS & 1)

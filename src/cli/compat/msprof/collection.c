@@ -202,7 +202,7 @@ char *collection_find_run(const char *path)
     struct path_list found = {0};
     struct collection first, other;
     struct error ignored;
-    bool is_shared = collection_find_directories(&found, path, &ignored) == 0 &&
+    bool is_shared = collection_find_directories(&found, path, &ignored) == 0 && found.count &&
                      collection_read(found.paths[0], &first);
     for (size_t i = 1; i < found.count && is_shared; i++)
         is_shared = collection_read(found.paths[i], &other) && !strcmp(first.origin, other.origin);
