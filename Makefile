@@ -89,7 +89,7 @@ test-matrix: jobs
 test-mindspore: jobs
 	python=$$(scripts/python-env mindspore) && "$$python" $(PYTEST) tests/test_mindspore.py
 
-test-peers: all
+test-peers: jobs
 	python=$$(scripts/python-env peers) && "$$python" -m pytest tests/peers $(PYTEST_FLAGS)
 
 # With the Python in use, and installing nothing: such hosts often have no network.
