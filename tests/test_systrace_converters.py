@@ -14,9 +14,11 @@ from support.systrace import (
     IN_FORWARD,
     IN_SYNC,
     LOADER,
+    MARKER_HEADER,
     START_US,
     Job,
     allocation,
+    marker_rows,
     memory,
     message,
     stage,
@@ -134,6 +136,16 @@ def test_arrows_join_one_call_whatever_its_ids(steptrace, tmp_path):
     assert all(abs(a["ts"] + a["dur"] - b["ts"] - b["dur"]) < 10 for a, b in on_devices)
 
 
+def test_calls_that_overlap_get_tracks_of_their_own(convert, tmp_path):
+    rows = [MARKER_HEADER]
+    for number, times_ms in enumerate([(0, 1, 5), (2, 3, 7), (4, 6, 8)]):
+        times_ns = [(START_US + 1000 * time) * 1000 for time in times_ms]
+        rows += marker_rows(number, f"comm:HcclAllGather!g{number}!fp16!1", *times_ns, 0)
+    events = convert("convert_mspti_timeline", write(tmp_path / "a.csv", "".join(rows)))
+    tracks = [each["tid"] for each in events if each["ph"] == "X"]
+    assert tracks == ["Host", "Device", "Host", "Device 2", "Host", "Device"]
+
+
 def test_io_and_the_kernel(convert, tmp_path):
     calls = [message(START_US, 9, 3, 1, 1, 2, name) for name in (b"shard.bin", b"socket:[5]")]
     write(tmp_path / "in" / "io_trace_rank2_5.pb", message(calls))
@@ -160,6 +172,7 @@ def test_a_run_of_ours(steptrace, convert, tmp_path):
         (rank, name) for rank in (0, 1) for name in ("backward", "optimizer")
     }
     assert {each["args"]["stage_id"] for each in stages} == {3}
+    assert {each["tid"] for each in stages if each["name"] != "GC"} == {0, 1}
 
     bars = [e for e in convert("convert_mem_to_flamegraph", run) if e["tid"] == "stage"]
     for pool in steptrace.json("memory", run, "--steps", 3)["pools"]:

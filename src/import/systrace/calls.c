@@ -124,7 +124,7 @@ static void pass_on(struct joiner *joiner, uint64_t most_left)
 static struct open_call *find_call(struct joiner *joiner, int64_t id, bool on_device, bool ends)
 {
     const uint64_t *place = map_find(&joiner->places, (uint64_t)id);
-    if (place) {
+    if (place && joiner->ring) {
         struct open_call *open = &joiner->ring[*place];
         const struct call_side *side = on_device ? &open->call.device : &open->call.host;
         if ((ends ? side->end_ns : side->begin_ns) < 0)

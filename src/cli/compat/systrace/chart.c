@@ -1,5 +1,7 @@
 #include "cli/compat/systrace/chart.h"
 
+#include <stdio.h>
+
 int chart_open(struct chart *chart, const char *path, struct error *err)
 {
     *chart = (struct chart){.event_count = 0};
@@ -21,6 +23,24 @@ struct json *chart_begin(struct chart *chart, const char *type, struct text name
         json_string(json, "cat", category);
     json_string(json, "ph", type);
     return json;
+}
+
+uint8_t chart_take_lane(struct chart *chart, int64_t rank, const char *track, int64_t begin_ns,
+                        int64_t end_ns)
+{
+    uint64_t key = (text_hash(text_of(track)) + (uint64_t)rank) << 8;
+    uint8_t lane = 0;
+    while (lane < UINT8_MAX && (int64_t)*map_at(&chart->lane_ends, key | lane) > begin_ns)
+        lane++;
+    *map_at(&chart->lane_ends, key | lane) = (uint64_t)end_ns;
+    return lane;
+}
+
+void chart_set_lane(struct chart *chart, const char *track, uint8_t lane)
+{
+    char name[64];
+    snprintf(name, sizeof name, "%.56s %d", track, lane + 1);
+    json_string(&chart->json, "tid", lane ? name : track);
 }
 
 static void add_microseconds(struct json *json, const char *key, int64_t ns)
@@ -55,4 +75,5 @@ int chart_commit(struct chart *chart, const char *members, struct error *err)
 void chart_close(struct chart *chart)
 {
     output_close(&chart->output);
+    map_free(&chart->lane_ends);
 }

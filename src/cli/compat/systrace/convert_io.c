@@ -23,7 +23,11 @@ static void write_call(const struct calls *calls, const struct system_call *call
     snprintf(name, sizeof name, "%s::%s", stage_type, type);
     struct json *json = chart_begin(chart, "X", text_of(name), "io");
     json_integer(json, "pid", calls->rank);
-    json_string(json, "tid", type);
+    /* sysTrace's files are not in the order of time. */
+    chart_set_lane(chart, type,
+                   calls->conversion->source
+                       ? chart_take_lane(chart, calls->rank, type, call->begin_ns, end_ns)
+                       : 0);
     chart_set_times(chart, call->begin_ns, end_ns);
     json_optional(json, "stage_id", step);
     json_text(json, "file_name", call->file);

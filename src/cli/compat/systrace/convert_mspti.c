@@ -13,6 +13,7 @@ struct arrival {
     int64_t time_ns;
     int32_t rank;
     bool on_device;
+    uint8_t lane;
 };
 
 struct calls {
@@ -23,12 +24,14 @@ struct calls {
     int64_t rank;
 };
 
-static void set_track(struct json *json, int64_t rank, bool on_device)
+static const char *const tracks[] = {"Host", "Device"};
+
+static void set_track(struct chart *chart, const struct arrival *at)
 {
     char process[32];
-    snprintf(process, sizeof process, "rank_%" PRId64, rank);
-    json_string(json, "pid", process);
-    json_string(json, "tid", on_device ? "Device" : "Host");
+    snprintf(process, sizeof process, "rank_%" PRId32, at->rank);
+    json_string(&chart->json, "pid", process);
+    chart_set_lane(chart, tracks[at->on_device], at->lane);
 }
 
 /* The colours are those of Chrome's own viewer. */
@@ -54,12 +57,17 @@ static void write_call(struct calls *calls, const struct systrace_call *call,
         int64_t begin_ns = side->begin_ns >= 0 ? side->begin_ns : side->end_ns;
         if (begin_ns < 0)
             continue;
+        int64_t end_ns = MAX(side->end_ns, begin_ns);
+        struct arrival arrival = {
+            whole ? collective_key(whole, calls->rank) : 0, begin_ns, (int32_t)calls->rank,
+            on_device,
+            chart_take_lane(calls->chart, calls->rank, tracks[on_device], begin_ns, end_ns)};
         struct json *json = chart_begin(
             calls->chart, "X", call->operation.size ? call->operation : call->name, "hccl");
-        set_track(json, calls->rank, on_device);
+        set_track(calls->chart, &arrival);
         if (colour_of(call->operation))
             json_string(json, "cname", colour_of(call->operation));
-        chart_set_times(calls->chart, begin_ns, MAX(side->end_ns, begin_ns));
+        chart_set_times(calls->chart, begin_ns, end_ns);
         char count[24] = "";
         if (call->count >= 0)
             snprintf(count, sizeof count, "%" PRId64, call->count);
@@ -69,11 +77,8 @@ static void write_call(struct calls *calls, const struct systrace_call *call,
         json_text(json, "comm_name", call->name);
         json_optional(json, "bytes", whole ? whole->bytes : -1);
         chart_end(calls->chart);
-        if (!whole || whole->sequence < 0)
-            continue;
-        struct arrival arrival = {collective_key(whole, calls->rank), begin_ns,
-                                  (int32_t)calls->rank, on_device};
-        buffer_add(calls->arrivals, &arrival, sizeof arrival);
+        if (whole && whole->sequence >= 0)
+            buffer_add(calls->arrivals, &arrival, sizeof arrival);
     }
 }
 
@@ -89,7 +94,7 @@ static void write_arrow_end(struct chart *chart, const char *type, size_t id,
     struct json *json = chart_begin(chart, type, text_of("flow"), "flow");
     json_integer(json, "id", (int64_t)id);
     json_string(json, "bp", "e");
-    set_track(json, at->rank, at->on_device);
+    set_track(chart, at);
     chart_set_times(chart, at->time_ns, -1);
     chart_end(chart);
 }

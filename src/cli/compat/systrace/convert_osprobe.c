@@ -8,6 +8,7 @@ struct threads {
     struct conversion *conversion;
     int64_t rank;
     struct map delays; /* the last of each thread, plus 1 */
+    struct map ends;   /* of each thread's last sums */
 };
 
 static struct json *begin_on_thread(const struct threads *threads, struct text name,
@@ -19,7 +20,10 @@ static struct json *begin_on_thread(const struct threads *threads, struct text n
     snprintf(track, sizeof track, "%.*s: %u", (int)MIN(end->thread_name.size, 64),
              end->thread_name.size ? end->thread_name.data : "", end->thread);
     json_integer(json, "pid", threads->rank);
-    json_string(json, "tid", track);
+    bool is_rival = end->kind == EVENT_RIVAL;
+    chart_set_lane(
+        chart, is_rival ? "rivals" : track,
+        is_rival ? chart_take_lane(chart, threads->rank, "rivals", begin_ns, end->time_ns) : 0);
     chart_set_times(chart, begin_ns, end->time_ns);
     return json;
 }
@@ -71,20 +75,20 @@ static int from_files(struct conversion *conversion, struct error *err)
 
 /* A run has no single switches of tasks. These are its sums and its rivals, under their own names.
  */
-static void write_event(const struct threads *threads, struct event *event)
+static void write_event(struct threads *threads, const struct event *event)
 {
     struct json *json;
     if (event->kind == EVENT_THREAD_TIME) {
         const struct thread_time *time = &event->thread_time;
-        json = begin_on_thread(threads, text_of("thread_time"), event,
-                               MAX(event->time_ns - MAX(time->elapsed_ns, 0), 0));
+        uint64_t *last_ns = map_at(&threads->ends, event->thread);
+        int64_t begin_ns = MAX(event->time_ns - MAX(time->elapsed_ns, 0), (int64_t)*last_ns);
+        *last_ns = (uint64_t)event->time_ns;
+        json = begin_on_thread(threads, text_of("thread_time"), event, begin_ns);
         json_integer(json, "on_cpu", time->on_cpu_ns);
         json_integer(json, "cpu_rundelay", time->waiting_ns);
         json_integer(json, "minor_faults", time->minor_faults);
         json_integer(json, "major_faults", time->major_faults);
     } else if (event->kind == EVENT_RIVAL) {
-        event->thread_name = event->rival.name;
-        event->thread = (uint32_t)event->rival.pid;
         json = begin_on_thread(threads, text_of("rival"), event, event->rival.begin_ns);
         json_integer(json, "on_cpu", event->rival.cpu_ns);
         json_text(json, "sus_comm", event->rival.name);
@@ -102,6 +106,7 @@ static void write_rank(struct conversion *conversion, const struct process *proc
     for (struct event event; cursor->next(cursor, &event);)
         if (selection_has_step(conversion->selection, event.step))
             write_event(&threads, &event);
+    map_free(&threads.ends);
 }
 
 const struct converter osprobe_converter = {

@@ -8,6 +8,7 @@ struct timeline {
     struct chart *chart;
     int64_t rank;
     const char *job;
+    uint32_t other_thread; /* of the call, unless that is the main one */
 };
 
 /* Leaves "stack_frames" open. */
@@ -18,7 +19,9 @@ static struct json *begin_call(const struct timeline *timeline, const struct sys
     char track[32];
     snprintf(track, sizeof track, "%" PRId64 ":gc", timeline->rank);
     json_integer(json, "pid", timeline->rank);
-    if (call->function.is_gc)
+    if (!call->function.is_gc && timeline->other_thread)
+        snprintf(track, sizeof track, "%" PRId64 ":%u", timeline->rank, timeline->other_thread);
+    if (call->function.is_gc || timeline->other_thread)
         json_string(json, "tid", track);
     else
         json_integer(json, "tid", timeline->rank);
@@ -99,17 +102,20 @@ static void write_rank(struct conversion *conversion, const struct process *proc
 {
     struct timeline timeline = {&conversion->chart, process->rank,
                                 *process->facts.job ? process->facts.job : "NONE"};
+    uint32_t main_thread = conversion->source->imported_from ? 0 : (uint32_t)process->id.pid;
     struct stacks stacks = {0};
     struct buffer text = {0};
     for (struct event event; !process->has_no_clock && cursor->next(cursor, &event);) {
         const struct span *span = &event.span;
         if (event.kind == EVENT_FRAME)
             stacks_add(&stacks, &event.frame);
-        else if (event.kind == EVENT_SPAN_END &&
-                 (span->kind == SPAN_PHASE || span->kind == SPAN_FUNCTION ||
-                  span->kind == SPAN_GC) &&
-                 selection_has_step(conversion->selection, span->begin_step))
-            write_span(&timeline, &event, &stacks, &text);
+        if (event.kind != EVENT_SPAN_END ||
+            (span->kind != SPAN_PHASE && span->kind != SPAN_FUNCTION && span->kind != SPAN_GC) ||
+            !selection_has_step(conversion->selection, span->begin_step))
+            continue;
+        main_thread = main_thread ?: event.thread;
+        timeline.other_thread = event.thread == main_thread ? 0 : event.thread;
+        write_span(&timeline, &event, &stacks, &text);
     }
     stacks_free(&stacks);
     buffer_free(&text);
