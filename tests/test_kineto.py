@@ -177,6 +177,26 @@ def test_kernels_that_name_no_group(steptrace, tmp_path, second_stream, numbers)
     assert [call.get("Seq") for call in calls] == numbers
 
 
+@pytest.mark.parametrize("late_us", [0, 300])
+def test_a_pause_in_which_a_gloo_call_ends_is_a_wait(steptrace, tmp_path, late_us):
+    """The call's own thread may end its range only after the waiter has gone on."""
+    for rank, work_us in enumerate([20000, 80000]):
+        events = []
+        for number in range(10):
+            ts = 1000 + 100000 * number
+            call_us = 90000 - work_us + late_us
+            events += [
+                step(number, ts, 100000),
+                event("cpu_op", "aten::mm", ts, work_us),
+                event("user_annotation", "gloo:all_reduce", ts + work_us, call_us, tid=10),
+                event("cpu_op", "aten::add_", ts + 90001, 9999),
+            ]
+        write(tmp_path / f"{rank}.json", events, of_rank(rank, 2))
+    [finding] = steptrace.json("report", tmp_path)["findings"]
+    assert (finding["kind"], finding["ranks"]) == ("slow_rank", [1])
+    assert finding["slowdown"] == pytest.approx(100 / 40, rel=0.01)
+
+
 FORMS = {
     "gzip": gzip.compress,
     "bom and crlf": lambda clean: b"\xef\xbb\xbf" + clean.replace(b"\n", b"\r\n"),

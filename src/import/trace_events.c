@@ -294,6 +294,14 @@ static int stop_reading(struct reader *reader, struct notes *notes, struct error
     return 0;
 }
 
+/* A string that runs into zeroes was cut off, however many there are. */
+static bool needs_more(const struct reader *reader)
+{
+    const struct text_window *window = &reader->window;
+    bool is_in_zeroes = window->end - window->at >= LARGEST_ITEM && !window->end[-1];
+    return reader->scan.fault_at == window->end && !window->has_ended && !is_in_zeroes;
+}
+
 static int read_items(struct reader *reader, struct notes *notes, struct error *err)
 {
     struct text_window *window = &reader->window;
@@ -306,13 +314,11 @@ static int read_items(struct reader *reader, struct notes *notes, struct error *
         } else if (!reader->scan.fault) {
             return fail_at(reader, text_window_position(window, reader->item),
                            reader->cause.message, err);
-        } else if (reader->scan.fault_at < window->end || window->has_ended) {
+        } else if (!needs_more(reader)) {
             return stop_reading(reader, notes, err);
         } else if (window->end - window->at < LARGEST_ITEM) {
             if (text_window_advance(window, err) < 0)
                 return -1;
-        } else if (!window->end[-1]) {
-            return stop_reading(reader, notes, err);
         } else {
             return fail_at(reader, text_window_position(window, window->at),
                            "the event or field that starts here is larger than 16 MiB", err);

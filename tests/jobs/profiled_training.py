@@ -9,10 +9,12 @@ import torch
 import torch.distributed as dist
 
 directory = sys.argv[1]
+model = torch.nn.Linear(16, 4)
+# The first optimizer imports much, which the ranks then share.
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 rank = int(os.fork() == 0)
 dist.init_process_group("gloo", f"file://{directory}/.store", rank=rank, world_size=2)
-model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(16, 4))
-optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+model = torch.nn.parallel.DistributedDataParallel(model)
 batches = iter(torch.utils.data.DataLoader(torch.ones(100, 16), batch_size=2))
 kept = []
 

@@ -164,11 +164,12 @@ void kineto_calls_flush(struct kineto_calls *calls, struct feed *feed)
         struct collective call = describe(held, group, process->facts.rank);
         any_unmatched |= !call.members.size && !is_older;
         any_assumed |= call.members.size && held->group == NO_GROUP;
-        feed_device_collective(feed, &call, held->link, held->begin_ns, held->end_ns);
+        int64_t end_ns = held->end_ns;
         if (!collective_is_on_device(&call)) {
-            kineto_pauses_take_call(&calls->pauses, held->begin_ns, held->end_ns);
+            end_ns = kineto_pauses_take_call(&calls->pauses, held->begin_ns, end_ns);
             any_on_host = true;
         }
+        feed_device_collective(feed, &call, held->link, held->begin_ns, end_ns);
     }
     calls->count = 0;
     if (any_unmatched)

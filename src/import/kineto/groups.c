@@ -6,6 +6,7 @@
 
 #define MAX_GROUPS 1024
 #define LARGEST_RANK (1 << 20)
+#define MOST_RANKS_FILLED_IN (4 << 20)
 #define MEMBERS_SIZE 4096
 
 static void add_rank(struct kineto_group *group, int64_t rank)
@@ -126,9 +127,11 @@ const struct kineto_group *kineto_groups_get(struct kineto_groups *groups, uint3
     struct kineto_group *group = &groups->items[index];
     if (group->members)
         return group;
-    copy_configured_ranks(groups, group);
-    if (!is_whole(group))
+    if (!is_whole(group) && groups->ranks_filled_in < MOST_RANKS_FILLED_IN) {
+        copy_configured_ranks(groups, group);
         continue_ranks(group, world_size);
+        groups->ranks_filled_in += group->count;
+    }
     char members[MEMBERS_SIZE];
     size_t size =
         is_whole(group) ? members_write(group->ranks, group->count, members, sizeof members) : 0;

@@ -17,7 +17,7 @@ struct kineto_groups {
         bool is_configured; /* it is from "pg_config" */
         char *members;      /* once worked out; empty if unknown */
     } * items;
-    size_t capacity;
+    size_t capacity, ranks_filled_in;
     struct buffer key;
 };
 

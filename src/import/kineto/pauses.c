@@ -19,27 +19,38 @@ void kineto_pauses_take_work(struct kineto_pauses *pauses, uint32_t thread, int6
     pauses->busy_until_ns = MAX(pauses->busy_until_ns, end_ns);
 }
 
-static void wait_in(struct pause *pause, int64_t begin_ns, int64_t end_ns)
-{
-    struct interval wait = {MAX(begin_ns, pause->whole.begin), MIN(end_ns, pause->whole.end)};
-    if (wait.begin >= wait.end)
-        return;
-    pause->wait.begin = pause->wait.end ? MIN(pause->wait.begin, wait.begin) : wait.begin;
-    pause->wait.end = MAX(pause->wait.end, wait.end);
-}
-
-void kineto_pauses_take_call(struct kineto_pauses *pauses, int64_t begin_ns, int64_t end_ns)
+static size_t first_to_end_from(const struct kineto_pauses *pauses, int64_t time_ns)
 {
     size_t low = 0, high = pauses->count;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (pauses->items[middle].whole.end < end_ns - LATE_END_NS)
+        if (pauses->items[middle].whole.end < time_ns)
             low = middle + 1;
         else
             high = middle;
     }
-    for (; low < pauses->count && pauses->items[low].whole.begin < end_ns; low++)
-        wait_in(&pauses->items[low], begin_ns, end_ns);
+    return low;
+}
+
+int64_t kineto_pauses_take_call(struct kineto_pauses *pauses, int64_t begin_ns, int64_t end_ns)
+{
+    struct pause *best = NULL;
+    struct interval wait = {0};
+    for (size_t i = first_to_end_from(pauses, end_ns - LATE_END_NS);
+         i < pauses->count && pauses->items[i].whole.begin < end_ns; i++) {
+        struct interval pause = pauses->items[i].whole;
+        struct interval shared = {MAX(begin_ns, pause.begin), MIN(end_ns, pause.end - 1)};
+        if (shared.end - shared.begin > MAX(wait.end - wait.begin, end_ns - shared.end)) {
+            best = &pauses->items[i];
+            wait = shared;
+        }
+    }
+    if (!best)
+        return end_ns;
+    best->wait.begin = best->wait.end ? MIN(best->wait.begin, wait.begin) : wait.begin;
+    /* A wait that ended with its call, and not after it, would seem not to have needed it. */
+    best->wait.end = MAX(best->wait.end, wait.end + 1);
+    return wait.end;
 }
 
 void kineto_pauses_flush(const struct kineto_pauses *pauses, struct feed *feed)

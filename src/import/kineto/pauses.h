@@ -20,6 +20,7 @@ struct kineto_pauses {
 /* For work of the stepping thread, in the order in which it began. */
 void kineto_pauses_take_work(struct kineto_pauses *pauses, uint32_t thread, int64_t begin_ns,
                              int64_t end_ns);
-void kineto_pauses_take_call(struct kineto_pauses *pauses, int64_t begin_ns, int64_t end_ns);
+/* Gives the time by which the call had finished. */
+int64_t kineto_pauses_take_call(struct kineto_pauses *pauses, int64_t begin_ns, int64_t end_ns);
 /* Feeds the waits. */
 void kineto_pauses_flush(const struct kineto_pauses *pauses, struct feed *feed);
