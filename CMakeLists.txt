@@ -136,9 +136,15 @@ if(STEPTRACE_FUZZ)
   list(FILTER command_sources EXCLUDE REGEX "/main.c$")
   file(GLOB fuzz_support CONFIGURE_DEPENDS tests/fuzz/support/*.c)
   # An archive, so that only an importer's target gets the fuzz_one of support/imports.c.
-  add_library(fuzzed STATIC ${command_sources} ${fuzz_support})
+  add_library(fuzzed STATIC ${command_sources} ${fuzz_support}
+    tests/c/support/cluster.c tests/c/support/memory_source.c)
   file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*.c)
   add_custom_target(fuzzers)
+  # With the default linker, linking them takes about as long as their brief run.
+  find_program(LLD ld.lld)
+  if(LLD)
+    target_link_options(fuzzed INTERFACE -fuse-ld=lld)
+  endif()
   foreach(source ${fuzz_sources})
     get_filename_component(name ${source} NAME_WE)
     add_executable(fuzz_${name} ${source})

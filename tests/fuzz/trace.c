@@ -7,6 +7,7 @@
 #include <glob.h>
 #include <stdlib.h>
 
+#include "support/troubled_runs.h"
 #include "trace/block.h"
 
 #define MAX_FILES 16
@@ -102,23 +103,36 @@ static void add_file(struct buffer *seed, const char *path, char number)
     block_file_close(&file);
 }
 
-/* FUZZ_RUNS is a pattern for run directories. Each is a seed for every reader. */
+static void add_run(const char *directory)
+{
+    glob_t files;
+    char *pattern = xasprintf("%s/*/*" TRACE_SUFFIX, directory);
+    FUZZ_REQUIRE(glob(pattern, 0, NULL, &files) == 0);
+    struct buffer seed = {0};
+    buffer_add(&seed, "", 1);
+    for (size_t i = 0; i < MIN(files.gl_pathc, MAX_FILES); i++)
+        add_file(&seed, files.gl_pathv[i], (char)i);
+    fuzz_add_seed_for_each_reader(&seed);
+    buffer_free(&seed);
+    globfree(&files);
+    free(pattern);
+}
+
+static void add_troubled_run(struct text trouble, const char *directory)
+{
+    troubled_run_write((enum trouble)trouble.data[0], directory);
+    add_run(directory);
+}
+
+/* FUZZ_RUNS is a pattern for run directories. */
 void fuzz_make_seeds(void)
 {
-    glob_t runs, files;
+    glob_t runs;
     const char *wanted = getenv("FUZZ_RUNS");
     FUZZ_REQUIRE(wanted && glob(wanted, GLOB_BRACE, NULL, &runs) == 0);
-    for (size_t run = 0; run < runs.gl_pathc; run++) {
-        char *pattern = xasprintf("%s/*/*" TRACE_SUFFIX, runs.gl_pathv[run]);
-        FUZZ_REQUIRE(glob(pattern, 0, NULL, &files) == 0);
-        struct buffer seed = {0};
-        buffer_add(&seed, "", 1);
-        for (size_t i = 0; i < MIN(files.gl_pathc, MAX_FILES); i++)
-            add_file(&seed, files.gl_pathv[i], (char)i);
-        fuzz_add_seed_for_each_reader(&seed);
-        buffer_free(&seed);
-        globfree(&files);
-        free(pattern);
-    }
+    for (size_t run = 0; run < runs.gl_pathc; run++)
+        add_run(runs.gl_pathv[run]);
     globfree(&runs);
+    for (int trouble = 0; trouble < TROUBLE_COUNT; trouble++)
+        fuzz_in_directory(add_troubled_run, (struct text){&(char){(char)trouble}, 1});
 }

@@ -70,11 +70,11 @@ void fuzz_add_import_seed(const struct text *contents, size_t count)
 
 /* Replaces the first decimal number from `begin` on, and gives the new size. */
 static size_t replace_number(uint8_t *data, size_t size, size_t capacity, size_t begin,
-                             const char *number)
+                             struct text number)
 {
     while (begin < size && !isdigit(data[begin]))
         begin++;
-    size_t end = begin, length = strlen(number);
+    size_t end = begin, length = number.size;
     while (begin > HEADER_SIZE && isdigit(data[begin - 1]))
         begin--;
     while (end < size && (isdigit(data[end]) || data[end] == '.'))
@@ -82,7 +82,7 @@ static size_t replace_number(uint8_t *data, size_t size, size_t capacity, size_t
     if (begin == end || size - (end - begin) + length > capacity)
         return size;
     memmove(data + begin + length, data + end, size - end);
-    memcpy(data + begin, number, length);
+    memcpy(data + begin, number.data, length);
     return size - (end - begin) + length;
 }
 
@@ -100,7 +100,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
     for (int turns = numbers_only << rand_r(&seed) % 4; turns-- && size > HEADER_SIZE;)
         size = replace_number(data, size, capacity,
                               HEADER_SIZE + (size_t)rand_r(&seed) % (size - HEADER_SIZE),
-                              numbers[(size_t)rand_r(&seed) % COUNT_OF(numbers)]);
+                              text_of(numbers[(size_t)rand_r(&seed) % COUNT_OF(numbers)]));
     if (size >= HEADER_SIZE) {
         data[0] = (uint8_t)rand_r(&seed);
         data[1] = rand_r(&seed) % 16 ? 0 : WITH_GZIP;
