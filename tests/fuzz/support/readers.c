@@ -1,8 +1,13 @@
 #include "fuzz.h"
 
+#include <stdlib.h>
+
+#include "base/files.h"
 #include "cli/command.h"
 
-#define RUN "RUN"
+/* In a word, this stands for the run's path. */
+#define RUN "@"
+#define OUT "@.out"
 #define EXPORT(format) RUN, "-o", "-", "--format", format
 
 static const struct reader {
@@ -26,15 +31,37 @@ static const struct reader {
     {&export_command, {EXPORT("flamegraph"), "--memory", "leaked"}},
     {&export_command, {EXPORT("folded")}},
     {&export_command, {EXPORT("folded"), "--cpu"}},
+    {&export_command, {RUN, "-o", OUT, "--format", "msprof"}},
+    {&export_command, {RUN, "-o", OUT, "--format", "kineto"}},
+    {&msleaks_command, {"--compare", "--input=@,@", "--output", OUT}},
+    {&systrace_command, {"convert_pytorch_to_timeline", RUN, "-"}},
+    {&systrace_command, {"convert_mem_to_flamegraph", RUN, "-"}},
+    {&systrace_command, {"convert_mspti_timeline", RUN, "-"}},
+    {&systrace_command, {"convert_io_to_timeline", RUN, "-"}},
+    {&systrace_command, {"convert_osprobe_to_timeline", RUN, "-"}},
 };
 
 const unsigned fuzz_reader_count = COUNT_OF(readers);
 
+static char *with_run(const char *word, const char *run)
+{
+    struct buffer text = {0};
+    for (; *word; word++)
+        buffer_add(&text, *word == *RUN ? run : word, *word == *RUN ? strlen(run) : 1);
+    return (char *)buffer_string(&text);
+}
+
 void fuzz_run_reader(const char *run, unsigned choice)
 {
     const struct reader *reader = &readers[choice % COUNT_OF(readers)];
-    char *words[COUNT_OF(reader->words)] = {0};
+    /* A command rearranges its words. */
+    char *words[COUNT_OF(reader->words)] = {0}, *owned[COUNT_OF(words)] = {0};
     for (size_t i = 0; reader->words[i]; i++)
-        words[i] = (char *)(strcmp(reader->words[i], RUN) == 0 ? run : reader->words[i]);
+        owned[i] = words[i] = with_run(reader->words[i], run);
     reader->command->main(reader->command, words);
+    for (size_t i = 0; i < COUNT_OF(owned); i++)
+        free(owned[i]);
+    char *out = with_run(OUT, run);
+    files_remove_tree(out);
+    free(out);
 }
