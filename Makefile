@@ -65,7 +65,7 @@ test-fuzz:
 	$(call build-fuzzers,$(BUILD)/fuzz-brief,-O0 -gline-tables-only)
 	rm -rf $(BUILD)/fuzz-brief/corpora
 	scripts/fuzz $(BUILD)/fuzz-brief $(BUILD)/fuzz-brief/corpora "$(FUZZ_TARGETS)" \
-	    -seed=1 -runs=2000 -max_total_time=10
+	    -seed=1 -runs=2000 -max_total_time=15
 
 fuzz:
 	$(call build-fuzzers,$(BUILD)/fuzz,-O1 -gline-tables-only)

@@ -298,6 +298,7 @@ static int msleaks(const struct command *command, char **words)
     struct error err;
     int result = (options.recording ? analyze_recording : compare)(&options, &out, &err);
     int status = command_print(&out);
+    free(options.input_list);
     return result < 0 ? command_fail(&err) : status;
 }
 

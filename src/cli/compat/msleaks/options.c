@@ -165,7 +165,8 @@ static void parse_inputs(struct parser *parser, const struct given *given)
     if (!given->input)
         return;
     char *rest, **inputs = parser->options->inputs;
-    inputs[0] = strtok_r(with_plain_commas(given->input), ",", &rest);
+    parser->options->input_list = with_plain_commas(given->input);
+    inputs[0] = strtok_r(parser->options->input_list, ",", &rest);
     inputs[1] = inputs[0] ? strtok_r(NULL, ",", &rest) : NULL;
     if (!inputs[1] || strtok_r(NULL, ",", &rest))
         command_misused(parser->command, "--input: '%s' is not two paths with a comma between",
