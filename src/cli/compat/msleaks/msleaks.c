@@ -299,6 +299,7 @@ static int msleaks(const struct command *command, char **words)
     int result = (options.recording ? analyze_recording : compare)(&options, &out, &err);
     int status = command_print(&out);
     free(options.input_list);
+    free(options.output);
     return result < 0 ? command_fail(&err) : status;
 }
 

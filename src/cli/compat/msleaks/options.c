@@ -309,9 +309,9 @@ void msleaks_options_parse(struct msleaks_options *options, const struct command
     options->is_database = parse_choice(command, "data-format", given.format, "csv", "db");
     options->is_memscope = parse_choice(command, "layout", given.layout, "msleaks", "msmemscope");
     options->output_is_given = given.output;
-    options->output = given.output           ? files_expand_home(given.output)
-                      : options->is_memscope ? "memscopeDumpResults"
-                                             : "leaksDumpResults";
+    options->output = files_expand_home(given.output           ? given.output
+                                        : options->is_memscope ? "memscopeDumpResults"
+                                                               : "leaksDumpResults");
     check_mode(command, &given, words);
     warn_of_unhonoured(&parser, &given);
 }

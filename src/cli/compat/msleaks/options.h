@@ -7,7 +7,8 @@
 struct msleaks_options {
     struct msleaks_dump_options dump;
     struct selection selection;
-    const char *steps, *output, *recording;
+    const char *steps, *recording;
+    char *output;
     char *inputs[2], *input_list; /* with --compare; the list owns both */
     bool finds_leaks, is_database, is_memscope, output_is_given;
     enum { LOG_INFO, LOG_WARNINGS, LOG_ERRORS } log_level;
