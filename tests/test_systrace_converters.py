@@ -181,6 +181,7 @@ def test_a_run_of_ours(steptrace, convert, tmp_path):
     assert {each["pid"] for each in bars} == {0, 1}
 
     calls = convert("convert_mspti_timeline", run)
+    assert all(isinstance(each["ts"], int) for each in calls)
     reductions = Counter(each["pid"] for each in calls if each["name"] == "all_reduce")
     assert reductions["rank_0"] == reductions["rank_1"] > 0
     assert sum(each["ph"] == "s" for each in calls) * 2 == sum(each["ph"] == "X" for each in calls)

@@ -53,6 +53,10 @@ static void add_microseconds(struct json *json, const char *key, int64_t ns)
 
 void chart_set_times(struct chart *chart, int64_t begin_ns, int64_t end_ns)
 {
+    if (chart->in_whole_us) {
+        begin_ns -= begin_ns % NS_PER_US;
+        end_ns -= end_ns > 0 ? end_ns % NS_PER_US : 0;
+    }
     add_microseconds(&chart->json, "ts", begin_ns);
     if (end_ns >= begin_ns)
         add_microseconds(&chart->json, "dur", end_ns - begin_ns);

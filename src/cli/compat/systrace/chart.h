@@ -10,6 +10,8 @@ struct chart {
     struct json json; /* of the open event */
     int64_t event_count;
     struct map lane_ends;
+    /* Viewers read a time since the epoch as a double, and its fraction can make slices overlap. */
+    bool in_whole_us;
 };
 
 /* Call chart_close() even if it fails. */

@@ -24,6 +24,7 @@ static void walk_ranks(struct conversion *conversion, const struct converter *co
 {
     struct source *source = conversion->source;
     struct selection everything = SELECT_EVERYTHING;
+    conversion->chart.in_whole_us = true;
     for (size_t i = 0; i < source->process_count; i++) {
         const struct process *process = &source->processes[i];
         if (process->role != ROLE_RANK || !selection_has_rank(conversion->selection, process->rank))
