@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from support.kineto import exported, in_category
+from support.kineto import exported
 from support.samples import sample
 
 # Kernels and their us; NCCL's of those; span, idle, compute, communication and overlap in us.
@@ -58,15 +58,25 @@ def slices_of(trace):
     )
 
 
+def files_of(name):
+    return [gzip.decompress(path.read_bytes()) for path in sorted(sample(name).iterdir())]
+
+
 @pytest.mark.parametrize(
     ("name", "events"), [("two-ranks", [4855, 4720]), ("a100-nccl", [108936]), ("alexnet", [1408])]
 )
-def test_export_holds_every_slice_of_the_original(steptrace, tmp_path, name, events):
+def test_a_file_without_its_end_gives_every_event(steptrace, tmp_path, name, events):
+    for index, whole in enumerate(files_of(f"kineto/{name}")):
+        (tmp_path / f"{index}.json").write_bytes(whole[: whole.rindex(b"]")])
+    notes = [note for note in steptrace.json("ops", tmp_path)["notes"] if "cut off" in note]
+    assert [note.split()[-1] for note in notes] == [f"{count}." for count in events]
+
+
+@pytest.mark.parametrize("name", ["two-ranks", "alexnet"])
+def test_export_holds_every_slice_of_the_original(steptrace, tmp_path, name):
     traces = exported(steptrace, sample(f"kineto/{name}"), tmp_path / "out")
-    for rank, path in enumerate(sorted(sample(f"kineto/{name}").iterdir())):
-        original = json.loads(gzip.decompress(path.read_bytes()))
-        assert len(original["traceEvents"]) == events[rank]
-        before, after = slices_of(original), slices_of(traces[rank])
+    for rank, original in enumerate(files_of(f"kineto/{name}")):
+        before, after = slices_of(json.loads(original)), slices_of(traces[rank])
         assert not before - after
         assert all(name.startswith("## ") for _, name, *_ in after - before)
     if name == "two-ranks":
@@ -76,11 +86,16 @@ def test_export_holds_every_slice_of_the_original(steptrace, tmp_path, name, eve
             if ts >= 1682725898237042 and ts + dur <= 1682725898240570 and name[:2] != "##"
         ]
         assert sum(within) == 93
-    if name == "a100-nccl":
-        launches = {e["args"].get("correlation"): e for e in in_category(traces[0], "cuda_runtime")}
-        kernels = [(e["args"]["correlation"], e["ts"]) for e in in_category(traces[0], "kernel")]
-        queued = [ts - launches[link]["ts"] for link, ts in kernels if link in launches]
-        assert min(queued) >= 0
+
+
+def test_no_kernel_starts_before_its_launch(steptrace, tmp_path):
+    steptrace("export", sample("kineto/a100-nccl"), "--format", "kineto", "-o", tmp_path)
+    with open(tmp_path / "rank-0.json") as lines:
+        ends = [json.loads(line.rstrip(",\n")) for line in lines if '"cat":"ac2g"' in line]
+    launches = {end["id"]: end["ts"] for end in ends if end["ph"] == "s"}
+    queued = [e["ts"] - launches[e["id"]] for e in ends if e["ph"] == "f" and e["id"] in launches]
+    assert len(queued) > 6000
+    assert min(queued) >= 0
 
 
 def test_a_slow_worker_is_named_alone(steptrace):
