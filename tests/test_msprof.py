@@ -251,7 +251,10 @@ def test_export_again_with_other_choices(steptrace, marked):
 
 
 def test_earlier_exports_stay_and_parse_and_query_write_nothing(steptrace, marked):
+    abandoned = marked.path / f".{2**31 - 1}.part"
+    abandoned.mkdir()
     steptrace("msprof", "--export=on", f"--output={marked.path.parent}")
+    assert not abandoned.exists()
     files = sorted(marked.path.rglob("*"))
     assert len(list(marked.output.glob("op_summary_*.csv"))) == 2
     for flag in "--parse=on", "--query=on":

@@ -1,6 +1,8 @@
 #include "export/msprof/profile.h"
 
 #include <dirent.h>
+#include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -211,12 +213,33 @@ static int write_log(const struct msprof_writing *writing, const char *path, str
                       &content, err);
 }
 
+static int is_abandoned(const struct dirent *entry)
+{
+    char *end;
+    long pid = *entry->d_name == '.' ? strtol(entry->d_name + 1, &end, 10) : 0;
+    return pid > 0 && pid <= INT32_MAX && strcmp(end, ".part") == 0 &&
+           (pid == getpid() || (kill((pid_t)pid, 0) < 0 && errno == ESRCH));
+}
+
+/* They may be large. */
+static void remove_interrupted_exports(const char *path)
+{
+    struct dirent **entries = NULL;
+    for (int i = scandir(path, &entries, is_abandoned, NULL); i-- > 0;) {
+        char *stale = xasprintf("%s/%s", path, entries[i]->d_name);
+        files_remove_tree(stale);
+        free(stale);
+        free(entries[i]);
+    }
+    free(entries);
+}
+
 int prof_directory_write(const char *path, const struct msprof_survey *survey,
                          const struct msprof_options *options, struct error *err)
 {
     struct msprof_writing writing = {survey, options, xasprintf("%s/.%d.part", path, getpid())};
     choose_stamp(path, writing.stamp);
-    files_remove_tree(writing.directory);
+    remove_interrupted_exports(path);
     bool failed = make_frame(path, survey, options, err) < 0 ||
                   files_make_directory(writing.directory, err) < 0 ||
                   gather_files(&writing, err) < 0 || write_log(&writing, path, err) < 0 ||

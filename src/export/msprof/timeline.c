@@ -216,7 +216,8 @@ void prof_timeline_arrow(struct prof_timeline *timeline, const struct prof_track
 {
     static const char category[] = "HostToDevice";
     uint32_t bit = (uint32_t)connection_id(link) % ARROW_BITS;
-    timeline->arrow_ends[bit / 8] |= (uint8_t)((is_end && is_shown(timeline, track)) << bit % 8);
+    if (is_end && is_shown(timeline, track))
+        timeline->arrow_ends[bit / 8] |= (uint8_t)(1U << bit % 8);
     if (!(timeline->arrow_ends[bit / 8] >> bit % 8 & 1) ||
         timeline->writing->options->hidden_layers >> LAYER_CALLS & 1)
         return;
