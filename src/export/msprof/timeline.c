@@ -222,7 +222,7 @@ void prof_timeline_arrow(struct prof_timeline *timeline, const struct prof_track
         timeline->writing->options->hidden_layers >> LAYER_CALLS & 1)
         return;
     char name[48];
-    snprintf(name, sizeof name, "%s%" PRId64, category, connection_id(link) << 32);
+    snprintf(name, sizeof name, "%s%" PRId64, category, connection_id(link) * (INT64_C(1) << 32));
     struct json *json = begin_event(timeline, track, text_of(name), is_end ? "f" : "s");
     json_string(json, "cat", category);
     json_string(json, "id", name + strlen(category));
