@@ -104,6 +104,7 @@ struct nearest_header {
     const char *missing;
 };
 
+/* `nearest` may be NULL, which is quicker: every file of an import is tried as every table. */
 static bool take_as_header(struct csv *csv, struct nearest_header *nearest)
 {
     struct nearest_header this = {0};
@@ -114,6 +115,8 @@ static bool take_as_header(struct csv *csv, struct nearest_header *nearest)
         this.found += place->field != NOWHERE;
         if (place->field == NOWHERE && !(csv->columns[i].flags & CSV_OPTIONAL) && !this.missing)
             this.missing = csv->columns[i].names;
+        if (this.missing && !nearest)
+            return false;
     }
     if (this.missing && (this.found > nearest->found || !nearest->missing))
         *nearest = this;
@@ -178,8 +181,7 @@ bool csv_head_has(struct text head, const struct csv_column *columns)
 {
     struct csv *csv = make_csv(columns);
     struct error err;
-    bool has = text_window_over(&csv->window, head, &err) == 0 &&
-               find_header(csv, &(struct nearest_header){0});
+    bool has = text_window_over(&csv->window, head, &err) == 0 && find_header(csv, NULL);
     csv_close(csv);
     return has;
 }
