@@ -372,3 +372,13 @@ def test_bad_files_are_refused_by_name(steptrace, dump, cause):
     result = steptrace("memory", dump(BAD_FILES[cause], "bad.pickle"), check=False)
     assert result.returncode == 1
     assert "bad.pickle" in result.stderr and cause in result.stderr
+
+
+def test_a_snapshot_beside_a_trace_of_its_rank_is_named(steptrace, dump, tmp_path):
+    dump(training(), "rank0.pickle")
+    step = {"ph": "X", "cat": "user_annotation", "name": "ProfilerStep#1", "ts": 5, "dur": 5}
+    trace = {"distributedInfo": {"rank": 0}, "traceEvents": [{**step, "pid": 9, "tid": 9}]}
+    (tmp_path / "trace.json").write_text(json.dumps(trace))
+    text = steptrace("memory", tmp_path).stdout
+    assert "rank0.pickle is also of rank 0; it is shown as rank 1" in text
+    assert "Leaks cannot be judged" in text

@@ -135,7 +135,7 @@ static void add_to_page(void *context, const struct memory *memory)
     struct page *page = context;
     bool is_rank = memory->process->role == ROLE_RANK;
     page->ranks += is_rank;
-    page->has_steps |= !memory->lacks_steps;
+    page->has_steps |= memory->pool_count && !memory->lacks_steps;
     page->servants = is_rank ? 0 : page->servants + 1;
     if ((page->ranks > RANKS_SHOWN || page->servants > SERVANTS_SHOWN) && !memory->outside.bytes) {
         page->left_out++;

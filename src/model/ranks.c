@@ -97,7 +97,12 @@ static void number_the_rest(struct family *family)
         while (map_find(&family->taken, next))
             next++;
         process->rank = (int64_t)next++;
-        if (process->facts.rank >= 0)
+        if (process->facts.rank >= 0 && !process->id.pid)
+            notes_add(family->notes,
+                      "%s is also of rank %" PRId64 "; it is shown as rank %" PRId64 ".",
+                      *process->title ? process->title : "Another file", process->facts.rank,
+                      process->rank);
+        else if (process->facts.rank >= 0)
             notes_add(family->notes,
                       "Process %" PRId64 " on %s also calls itself rank %" PRId64
                       "; it is shown as rank %" PRId64 ".",
