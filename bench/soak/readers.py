@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+DIRECTORY_FORMATS = ("msprof", "kineto")
 
 
 @dataclass
@@ -18,14 +21,21 @@ class Reading:
     status: int
 
 
-def commands(tool: Path, run: Path, has_tensors: bool) -> dict[str, list[str]]:
+def scratch(run: Path, name: str) -> Path:
+    return run.with_suffix(f".{name}-export")
+
+
+def commands(tool: Path, run: Path, has_tensors: bool, is_small: bool) -> dict[str, list[str]]:
     usage = subprocess.check_output([str(tool), "export", "--help"], text=True)
     formats = re.findall(r"-f, --format NAME +(.*)", usage)[0].split(", ")
     found = {name: [name, str(run), "--json"] for name in ("report", "ops", "host", "memory")}
     found["compare"] = ["compare", str(run), str(run), "--json"]
     for name in formats:
+        if name in DIRECTORY_FORMATS:
+            if is_small:
+                found[name] = ["export", str(run), "--format", name, "-o", str(scratch(run, name))]
         # Flame graphs of memory refuse a run that has none.
-        if has_tensors or name not in ("flamegraph", "folded"):
+        elif has_tensors or name not in ("flamegraph", "folded"):
             found[name] = ["export", str(run), "--format", name, "-o", "-"]
     return found
 
@@ -38,4 +48,6 @@ def read(tool: Path, run: Path, name: str, words: list[str]) -> Reading:
         process = subprocess.Popen([str(tool), *words], stdout=out, stderr=errors)
     # The kernel's figure is never below the size of this script, from which the reader forked.
     _, process.returncode, usage = os.wait4(process.pid, 0)
-    return Reading(name, usage.ru_maxrss * 1024, time.monotonic() - start, process.returncode)
+    seconds = time.monotonic() - start
+    shutil.rmtree(scratch(run, name), ignore_errors=True)
+    return Reading(name, usage.ru_maxrss * 1024, seconds, process.returncode)

@@ -27,6 +27,11 @@ class Scenario:
     def uses_torch(self) -> bool:
         return self.name.startswith("torch")
 
+    @property
+    def is_small(self) -> bool:
+        """Whether its exports fit on a disk."""
+        return self.name not in ("c-events", "c-names", "torch-op")
+
     def command(self, build: Path, seconds: int) -> list[str]:
         program = [str(build / "jobs" / "soak_job")]
         if self.uses_torch:

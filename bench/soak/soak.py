@@ -49,7 +49,7 @@ def judge_recording(scenario: Scenario, found: Recording, events: int, checks: C
 
 
 def judge_readers(scenario: Scenario, tool: Path, run: Path, checks: Checks) -> None:
-    commands = readers.commands(tool, run, scenario.uses_torch)
+    commands = readers.commands(tool, run, scenario.uses_torch, scenario.is_small)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         readings = list(pool.map(lambda item: readers.read(tool, run, *item), commands.items()))
     cells = []
