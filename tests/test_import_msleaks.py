@@ -162,7 +162,7 @@ def test_a_directory_gives_its_newest_launch_with_ranks_by_device(steptrace, tmp
         (0, "cpu", "driver"): (12, 77),
         (1, "npu:5", "tensor"): (11, 8 * 4096),
     }
-    assert any("1 earlier dump such as" in note for note in memory["notes"])
+    assert any("leaves out 1 dump," in note for note in memory["notes"])
 
 
 def test_tensors_on_a_device_without_launches_make_no_rank(steptrace, tmp_path):

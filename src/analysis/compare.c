@@ -103,14 +103,17 @@ static int compare_rank(struct comparer *comparer, const struct process *const p
         return -1;
     const struct chosen_step *a = &steps[SIDE_A], *b = &steps[SIDE_B];
     bool detailed = a->flags & b->flags & STEP_DETAILED;
-    bool with_kernels = request->by == BY_KERNEL && a->has_device_tasks && b->has_device_tasks;
+    bool have_tasks = a->has_device_tasks && b->has_device_tasks;
+    /* msprof's files, for one, have nothing else. */
+    bool only_tasks = detailed && have_tasks && !(a->has_operators && b->has_operators);
+    enum compare_by by = request->by == BY_OPERATOR && only_tasks ? BY_KERNEL : request->by;
+    bool with_kernels = by == BY_KERNEL && have_tasks;
     uint32_t pools = a->pools | b->pools;
 
     ARRAY_RESERVE(comparison->ranks, comparison->rank_capacity, comparison->rank_count + 1);
     struct compared_rank *rank = &comparison->ranks[comparison->rank_count++];
-    *rank = (struct compared_rank){pair[SIDE_A]->rank,
-                                   {a->number, b->number},
-                                   detailed || with_kernels ? request->by : BY_STACK};
+    *rank = (struct compared_rank){
+        pair[SIDE_A]->rank, {a->number, b->number}, detailed || with_kernels ? by : BY_STACK};
     struct rank_pairing pairing = {comparison, rank, .in_sequence = request->in_sequence};
     for (int side = 0; side < SIDE_COUNT; side++) {
         /* Pools nest, so one kind counts: tensors, or else the first that there is. */
@@ -119,6 +122,7 @@ static int compare_rank(struct comparer *comparer, const struct process *const p
             steps[side].number, pools ? __builtin_ctz(pools) : POOL_TENSOR, detailed, with_kernels};
         side_read(reading, request->runs[side].source, pair[side], &comparison->texts);
         rank->totals[side] = reading->totals;
+        comparison->has_memory[side] |= steps[side].pools != 0;
         amounts_add(&comparison->totals[side], reading->totals);
     }
     compare_stacks(&pairing);

@@ -62,6 +62,7 @@ struct comparison {
     size_t rank_count, rank_capacity;
     struct amounts totals[SIDE_COUNT]; /* of all ranks */
     bool has_clock;                    /* without one on both sides, times mean nothing */
+    bool has_memory[SIDE_COUNT];
     /* The largest difference in memory comes first, unless the rows are in sequence. */
     struct row_list rows;
     struct row_list lines; /* source lines whose memory differs; `where` alone names them */

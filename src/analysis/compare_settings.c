@@ -39,7 +39,9 @@ static struct text value_in(const char *lines, struct text wanted)
 void compare_settings(struct comparison *comparison, const struct process_facts *a,
                       const struct process_facts *b)
 {
-    add_if_changed(comparison, text_of("framework"), text_of(a->framework), text_of(b->framework));
+    if (*a->framework && *b->framework)
+        add_if_changed(comparison, text_of("framework"), text_of(a->framework),
+                       text_of(b->framework));
     const char *lists[] = {a->environment, b->environment};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         for (struct text name, value; next_setting(&lists[i], &name, &value);)

@@ -13,6 +13,7 @@
 struct candidate {
     int64_t number, allocated_bytes;
     uint32_t flags;
+    bool ends_a_profile; /* stopping a profiler waits for the device */
 };
 
 struct survey {
@@ -53,7 +54,9 @@ static void take_step(struct survey *survey, const struct compared_run *run, int
         return;
     }
     ARRAY_RESERVE(survey->candidates, survey->capacity, survey->count + 1);
-    survey->candidates[survey->count++] = (struct candidate){event->step, allocated_bytes, flags};
+    survey->candidates[survey->count++] =
+        (struct candidate){event->step, allocated_bytes, flags,
+                           run->source->imported_from && event->summary.next == NO_STEP};
 }
 
 static void survey_process(struct survey *survey, const struct compared_run *run,
@@ -71,6 +74,8 @@ static void survey_process(struct survey *survey, const struct compared_run *run
             survey->whole.pools |= 1U << event.pool.id.kind;
         } else if (event.kind == EVENT_ALLOCATE) {
             survey->whole.pools |= 1U << event.allocation.pool.kind;
+        } else if (event.kind == EVENT_SPAN_BEGIN) {
+            survey->whole.has_operators |= event.span.kind == SPAN_OPERATOR;
         } else if (event.kind == EVENT_DEVICE_TASK) {
             survey->whole.has_device_tasks = true;
             if (step_is_plausible(event.device_task.issuing_step))
@@ -109,6 +114,7 @@ static int fitness(const struct survey surveys[SIDE_COUNT], enum compare_by by,
         /* Not a step that also evaluates or saves. */
         (a->allocated_bytes == surveys[SIDE_A].usual_bytes) +
             (b->allocated_bytes == surveys[SIDE_B].usual_bytes),
+        !a->ends_a_profile + !b->ends_a_profile,
     };
     int sum = 0;
     for (size_t i = 0; i < COUNT_OF(merits); i++)
@@ -120,7 +126,8 @@ static void choose(struct chosen_step *chosen, const struct survey *survey, size
 {
     const struct candidate *step = &survey->candidates[index];
     *chosen = (struct chosen_step){step->number, step->flags, survey->whole.pools,
-                                   number_set_has(&survey->with_device_tasks, step->number)};
+                                   number_set_has(&survey->with_device_tasks, step->number),
+                                   survey->whole.has_operators};
 }
 
 /* Of equally fit pairs the latest, which is furthest from warm-up. */

@@ -8,6 +8,7 @@ struct chosen_step {
     uint32_t flags; /* enum step_flag */
     uint32_t pools; /* a bit for each kind that the process has */
     bool has_device_tasks;
+    bool has_operators; /* in any step */
 };
 
 /* Fails, and lists what was recorded, if a step that was asked for is not among it. */

@@ -9,6 +9,8 @@
 #define MAX_DEVICES 64
 #define LINKS_KEPT (1 << 16)
 #define WORTH_A_FINDING 0.25
+/* Another profiler slows the host on every step, by an amount that is not known. */
+#define WORTH_A_FINDING_IN_IMPORTS 0.5
 #define LEAST_NS (50 * NS_PER_MS)
 #define FEWEST_STEPS_JUDGED 2
 
@@ -32,6 +34,7 @@ struct device_unions {
     struct intervals of[UNION_COUNT];
     int64_t end_ns, step;                      /* the latest */
     int64_t span_before_ns, starved_before_ns; /* that step */
+    struct interval idle, starving;            /* before its first task */
     struct reach of_any_task, of_kernels;
 };
 
@@ -58,6 +61,20 @@ static size_t find_device(struct device_survey *survey, const struct process *ra
     return index;
 }
 
+static int64_t overlap_of(struct interval a, struct interval b)
+{
+    return MAX(MIN(a.end, b.end) - MAX(a.begin, b.begin), 0);
+}
+
+/* Imported steps may be a sample, with time between them that means nothing. */
+static struct interval pause_before(const struct device_survey *survey, int64_t step)
+{
+    const uint64_t *begin_ns = map_find(&survey->pause_begins, (uint64_t)step),
+                   *end_ns = map_find(&survey->pause_ends, (uint64_t)step);
+    return begin_ns ? (struct interval){(int64_t)*begin_ns, (int64_t)*end_ns}
+                    : (struct interval){0};
+}
+
 static void close_step(struct device_survey *survey, size_t index)
 {
     struct device_unions *unions = &survey->unions[index];
@@ -66,8 +83,10 @@ static void close_step(struct device_survey *survey, size_t index)
     int64_t starved_ns = unions->of[OF_ALL_AND_STARVING].length - unions->of[OF_ALL].length;
     if (unions->step != NO_STEP && unions->step <= survey->last_ended_step &&
         !number_set_has(&survey->unsteady_steps, unions->step)) {
-        time->steady_ns += span_ns - unions->span_before_ns;
-        time->starved_ns += starved_ns - unions->starved_before_ns;
+        struct interval pause = pause_before(survey, unions->step);
+        time->steady_ns += span_ns - unions->span_before_ns - overlap_of(pause, unions->idle);
+        time->starved_ns +=
+            starved_ns - unions->starved_before_ns - overlap_of(pause, unions->starving);
         time->first_step = time->steps++ ? time->first_step : unions->step;
         time->last_step = unions->step;
     }
@@ -119,15 +138,19 @@ static void take_task(struct device_survey *survey, const struct process *rank,
         return;
     bool goes_on = time_of(survey, index)->tasks++ &&
                    !is_between_windows(survey, unions->step, task->issuing_step);
+    /* Before a collective the host may have waited for other ranks. */
+    bool may_starve = goes_on && task->kind != TASK_COMMUNICATION && task->issuing_step != NO_STEP;
+    struct interval starving = {unions->end_ns,
+                                may_starve ? MIN(launch_of(survey, task), begin_ns) : 0};
     if (task->issuing_step > unions->step) {
         close_step(survey, index);
         unions->step = task->issuing_step;
+        unions->idle = (struct interval){unions->end_ns, goes_on ? begin_ns : 0};
+        unions->starving = starving;
     }
     intervals_add(&unions->of[OF_SPAN], goes_on ? MIN(begin_ns, unions->end_ns) : begin_ns, end_ns);
-    /* Before a collective the host may have waited for other ranks. */
-    if (goes_on && task->kind != TASK_COMMUNICATION)
-        intervals_add(&unions->of[OF_ALL_AND_STARVING], unions->end_ns,
-                      MIN(launch_of(survey, task), begin_ns));
+    if (may_starve)
+        intervals_add(&unions->of[OF_ALL_AND_STARVING], starving.begin, starving.end);
     intervals_add(&unions->of[OF_ALL_AND_STARVING], begin_ns, end_ns);
     intervals_add(&unions->of[OF_ALL], begin_ns, end_ns);
     if (task->kind == TASK_KERNEL || task->kind == TASK_COMMUNICATION) {
@@ -152,9 +175,17 @@ static void take_launch(struct device_survey *survey, const struct event *event)
 static void take_step(struct device_survey *survey, const struct event *event)
 {
     const struct step *step = &event->summary;
+    if (event->step == NO_STEP)
+        return;
+    int64_t pause_ns = survey->last_end_ns;
     survey->last_ended_step = event->step;
+    survey->last_end_ns = event->time_ns;
     if (!(step->flags & STEP_DETAILED))
         return;
+    if (pause_ns && step->begin_ns > pause_ns) {
+        *map_at(&survey->pause_begins, (uint64_t)event->step) = (uint64_t)pause_ns;
+        *map_at(&survey->pause_ends, (uint64_t)event->step) = (uint64_t)step->begin_ns;
+    }
     number_set_add(&survey->detailed_steps, event->step);
     if (step->flags & (STEP_HOLDS_START_UP | STEP_UNFINISHED | STEP_LOST_EVENTS) ||
         step->phase_ns[PHASE_COMPILE] || step->source <= STEPS_BY_TIME)
@@ -212,6 +243,8 @@ void device_survey_end_rank(struct device_survey *survey)
     free(survey->unions);
     map_free(&survey->launched_ns[0]);
     map_free(&survey->launched_ns[1]);
+    map_free(&survey->pause_begins);
+    map_free(&survey->pause_ends);
     number_set_free(&survey->detailed_steps);
     number_set_free(&survey->unsteady_steps);
     *survey = (struct device_survey){survey->times, survey->selection};
@@ -228,8 +261,8 @@ static void describe(struct finding *finding, const struct device_time *time, do
     finding->lost_ns_per_step = time->starved_ns / time->steps;
     finding->advice =
         "Launch fewer and larger kernels (larger batches, fused operators, graphs), and "
-        "avoid reading results back, as .item() does. --sample-hz shows where the host's time "
-        "goes.";
+        "avoid reading results back, as .item() does. 'steptrace run --sample-hz' shows where the "
+        "host's time goes.";
     buffer_printf(&finding->claim,
                   "the device idles %s of the time, %s a step, because the host has not yet "
                   "launched its next task.",
@@ -250,8 +283,11 @@ double device_times_judge(const struct device_times *times, struct findings *fin
     double worst = -1;
     for (const struct device_time *time = times->items; time < times->items + times->count;
          time++) {
+        double least_share = time->rank->facts.rank_source == RANK_FROM_FILE
+                                 ? WORTH_A_FINDING_IN_IMPORTS
+                                 : WORTH_A_FINDING;
         if (time->steps < FEWEST_STEPS_JUDGED || time->starved_ns < LEAST_NS ||
-            (double)time->starved_ns < WORTH_A_FINDING * (double)time->steady_ns)
+            (double)time->starved_ns < least_share * (double)time->steady_ns)
             continue;
         double slowdown =
             (double)time->steady_ns / (double)MAX(time->steady_ns - time->starved_ns, 1);

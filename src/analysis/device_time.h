@@ -33,7 +33,8 @@ struct device_survey {
     size_t count, capacity;
     struct map launched_ns[2]; /* by link: the newer, then the older */
     struct number_set detailed_steps, unsteady_steps;
-    int64_t last_ended_step;
+    struct map pause_begins, pause_ends; /* by the step that follows */
+    int64_t last_ended_step, last_end_ns;
 };
 
 void device_survey_take(struct device_survey *survey, const struct process *rank,

@@ -8,7 +8,6 @@
 #define MAX_STAIRS 256
 /* These stay, as they tell when a leak began. */
 #define FIRST_STAIRS 16
-#define RISES_NEEDED 5
 /* Fewer rises are enough when they lie far apart. */
 #define SPARSE_RISES_NEEDED 3
 #define SPARSE_STEPS_NEEDED 15

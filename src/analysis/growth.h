@@ -8,6 +8,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* No leak is found in fewer steps. */
+#define RISES_NEEDED 5
+
 struct growth_sample {
     int64_t step, bytes, blocks;
     int64_t work_bytes; /* allocated by the step's forward and backward passes */

@@ -241,6 +241,7 @@ static void finish(struct pass *pass, const struct event *last)
 {
     struct memory *memory = pass->memory;
     const struct process *process = memory->process;
+    memory->steps = pass->steps;
     take_ends_if_due(pass);
     if (process->step_source == STEPS_UNKNOWN)
         take_peaks(pass, NO_STEP, NO_STEP, false);
@@ -262,8 +263,9 @@ static void finish(struct pass *pass, const struct event *last)
     int64_t enough = process->step_source == STEPS_BY_TIME ? SLICES_TO_RECOVER : STEPS_TO_RECOVER;
     memory->failure.recovered |= pass->steps_since_failure >= enough ||
                                  (process->facts.exited && process->facts.exit_code == 0);
-    memory->can_judge_leaks = process->step_source != STEPS_BY_TIME ||
-                              (!process->provisional && pass->steps >= SLICES_FOR_A_LEAK);
+    memory->can_judge_leaks =
+        !memory->lacks_steps && (process->step_source != STEPS_BY_TIME ||
+                                 (!process->provisional && pass->steps >= SLICES_FOR_A_LEAK));
 
     for (size_t i = 0; i < memory->ledger.pool_count; i++)
         finish_pool(pass, pool_at(memory, i), last->step);
@@ -277,11 +279,17 @@ void memory_read(struct memory *memory, struct source *source, const struct proc
         (struct memory){process, .lost_events = process->forgotten_blocks, .last_step = NO_STEP};
     memory->is_imported = source->imported_from;
     memory->lacks_steps = source_lacks_steps(source, process);
+    const struct selection everything = SELECT_EVERYTHING;
+    if (memory->lacks_steps &&
+        (selection->from_ns > process->begin_ns || selection->to_ns < process->end_ns)) {
+        notes_add(&source->notes, "Memory is summed by step, so without steps its figures are of "
+                                  "the whole recording, whatever --from and --to say.");
+        selection = &everything;
+    }
     struct pass *pass = xcalloc(1, sizeof *pass);
     pass->memory = memory;
     pass->selection = selection;
     memset(&pass->counters, -1, sizeof pass->counters);
-    const struct selection everything = SELECT_EVERYTHING;
     struct cursor *cursor = source->read(source, process, &everything);
     struct event last = {.step = NO_STEP};
     for (struct event event; cursor->next(cursor, &event);) {

@@ -79,7 +79,7 @@ struct memory {
     int64_t settled_ns;
     struct rise outside; /* set by memory_find_outside_growth() */
     struct failed_allocation failure;
-    int64_t lost_events, last_step;
+    int64_t lost_events, steps, last_step;
     bool can_judge_leaks, is_imported, lacks_steps;
 };
 

@@ -15,9 +15,12 @@ static void add_headings(struct grid *grid, const char *const *headings)
         grid_add(grid, "%s", headings[i]);
 }
 
-static void add_bytes_change(struct grid *grid, int64_t bytes)
+static void add_bytes_change(struct grid *grid, const struct comparison *comparison, int64_t bytes)
 {
-    grid_add(grid, "%s%s", bytes > 0 ? "+" : "", bytes ? bytes_label(bytes).text : "0");
+    if (comparison->has_memory[SIDE_A] && comparison->has_memory[SIDE_B])
+        grid_add(grid, "%s%s", bytes > 0 ? "+" : "", bytes ? bytes_label(bytes).text : "0");
+    else
+        grid_add(grid, "-");
 }
 
 static void add_time_change(struct grid *grid, bool is_known, int64_t ns)
@@ -28,13 +31,14 @@ static void add_time_change(struct grid *grid, bool is_known, int64_t ns)
         grid_add(grid, "-");
 }
 
-static void add_memory_changes(struct grid *grid, const struct amounts sides[SIDE_COUNT])
+static void add_memory_changes(struct grid *grid, const struct comparison *comparison,
+                               const struct amounts sides[SIDE_COUNT])
 {
     struct amounts by = amounts_difference(sides);
-    add_bytes_change(grid, by.allocated_bytes);
-    add_bytes_change(grid, by.kept_bytes);
-    add_bytes_change(grid, by.live_bytes);
-    add_bytes_change(grid, by.peak_bytes);
+    add_bytes_change(grid, comparison, by.allocated_bytes);
+    add_bytes_change(grid, comparison, by.kept_bytes);
+    add_bytes_change(grid, comparison, by.live_bytes);
+    add_bytes_change(grid, comparison, by.peak_bytes);
 }
 
 static void write_rest(size_t count, size_t shown, struct buffer *out)
@@ -51,16 +55,16 @@ static void write_sides(const struct compare_view *view, struct buffer *out)
     for (int side = 0; side < SIDE_COUNT; side++) {
         const struct amounts *totals = &comparison->totals[side];
         grid_add(&grid, "%s", side_name(side));
-        grid_add(&grid, "%s", bytes_label(totals->allocated_bytes).text);
-        grid_add(&grid, "%s", bytes_label(totals->kept_bytes).text);
-        grid_add(&grid, "%s", bytes_label(totals->live_bytes).text);
-        grid_add(&grid, "%s", bytes_label(totals->peak_bytes).text);
+        const int64_t bytes[] = {totals->allocated_bytes, totals->kept_bytes, totals->live_bytes,
+                                 totals->peak_bytes};
+        for (size_t i = 0; i < COUNT_OF(bytes); i++)
+            grid_add(&grid, "%s", comparison->has_memory[side] ? bytes_label(bytes[i]).text : "-");
         int64_t ns = comparison->has_clock ? totals->ns / (int64_t)comparison->rank_count : -1;
         grid_add(&grid, "%s", duration_label(ns).text);
         grid_add_text(&grid, text_of(view->paths[side]));
     }
     grid_add(&grid, "B - A");
-    add_memory_changes(&grid, comparison->totals);
+    add_memory_changes(&grid, comparison, comparison->totals);
     add_time_change(&grid, comparison->has_clock,
                     amounts_difference(comparison->totals).ns / (int64_t)comparison->rank_count);
     grid_add(&grid, "%s", comparison->rank_count > 1 ? "bytes of all ranks, and mean time" : "");
@@ -92,7 +96,7 @@ static void write_lines(const struct compare_view *view, struct buffer *out)
     for (size_t i = 0; i < MIN(lines->count, view->shown); i++) {
         struct text where = table_text(&view->comparison->texts, lines->rows[i].where);
         grid_add(&grid, "%" PRId64, lines->rows[i].rank);
-        add_memory_changes(&grid, lines->rows[i].sides);
+        add_memory_changes(&grid, view->comparison, lines->rows[i].sides);
         grid_add_text(&grid, where.size ? where : text_of("(no stack)"));
     }
     buffer_add_string(out, "\nSource lines whose memory differs\n");
@@ -100,14 +104,16 @@ static void write_lines(const struct compare_view *view, struct buffer *out)
     write_rest(lines->count, view->shown, out);
 }
 
-static void add_row(struct grid *grid, const struct table *texts, const struct compare_row *row)
+static void add_row(struct grid *grid, const struct comparison *comparison,
+                    const struct compare_row *row)
 {
+    const struct table *texts = &comparison->texts;
     struct amounts by = amounts_difference(row->sides);
     grid_add(grid, "%" PRId64, row->rank);
     grid_add(grid, "%s", change_name(row->change));
     grid_add(grid, "%s", count_label(row->count).text);
-    add_bytes_change(grid, by.allocated_bytes);
-    add_bytes_change(grid, by.kept_bytes);
+    add_bytes_change(grid, comparison, by.allocated_bytes);
+    add_bytes_change(grid, comparison, by.kept_bytes);
     add_time_change(grid, row->timed, by.ns);
     struct buffer name = {0};
     struct text own = table_text(texts, row->name), within = table_text(texts, row->within);
@@ -128,7 +134,7 @@ static void write_rows(const struct compare_view *view, const char *title,
     add_headings(&grid, (const char *[]){"rank", "change", "count", "allocated", "kept", "time",
                                          "name", "where"});
     for (size_t i = 0; i < MIN(count, view->shown); i++)
-        add_row(&grid, &view->comparison->texts, rows[i]);
+        add_row(&grid, view->comparison, rows[i]);
     buffer_printf(out, "\n%s\n", title);
     grid_finish(&grid, out);
     write_rest(count, view->shown, out);
@@ -190,7 +196,7 @@ static void write_ranks(const struct comparison *comparison, struct buffer *out)
         grid_add(&grid, "%s", compare_by_name(rank->by));
         for (int change = 0; change < CHANGE_COUNT; change++)
             grid_add(&grid, "%s", count_label(rank->entries[change]).text);
-        add_memory_changes(&grid, rank->totals);
+        add_memory_changes(&grid, comparison, rank->totals);
         add_time_change(&grid, comparison->has_clock, amounts_difference(rank->totals).ns);
     }
     buffer_add_string(out, "\n");

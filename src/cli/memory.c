@@ -70,7 +70,7 @@ static void write_owner(struct json *json, const struct process *process,
                         const struct pool_id *pool)
 {
     json_optional(json, "rank", process->rank);
-    json_integer(json, "pid", process->id.pid);
+    json_optional(json, "pid", process->id.pid ? process->id.pid : -1);
     if (pool) {
         json_string(json, "device", device_label(pool->device).text);
         json_string(json, "pool", pool_name(pool->kind));

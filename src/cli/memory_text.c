@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "analysis/growth.h"
 #include "analysis/holders.h"
 #include "analysis/memory_survey.h"
 #include "base/grid.h"
@@ -16,6 +17,7 @@ struct page {
     struct grid processes;
     size_t holders_shown, ranks, servants, left_out;
     bool has_steps;
+    int64_t steps; /* the most of any pool */
 };
 
 static struct label optional_bytes(int64_t bytes)
@@ -102,6 +104,8 @@ static void write_pool(struct page *page, const struct memory *memory,
     buffer_printf(&page->pools, "Rank %" PRId64 ", %s, %s pool%s\n", memory->process->rank,
                   device_label(pool->id.device).text, pool_name(pool->id.kind), remark_on(pool));
     write_steps(pool, &page->pools);
+    if (!pool->point_count && pool->reserved_bytes >= 0)
+        buffer_printf(&page->pools, "  reserved  %s\n", bytes_label(pool->reserved_bytes).text);
     bool with_uses = pool->id.kind == POOL_TENSOR && !memory->lacks_steps;
     write_holders(page, "At the peak", &memory->ledger, &pool->peak, with_uses);
     write_holders(page, "At the end", &memory->ledger, &pool->end, with_uses);
@@ -136,6 +140,7 @@ static void add_to_page(void *context, const struct memory *memory)
     bool is_rank = memory->process->role == ROLE_RANK;
     page->ranks += is_rank;
     page->has_steps |= memory->pool_count && !memory->lacks_steps;
+    page->steps = MAX(page->steps, memory->pool_count ? memory->steps : 0);
     page->servants = is_rank ? 0 : page->servants + 1;
     if ((page->ranks > RANKS_SHOWN || page->servants > SERVANTS_SHOWN) && !memory->outside.bytes) {
         page->left_out++;
@@ -147,6 +152,23 @@ static void add_to_page(void *context, const struct memory *memory)
         write_process(&page->processes, memory);
 }
 
+static void write_verdict(const struct page *page, struct buffer *out)
+{
+    if (!page->pools.size)
+        buffer_add_string(out, "No tensor memory was recorded.\n\n");
+    else if (!page->has_steps)
+        buffer_add_string(out,
+                          "No fatal lack of memory was found. Leaks cannot be judged without "
+                          "steps: 'steptrace compare' shows what grew between two recordings.\n\n");
+    else if (page->steps < RISES_NEEDED)
+        buffer_printf(out,
+                      "No fatal lack of memory was found. Leaks cannot be judged from %" PRId64
+                      " step%s.\n\n",
+                      page->steps, plural(page->steps));
+    else
+        buffer_add_string(out, "No leak or fatal lack of memory was found.\n\n");
+}
+
 void memory_as_text(struct reading *reading, size_t holders, struct findings *findings,
                     struct buffer *out)
 {
@@ -154,12 +176,7 @@ void memory_as_text(struct reading *reading, size_t holders, struct findings *fi
     memory_survey(reading->source, &reading->selection, findings, add_to_page, &page);
     findings_as_text(findings, out);
     if (!findings->count)
-        buffer_add_string(
-            out, !page.pools.size ? "No tensor memory was recorded.\n\n"
-                 : page.has_steps
-                     ? "No leak or fatal lack of memory was found.\n\n"
-                     : "No fatal lack of memory was found. Leaks cannot be judged without "
-                       "steps: 'steptrace compare' shows what grew between two recordings.\n\n");
+        write_verdict(&page, out);
     buffer_add(out, page.pools.data, page.pools.size);
     buffer_free(&page.pools);
     grid_finish(&page.processes, out);

@@ -175,6 +175,8 @@ static void write_text(const struct operator_table *table,
                       has_device ? "and the device work that they issued, " : "");
         number_set_describe(&table->steps, "step", out);
         buffer_add_string(out, ".\n");
+    } else if (source->imported_from && table->row_count) {
+        buffer_add_string(out, "Calls and tasks outside any step, summed.\n");
     } else {
         buffer_add_string(out, has_device ? "Device work outside any step.\n"
                                           : "No operators to show.\n");
@@ -211,7 +213,7 @@ static int ops(const struct command *command, char **words)
     struct buffer out = {0};
     collective_totals_make(&collectives, reading.source, &reading.selection);
     operator_table_make(&table, reading.source, &reading.selection);
-    if (!table.steps.count && !table.row_count)
+    if (!table.steps.count && !table.row_count && !reading.source->imported_from)
         notes_add(&reading.source->notes,
                   "None of these steps was recorded with operators. 'steptrace run --level op' "
                   "records them on every step, and --steps on chosen ones.");

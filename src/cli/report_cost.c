@@ -70,14 +70,15 @@ static void describe_overhead(const struct overview *overview, struct buffer *ou
 
 void report_cost_as_text(const struct overview *overview, struct buffer *out)
 {
+    if (overview->source->imported_from)
+        return describe_steps(&overview->detailed_steps, "'steptrace ops' has the tables of ",
+                              ".\n", out);
     describe_steps(&overview->detailed_steps, "Operators were recorded on ",
                    ": see 'steptrace ops'.\n", out);
     describe_steps(&overview->partly_detailed_steps, "Detail was on, or still ending, in part of ",
                    ".\n", out);
     describe_steps(&overview->anomaly_steps, "Unusually slow steps set off the detail of ", ".\n",
                    out);
-    if (overview->source->imported_from)
-        return;
     describe_overhead(overview, out);
     buffer_printf(out, "Events lost: %s",
                   overview->lost_events ? count_label(overview->lost_events).text : "none");

@@ -99,12 +99,15 @@ static void describe_uses(const struct overview *overview, struct buffer *out)
             all_ns = saturating_add(all_ns, pace->use_ns[use]);
         }
     }
-    buffer_printf(out,
-                  "\nOf a step, %s is compute, %s communication, %s both at once and %s idle.\n",
-                  share_label(uses[STEP_USE_COMPUTE], all_ns).text,
-                  share_label(uses[STEP_USE_COMMUNICATION], all_ns).text,
-                  share_label(uses[STEP_USE_OVERLAP], all_ns).text,
-                  share_label(uses[STEP_USE_IDLE], all_ns).text);
+    struct label shares[STEP_USE_COUNT];
+    for (int use = 0; use < STEP_USE_COUNT; use++)
+        shares[use] = uses[use] ? share_label(uses[use], all_ns) : (struct label){"0%"};
+    buffer_add_string(out, "\n");
+    if (all_ns)
+        buffer_printf(out,
+                      "Of a step, %s is compute, %s communication, %s both at once and %s idle.\n",
+                      shares[STEP_USE_COMPUTE].text, shares[STEP_USE_COMMUNICATION].text,
+                      shares[STEP_USE_OVERLAP].text, shares[STEP_USE_IDLE].text);
 }
 
 static void describe_routes(const struct pace *pace, struct buffer *out)

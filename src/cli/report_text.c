@@ -34,12 +34,11 @@ void report_headline(const struct overview *overview, struct buffer *out)
     }
     int64_t ranks = (int64_t)overview->rank_count;
     buffer_printf(out, "%s rank%s ", count_label(ranks).text, plural(ranks));
-    if (only_slices && overview->source->imported_from)
-        buffer_add_string(out, "ran. No steps are marked, so the whole recording counts as one.");
-    else if (only_slices)
+    if (only_slices)
         buffer_add_string(out, "ran. Nothing repeated, so slices of time stand in for steps.");
     else if (!most && source_lacks_steps(overview->source, overview->ranks->process))
-        buffer_add_string(out, "ran. No steps are marked; 'steptrace memory' shows the rest.");
+        buffer_add_string(
+            out, "ran. No steps are marked; 'steptrace ops' and 'steptrace memory' show the rest.");
     else if (!most)
         buffer_add_string(out, "finished no step.");
     else if (!source_has_clock(overview->source))
@@ -114,14 +113,18 @@ static void describe_ranks(const struct overview *overview, struct buffer *out)
     static const enum phase order[] = {PHASE_LOADER,    PHASE_FORWARD, PHASE_BACKWARD,
                                        PHASE_OPTIMIZER, PHASE_COMPILE, PHASE_NONE};
     static const char *const headings[] = {"rank", "host", "pid", "steps", "median"};
-    bool compiles = false;
-    for (size_t i = 0; i < overview->rank_count; i++)
-        compiles |= overview->ranks[i].phase_ns[PHASE_COMPILE] > 0;
+    bool compiles = false, has_phases = !overview->source->imported_from;
+    for (size_t i = 0; i < overview->rank_count; i++) {
+        const struct rank_overview *rank = &overview->ranks[i];
+        compiles |= rank->phase_ns[PHASE_COMPILE] > 0;
+        has_phases |= rank->phase_ns[PHASE_NONE] < rank->typical_ns;
+    }
+    size_t phases = has_phases ? COUNT_OF(order) : 0;
 
-    struct grid grid = {compiles ? "rlrrrrrrrrrl" : "rlrrrrrrrrl"};
+    struct grid grid = {compiles ? "rlrrrrrrrrrl" : has_phases ? "rlrrrrrrrrl" : "rlrrrl"};
     for (size_t i = 0; i < COUNT_OF(headings); i++)
         grid_add(&grid, "%s", headings[i]);
-    for (size_t i = 0; i < COUNT_OF(order); i++)
+    for (size_t i = 0; i < phases; i++)
         if (compiles || order[i] != PHASE_COMPILE)
             grid_add(&grid, "%s", phase_name(order[i]));
     grid_add_text(&grid, text_of(""));
@@ -135,7 +138,7 @@ static void describe_ranks(const struct overview *overview, struct buffer *out)
             grid_add(&grid, "-");
         grid_add(&grid, "%s", count_label(rank->steps).text);
         grid_add(&grid, "%s", duration_label(rank->median_step_ns).text);
-        for (size_t i = 0; i < COUNT_OF(order); i++)
+        for (size_t i = 0; i < phases; i++)
             if (compiles || order[i] != PHASE_COMPILE)
                 grid_add(&grid, "%s", share_label(rank->phase_ns[order[i]], rank->typical_ns).text);
         add_workers_cell(&grid, rank);
@@ -152,19 +155,26 @@ static void describe_parts(const struct overview *overview, struct buffer *out)
                                                      "other ranks", "device", "CPU queue"};
     bool shown[PART_COUNT] = {0};
     char alignments[PART_COUNT + 3] = "rr";
+    /* What another profiler's file does not show, it may not have looked for. */
+    bool is_own = !overview->source->imported_from, has_waits = is_own;
     for (int part = 0; part < PART_COUNT; part++) {
-        shown[part] = part != ACTIVITY_COLLECTIVE_WAIT && part != ACTIVITY_DEVICE_WAIT;
+        shown[part] = is_own && part != ACTIVITY_COLLECTIVE_WAIT && part != ACTIVITY_DEVICE_WAIT;
         for (size_t i = 0; i < overview->rank_count; i++)
             shown[part] |= overview->ranks[i].part_ns[part] > 0;
+        has_waits |= shown[part] && part != ACTIVITY_NONE;
         if (shown[part])
             alignments[strlen(alignments)] = 'r';
     }
+    if (!has_waits)
+        return;
+    alignments[strlen(alignments) - !is_own] = '\0';
     struct grid grid = {alignments};
     grid_add(&grid, "rank");
     for (int part = 0; part < PART_COUNT; part++)
         if (shown[part])
             grid_add(&grid, "%s", headings[part]);
-    grid_add(&grid, "(on a CPU)");
+    if (is_own)
+        grid_add(&grid, "(on a CPU)");
     for (size_t r = 0; r < MIN(overview->rank_count, RANKS_SHOWN); r++) {
         const struct rank_overview *rank = &overview->ranks[r];
         grid_add(&grid, "%" PRId64, rank->process->rank);
@@ -174,7 +184,8 @@ static void describe_parts(const struct overview *overview, struct buffer *out)
                          part == PART_CPU_WAIT && !rank->scheduled_ns
                              ? "-"
                              : share_label(rank->part_ns[part], rank->typical_ns).text);
-        grid_add(&grid, "%s", share_label(rank->on_cpu_ns, rank->scheduled_ns).text);
+        if (is_own)
+            grid_add(&grid, "%s", share_label(rank->on_cpu_ns, rank->scheduled_ns).text);
     }
     buffer_add_string(out, "\nThe same time, by what a rank worked on or waited for:\n");
     grid_finish(&grid, out);
@@ -191,7 +202,7 @@ static void describe_method(const struct overview *overview, struct buffer *out)
             sources[source] |= overview->ranks[i].sources[source];
     }
     for (int source = STEP_SOURCE_COUNT; source-- > 0;) {
-        if (sources[source] && (source != STEPS_BY_TIME || !overview->source->imported_from)) {
+        if (sources[source]) {
             buffer_printf(out, "%s are %s.\n", first ? "Steps" : "Other steps",
                           step_source_phrase(source));
             first = false;
@@ -250,6 +261,9 @@ void report_as_text(const struct overview *overview, struct buffer *out)
         report_ranks_as_text(overview, out);
         buffer_add_string(out, "\n");
         describe_method(overview, out);
+    } else {
+        report_devices_as_text(overview, out);
+        report_ranks_as_text(overview, out);
     }
     describe_others(overview->source, out);
     reading_notes_as_text(overview->source, out);

@@ -27,6 +27,7 @@ struct timeline {
     struct sink *sink;
     struct output *out;
     int64_t origin_ns;
+    bool is_imported;
     struct tracks tracks;
     struct flows flows;
     struct step_windows windows;      /* of the latest rank */
@@ -207,6 +208,9 @@ static void add_step(struct timeline *timeline, const struct event *event)
 {
     const struct number_list *chosen = &timeline->selection->steps;
     step_windows_add(&timeline->windows, chosen, event);
+    /* What lies outside an import's steps need be no start-up. */
+    if (event->step == NO_STEP && timeline->is_imported)
+        return;
     if ((chosen->count && !number_list_overlaps(chosen, first_step_of(event), event->step)) ||
         !selection_overlaps(timeline->selection, event->summary.begin_ns, event->time_ns))
         return;
@@ -489,6 +493,7 @@ void timeline_walk(struct source *source, const struct selection *selection, str
     source_align(source);
     struct timeline timeline = {
         .selection = selection,
+        .is_imported = source->imported_from,
         .sink = sink,
         .out = out,
         .origin_ns = source_attempt(source)->begin_ns,

@@ -17,6 +17,7 @@
 
 #define LONGEST_ROW (4 << 20)
 #define MOST_TITLE_ROWS 20
+#define COLUMNS_OF_A_LIKENESS 4
 #define ROWS_FOR_HABITS 200
 #define NOWHERE SIZE_MAX
 /* A spreadsheet keeps 15 digits. So many times that end in zeros after those are no accident. */
@@ -186,6 +187,17 @@ bool csv_head_has(struct text head, const struct csv_column *columns)
     return has;
 }
 
+const char *csv_head_lacks(struct text head, const struct csv_column *columns)
+{
+    struct csv *csv = make_csv(columns);
+    struct nearest_header nearest = {0};
+    struct error err;
+    bool lacks = text_window_over(&csv->window, head, &err) == 0 && !find_header(csv, &nearest) &&
+                 nearest.found >= COLUMNS_OF_A_LIKENESS;
+    csv_close(csv);
+    return lacks ? nearest.missing : NULL;
+}
+
 struct csv *csv_open(const char *path, const struct csv_column *columns, struct notes *notes,
                      struct error *err)
 {
@@ -352,6 +364,10 @@ int csv_next(struct csv *csv, struct error *err)
             continue;
         if (was_cut_off(csv))
             break;
+        if (!csv->row.has_line_end && csv->row.count < csv->width)
+            notes_add(csv->notes,
+                      "%s ends in the middle of line %" PRId64 ", so later rows may be missing.",
+                      input_path(csv->window.input), csv->line);
         for (size_t i = 0; i < csv->column_count; i++)
             convert_gbk(csv, &csv->places[i]);
         return 1;

@@ -27,6 +27,8 @@ struct csv;
 
 /* Whether the start of a file has a header with every column that is not optional. */
 bool csv_head_has(struct text head, const struct csv_column *columns);
+/* The `names` of a column that a header lacks which has many of the others. Else NULL. */
+const char *csv_head_lacks(struct text head, const struct csv_column *columns);
 
 /* NULL on failure. `notes` hears of a last row that was cut off, and of times that look rounded. */
 struct csv *csv_open(const char *path, const struct csv_column *columns, struct notes *notes,

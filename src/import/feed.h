@@ -27,16 +27,14 @@ uint32_t feed_stack(struct feed *feed, const struct frame *frame);
 void feed_set_epoch(struct feed *feed, int64_t epoch_ns);
 int64_t feed_step_count(const struct feed *feed);
 
-/*
- * Steps may have gaps between them, in time and in number. Without any, the whole is one slice,
- * unless step_source is STEPS_UNKNOWN.
- */
+/* Steps may have gaps between them, in time and in number. There may be none. */
 void feed_step(struct feed *feed, int64_t number, int64_t begin_ns, int64_t end_ns);
 /* One of which the files lack a part, such as its collectives. Ranks are not compared in it. */
 void feed_step_with_gaps(struct feed *feed, int64_t number, int64_t begin_ns, int64_t end_ns);
 /*
  * `slot` and `begin_step` are ignored, and so is `phase` but for a SPAN_PHASE. A SPAN_DEVICE_API
- * with a `link` launched the tasks with that link.
+ * with a `link` launched the tasks with that link. A SPAN_FUNCTION's `stack` is its caller's, and
+ * its `link` may be the stack that holds the function too.
  */
 void feed_span(struct feed *feed, uint32_t thread, const struct span *span, int64_t end_ns);
 /*

@@ -6,6 +6,7 @@
 
 #include "base/map.h"
 #include "import/input.h"
+#include "import/near_miss.h"
 
 #define MAX_DEPTH 5
 /* A mistaken path, such as a home directory, should fail soon. */
@@ -26,7 +27,8 @@ static void add(struct search *search, const char *path, const struct importer *
     found->items[found->count++] = (struct found_file){xstrdup(path), importer};
 }
 
-static int look_at_file(struct search *search, const char *path, int64_t size, struct error *err)
+static int look_at_file(struct search *search, const char *path, int64_t size, bool is_named,
+                        struct error *err)
 {
     struct input *input = input_open(path, err);
     ssize_t got = input ? input_read(input, search->head, sizeof search->head, err) : -1;
@@ -41,20 +43,12 @@ static int look_at_file(struct search *search, const char *path, int64_t size, s
         }
     }
     search->strangers++;
-    return 0;
+    return near_miss_explain(path, (struct text){search->head, (size_t)got}, is_named, err);
 }
 
 static int is_visible(const struct dirent *entry)
 {
     return entry->d_name[0] != '.';
-}
-
-static const struct importer *importer_of_directory(const char *path)
-{
-    const struct importer *const *importer = importers;
-    while (*importer && !((*importer)->knows_directory && (*importer)->knows_directory(path)))
-        importer++;
-    return *importer;
 }
 
 /* Below a directory that is taken, files only add their sizes, for the progress bar. */
@@ -70,7 +64,7 @@ static int look_at(struct search *search, const char *path, int depth, bool is_t
     if (S_ISREG(status.st_mode) && is_taken)
         search->found->bytes += status.st_size;
     else if (S_ISREG(status.st_mode))
-        return look_at_file(search, path, status.st_size, err);
+        return look_at_file(search, path, status.st_size, !depth, err);
     if (!S_ISDIR(status.st_mode) || depth == MAX_DEPTH)
         return 0;
     const struct importer *importer = is_taken ? NULL : importer_of_directory(path);

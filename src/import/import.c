@@ -4,6 +4,7 @@
 
 #include "base/progress_bar.h"
 #include "import/finding.h"
+#include "import/launches.h"
 #include "import/replay.h"
 #include "model/ranks.h"
 
@@ -72,7 +73,12 @@ static int read_files(struct import *import, const struct found_files *found, st
         size_t feeds_before = intake->feed_count;
         if (was_read_with_another(found, file))
             continue;
-        if (read_file(intake, found, file, &why) == 0) {
+        int status = read_file(intake, found, file, &why);
+        for (size_t i = feeds_before; i < intake->feed_count; i++) {
+            intake->feeds[i]->importer = file->importer;
+            intake->feeds[i]->path = xstrdup(file->path);
+        }
+        if (status == 0) {
             name_format(&import->formats, file->importer->name);
             continue;
         }
@@ -95,11 +101,26 @@ static int by_begin(const void *left, const void *right)
     return (a->stream > b->stream) - (a->stream < b->stream);
 }
 
+static void note_unnamed_ranks(struct import *import)
+{
+    struct source *source = &import->source;
+    size_t count = 0;
+    for (size_t i = 0; i < source->process_count; i++)
+        count += source->processes[i].role == ROLE_RANK && source->processes[i].facts.rank < 0;
+    if (count && source->process_count > 1)
+        notes_add(&source->notes,
+                  "The files name no rank for %zu process%s, which got the next free number%s. If "
+                  "they are of different jobs, name one at a time.",
+                  count, count == 1 ? "" : "es", plural((int64_t)count));
+}
+
 static void list_processes(struct import *import)
 {
     struct source *source = &import->source;
     source->processes = xcalloc(import->intake.feed_count + 1, sizeof *source->processes);
     import->attempt = (struct attempt){INT64_MAX, 0, -1, -1, true};
+    for (const struct importer *const *importer = importers; *importer; importer++)
+        launches_keep_newest(&import->intake, *importer);
     for (size_t i = 0; i < import->intake.feed_count; i++) {
         const struct feed *feed = import->intake.feeds[i];
         if (!feed->has_events || feed->is_dropped)
@@ -118,6 +139,7 @@ static void list_processes(struct import *import)
     }
     qsort(source->processes, source->process_count, sizeof *source->processes, by_begin);
     ranks_assign(source->processes, source->process_count, &source->notes);
+    note_unnamed_ranks(import);
     guessed_groups_settle(&import->intake.groups, source->processes, source->process_count);
     qsort(source->processes, source->process_count, sizeof *source->processes, ranks_compare);
 }

@@ -25,7 +25,11 @@ struct importer {
     /* In place of `read`, for files that make sense only together. It fails if none can be read. */
     int (*read_together)(struct intake *intake, const char *const *paths, size_t count,
                          struct error *err);
+    /* May be NULL. For a file that nobody knows: see csv_head_lacks(). */
+    const char *(*lacks_column)(struct text head);
 };
 
 /* Asked in order; ends with NULL. */
 extern const struct importer *const importers[];
+/* NULL if none knows it. */
+const struct importer *importer_of_directory(const char *path);

@@ -14,3 +14,11 @@ const struct importer *const importers[] = {
     &msleaks_importer,
     NULL,
 };
+
+const struct importer *importer_of_directory(const char *path)
+{
+    const struct importer *const *importer = importers;
+    while (*importer && !((*importer)->knows_directory && (*importer)->knows_directory(path)))
+        importer++;
+    return *importer;
+}

@@ -64,11 +64,9 @@ static int by_begin(const void *left, const void *right)
 static void settle_steps(struct feed *feed)
 {
     struct process *process = &feed->process;
-    if (!feed->step_count && process->step_source == STEPS_UNKNOWN)
-        return;
     if (!feed->step_count) {
-        process->step_source = STEPS_BY_TIME;
-        return feed_step(feed, 1, process->begin_ns, process->end_ns);
+        process->step_source = STEPS_UNKNOWN;
+        return;
     }
     qsort(feed->steps, feed->step_count, sizeof *feed->steps, by_begin);
     struct fed_step *last = feed->steps;
@@ -118,6 +116,7 @@ void intake_free(struct intake *intake)
 {
     for (size_t i = 0; i < intake->feed_count; i++) {
         struct feed *feed = intake->feeds[i];
+        free(feed->path);
         free(feed->steps);
         table_free(&feed->frames);
         map_free(&feed->thread_names);

@@ -23,6 +23,8 @@ enum lane { LANE_BY_TIME, LANE_BY_LINK, LANE_OLDER_BLOCKS, LANE_COUNT };
 struct feed {
     struct intake *intake;
     uint32_t first_lane;
+    const struct importer *importer; /* the first that fed it, and from where */
+    char *path;
     struct process process;
     struct fed_step *steps; /* once finished, in order of time and of number, and disjoint */
     size_t step_count, step_capacity;

@@ -76,11 +76,26 @@ static void close_step(struct replay *replay, uint32_t flags, int64_t next)
     enqueue(replay, &event);
 }
 
+static uint32_t detail_flag(const struct feed *feed)
+{
+    return feed->process.facts.level >= LEVEL_OP ? STEP_DETAILED : 0;
+}
+
 /* Memory totals travel with steps, so those from before the first and after the last get one. */
 static void close_margin(struct replay *replay, int64_t next)
 {
     if (replay->memory_is_unwritten)
         close_step(replay, STEP_UNFINISHED, next);
+}
+
+/* Without steps, one margin stands for the whole recording. */
+static void close_last_margin(struct replay *replay)
+{
+    const struct feed *feed = replay->feed;
+    if (feed->step_count)
+        return close_margin(replay, NO_STEP);
+    replay->now_ns = feed->process.end_ns;
+    close_step(replay, STEP_UNFINISHED | detail_flag(feed), NO_STEP);
 }
 
 static void begin_step(struct replay *replay)
@@ -97,8 +112,7 @@ static void end_step(struct replay *replay)
 {
     const struct feed *feed = replay->feed;
     replay->now_ns = replay->step->end_ns;
-    close_step(replay,
-               replay->step->flags | (feed->process.facts.level >= LEVEL_OP ? STEP_DETAILED : 0),
+    close_step(replay, replay->step->flags | detail_flag(feed),
                replay->next_step < feed->step_count ? replay->step[1].number : NO_STEP);
     replay->step = NULL;
 }
@@ -168,6 +182,11 @@ static bool begin_span(struct replay *replay, struct event *event)
     span->begin_step = packed.event.step;
     if (span->kind != SPAN_PHASE)
         span->phase = PHASE_NONE;
+    uint64_t inner_stack = span->stack;
+    if (span->kind == SPAN_FUNCTION && span->link) {
+        inner_stack = span->link;
+        span->link = 0;
+    }
     *event = open->end = packed.event;
     event->span.flags = 0;
     open->end.kind = EVENT_SPAN_END;
@@ -178,7 +197,7 @@ static bool begin_span(struct replay *replay, struct event *event)
     if (span->kind == SPAN_FUNCTION) {
         uint64_t *stack = map_at(&replay->stacks, event->thread);
         open->outer_stack = *stack;
-        *stack = span->stack;
+        *stack = inner_stack;
     }
     if (!replay->phases.counting_thread || (span->kind == SPAN_PHASE && !replay->saw_phase))
         replay->phases.counting_thread = event->thread;
@@ -306,7 +325,7 @@ static bool advance(struct replay *replay, struct event *event)
     }
     if (replay->has_record)
         return take_record(replay, event);
-    close_margin(replay, NO_STEP);
+    close_last_margin(replay);
     replay->has_ended = true;
     if (feed->intake->spool.failure)
         notes_add(feed->intake->notes,

@@ -285,6 +285,8 @@ static int stop_reading(struct reader *reader, struct notes *notes, struct error
         return reader->has_event_list
                    ? 0
                    : error_set(err, "%s has no list of \"" EVENTS_KEY "\"", reader->path);
+    if (!reader->event_count && position.line == 1 && position.column == 1)
+        return error_set(err, "%s is empty", reader->path);
     if (!reader->event_count)
         return fail_at(reader, position, "the file is cut off before its first event", err);
     notes_add(notes,

@@ -104,9 +104,10 @@ static void number_the_rest(struct family *family)
                       process->rank);
         else if (process->facts.rank >= 0)
             notes_add(family->notes,
-                      "Process %" PRId64 " on %s also calls itself rank %" PRId64
+                      "Process %" PRId64 "%s%s also calls itself rank %" PRId64
                       "; it is shown as rank %" PRId64 ".",
-                      process->id.pid, process->host, process->facts.rank, process->rank);
+                      process->id.pid, *process->host ? " on " : "", process->host,
+                      process->facts.rank, process->rank);
     }
 }
 

@@ -124,7 +124,7 @@ static void memory_outside_steps_is_not_charged_to_them(void **state)
                    "pool(new=4,live=34,peak=34) step-1[20,25]backward=0 ");
 }
 
-static void a_file_without_steps_is_one_slice(void **state)
+static void a_file_without_steps_gets_none(void **state)
 {
     (void)state;
     struct bench bench;
@@ -133,7 +133,7 @@ static void a_file_without_steps_is_one_slice(void **state)
     block(&bench, EVENT_ALLOCATE, 20, 3, 1);
     span(&bench, SPAN_OPERATOR, "reversed", 15, 14, 0);
     assert_int_equal(bench.feed->impossible_times, 1);
-    expect(&bench, "pool(new=31,live=31,peak=31) step1[12,20]backward=0 ");
+    expect(&bench, "pool(new=31,live=31,peak=31) step-1[12,20]backward=0 ");
 }
 
 static void the_spool_sorts_more_than_it_holds(void **state)
@@ -171,7 +171,7 @@ int main(void)
         cmocka_unit_test(spans_nest_and_fall_into_their_steps),
         cmocka_unit_test(device_work_belongs_to_the_step_that_launched_it),
         cmocka_unit_test(memory_outside_steps_is_not_charged_to_them),
-        cmocka_unit_test(a_file_without_steps_is_one_slice),
+        cmocka_unit_test(a_file_without_steps_gets_none),
         cmocka_unit_test(the_spool_sorts_more_than_it_holds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

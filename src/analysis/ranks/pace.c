@@ -130,7 +130,9 @@ static void take_call(struct pass *pass, struct calls *calls, uint32_t member,
         walker->buckets.finished_ns = beat->time_ns;
     if (!call->extra[0] && call->issued == call->count)
         start_transfer(pass, call, beat->time_ns);
-    if (call_is_complete(call) && call->is_whole && pace_counts(lap))
+    const struct team *team = &pass->pace->team;
+    if (call_is_complete(call) && call->is_whole &&
+        (pace_counts(lap) || source_lacks_steps(team->source, team->ranks[member])))
         routes_add(&pass->pace->routes, call, lap->number);
 }
 
@@ -173,6 +175,9 @@ static void add_to_totals(struct member_pace *own, const struct lap *lap, const 
     }
     int64_t busy_ns = MIN(
         saturating_add(lap->parts[ACTIVITY_NONE], lap->parts[ACTIVITY_DEVICE_WAIT]), lap_ns(lap));
+    /* A device that waits for its host computes nothing. */
+    if (lap->has_tasks)
+        busy_ns = MAX(lap_own_ns(lap) - lap->exposed_ns, 0);
     int64_t uses[STEP_USE_COUNT] = {[STEP_USE_OVERLAP] =
                                         MIN((int64_t)cell->of[MEASURE_OVERLAP], busy_ns)};
     uses[STEP_USE_COMPUTE] = busy_ns - uses[STEP_USE_OVERLAP];

@@ -125,8 +125,12 @@ static double judge(struct pace *pace, const struct selection *selection, struct
     if (can_compare)
         find_suspects(&faults, pace, &stages);
     else if (!is_alike)
-        notes_add(notes, "The ranks do not count the same steps, so they are not compared. "
-                         "steptrace.step() marks the same on all.");
+        notes_add(notes, "The ranks do not count the same steps, so they are not compared.%s",
+                  pace->team.source->imported_from ? ""
+                                                   : " steptrace.step() marks the same on all.");
+    else if (pace->team.count > 1 && pace->team.source->imported_from)
+        notes_add(notes, "There are too few steps to compare the ranks: %zu, where it takes %d.",
+                  pace->sheet.count, FEWEST_STEPS);
     else if (pace->team.count > 1)
         notes_add(notes,
                   "There are too few steps to compare the ranks: %zu, where it takes %d besides "

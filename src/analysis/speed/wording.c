@@ -23,14 +23,16 @@ static const struct {
     [CAUSE_CPU_CONTENTION] = {"waiting for a CPU",
                               "Give the job cores of its own: move what competes, run fewer "
                               "threads or workers, or raise its CPU quota."},
-    [CAUSE_IO] = {"saving and file I/O", "Save less often, in the background, or to faster "
-                                         "storage. --host-sys osrt names the files."},
+    [CAUSE_IO] = {"saving and file I/O",
+                  "Save less often, in the background, or to faster "
+                  "storage. 'steptrace run --host-sys osrt' names the files."},
     [CAUSE_NETWORK] = {"moving data between ranks",
-                       "Check the links and what else uses them. --host-sys network records their "
+                       "Check the links and what else uses them. 'steptrace run --host-sys "
+                       "network' records their "
                        "traffic and errors."},
     [CAUSE_HOST_BOUND] = {"host code between the phases",
                           "Make that code faster, or move it off the thread that steps. "
-                          "--sample-hz shows where its CPU time goes."},
+                          "'steptrace run --sample-hz' shows where its CPU time goes."},
     [CAUSE_DEVICE_THROTTLE] = {"", "Check the card's cooling, power supply and power limit. "
                                    "'steptrace host' shows its clock, temperature and power."},
     [CAUSE_PIPELINE_STAGE] =
@@ -118,7 +120,13 @@ static void add_slowdown(const struct story *story)
         steps < 0.8 * (double)(finding->last_step - finding->step + 1) - OVER_AFTER_ROWS;
     buffer_printf(&finding->claim, "steps %s %.2f times as long ",
                   finding->resolved ? "took" : "take", finding->slowdown);
-    if (has_gaps)
+    /* The steps that an import lacks are not known to be fast. */
+    if (has_gaps && story->pace->team.source->imported_from)
+        buffer_printf(
+            &finding->claim, "in %s of the %s steps compared, from step %" PRId64 " to %" PRId64,
+            count_label((int64_t)steps).text, count_label((int64_t)story->pace->sheet.count).text,
+            finding->step, finding->last_step);
+    else if (has_gaps)
         buffer_printf(&finding->claim, "in %s of steps %" PRId64 "-%" PRId64,
                       count_label((int64_t)steps).text, finding->step, finding->last_step);
     else if (finding->resolved)

@@ -183,6 +183,6 @@ static bool is_torchs_directory(const char *path)
 }
 
 const struct importer msprof_importer = {"msprof output", is_msprofs_file, is_msprofs_directory,
-                                         read_recording};
+                                         read_recording, .lacks_column = tables_lack_column};
 const struct importer torch_npu_importer = {"torch_npu profiler output", is_torchs_file,
                                             is_torchs_directory, read_recording};

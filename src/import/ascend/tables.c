@@ -242,6 +242,14 @@ enum part tables_recognise(struct text head, enum maker *maker)
     return PART_COUNT;
 }
 
+const char *tables_lack_column(struct text head)
+{
+    const char *names = NULL;
+    for (int part = 0; part < PART_COUNT && !names; part++)
+        names = tables[part].columns ? csv_head_lacks(head, tables[part].columns) : NULL;
+    return names;
+}
+
 int tables_read_types(struct capture *capture, const char *path, int64_t *rows, struct error *err)
 {
     struct csv *csv = csv_open(path, operator_columns, capture->notes, err);

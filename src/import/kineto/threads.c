@@ -220,9 +220,10 @@ void kineto_threads_take_function(struct kineto_threads *threads,
     span.stack = thread->depth ? thread->frames[thread->depth - 1].stack : NO_STACK;
     struct frame frame = {.caller = span.stack};
     if (thread->depth < MAX_FRAMES && parse_frame(span.name, &frame)) {
-        span.stack = feed_stack(record->feed, &frame);
+        uint32_t stack = feed_stack(record->feed, &frame);
+        span.link = stack;
         ARRAY_RESERVE(thread->frames, thread->capacity, thread->depth + 1);
-        thread->frames[thread->depth++] = (struct open_frame){record->end_ns, span.stack};
+        thread->frames[thread->depth++] = (struct open_frame){record->end_ns, stack};
     }
     feed_span(record->feed, record->thread, &span, record->end_ns);
 }

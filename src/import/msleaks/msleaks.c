@@ -19,6 +19,11 @@ static bool knows_file(const char *path, struct text head)
            records_are_in(path, head, python_trace_columns);
 }
 
+static const char *lacks_column(struct text head)
+{
+    return csv_head_lacks(head, dump_columns) ?: csv_head_lacks(head, python_trace_columns);
+}
+
 static struct dump_file look_at(const char *path)
 {
     struct error ignored;
@@ -127,11 +132,12 @@ static int read_dumps(struct intake *intake, const char *const *paths, size_t co
     }
     if (earlier)
         notes_add(intake_notes(intake),
-                  "Only the newest launch is read, and not %s earlier dump%s such as %s.",
-                  count_label(earlier).text, plural(earlier), example);
+                  "Only the newest launch is read. That leaves out %s dump%s %s.",
+                  count_label(earlier).text, earlier == 1 ? "," : "s, such as", example);
     dump_finish(&dump);
     free(files);
     return result;
 }
 
-const struct importer msleaks_importer = {"msLeaks dump", knows_file, .read_together = read_dumps};
+const struct importer msleaks_importer = {"msLeaks dump", knows_file, .read_together = read_dumps,
+                                          lacks_column};

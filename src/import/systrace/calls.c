@@ -58,6 +58,11 @@ enum systrace_kind systrace_calls_kind(struct text head)
                                                 : SYSTRACE_NONE;
 }
 
+const char *systrace_calls_lack_column(struct text head)
+{
+    return csv_head_lacks(head, marker_columns) ?: csv_head_lacks(head, kernel_columns) ?: csv_head_lacks(head, api_columns);
+}
+
 static struct text take_part(const char **at)
 {
     struct text part = {*at, strcspn(*at, "!,")};

@@ -21,6 +21,7 @@ struct systrace_call {
 typedef void systrace_call_taker(void *context, const struct systrace_call *call);
 
 enum systrace_kind systrace_calls_kind(struct text head);
+const char *systrace_calls_lack_column(struct text head);
 /* A kernel has only a device's side, and a runtime call a host's. Their `id` joins them. */
 int systrace_calls_read(const char *path, enum systrace_kind kind, systrace_call_taker *take,
                         void *context, struct notes *notes, struct error *err);

@@ -269,4 +269,5 @@ static int read_together(struct intake *intake, const char *const *paths, size_t
     return import.has_read ? 0 : -1;
 }
 
-const struct importer systrace_importer = {"sysTrace", knows_file, .read_together = read_together};
+const struct importer systrace_importer = {"sysTrace", knows_file, .read_together = read_together,
+                                           systrace_calls_lack_column};
