@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "export/csv_writer.h"
 #include "export/database.h"
+#include "export/msprof/fitting.h"
 #include "export/msprof/profile.h"
 #include "support/check.h"
 #include "support/memory_source.h"
@@ -184,6 +185,30 @@ static void a_long_table_is_cut_into_slices_with_a_header_each(void **state)
     assert_int_equal(count_files(*state, PROF_OUTPUT "/op_statistic_[0-9]*"), 1);
 }
 
+/* The first two times are those that Perfetto gave. */
+static void a_slice_moves_so_that_it_holds_its_child_as_perfetto_reads_them(void **state)
+{
+    (void)state;
+    const int64_t origin = 1798212989099000000;
+    assert_int_equal(fitting_as_read(origin + 942957), origin + 943000);
+    assert_int_equal(fitting_as_read(1798212995030090750), 1798212995030090752);
+    struct fitting fitting = {0};
+    int moved = 0;
+    for (int64_t begin = origin; begin < origin + 3000 * 3007; begin += 3007) {
+        struct place child = fitting_place(&fitting, 1, begin + 600, begin + 1600);
+        struct place parent = fitting_place(&fitting, 1, begin, begin + 1630);
+        assert_int_equal(child.lane + parent.lane, 0);
+        assert_int_equal(child.begin_ns, begin + 600);
+        assert_in_range(parent.begin_ns, child.begin_ns - 630, child.begin_ns);
+        assert_true(fitting_as_read(parent.begin_ns) + 630 >= fitting_as_read(child.begin_ns));
+        moved += parent.begin_ns != begin;
+    }
+    assert_in_range(moved, 1, 1500);
+    assert_int_equal(fitting_place(&fitting, 1, origin + 1000, origin + NS_PER_SECOND).lane, 1);
+    assert_int_equal(fitting_place(&fitting, 1, origin - 1000, origin + NS_PER_SECOND).lane, 0);
+    fitting_free(&fitting);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -192,6 +217,7 @@ int main(void)
         TEST_IN_DIRECTORY(tasks_come_by_start_and_the_time_between_windows_is_not_free),
         TEST_IN_DIRECTORY(a_custom_function_is_a_task_only_if_it_holds_none),
         TEST_IN_DIRECTORY(a_long_table_is_cut_into_slices_with_a_header_each),
+        cmocka_unit_test(a_slice_moves_so_that_it_holds_its_child_as_perfetto_reads_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from decimal import Decimal
 
 from support.ascend import ns
@@ -38,6 +38,22 @@ class Prof:
     def slices(self, layer):
         layers = self.layers()
         return [e for e in self.events() if e["ph"] == "X" and layers[e["pid"]] == layer]
+
+    def slices_that_perfetto_drops(self):
+        """It reads "ts" as a double, and takes no slice that then crosses another."""
+        tracks, dropped = defaultdict(list), []
+        for event in (event for event in self.events() if event["ph"] == "X"):
+            us = float(event["ts"])
+            begin = int(us) * 1000 if us.is_integer() else int(us * 1000)
+            tracks[event["pid"], event["tid"]].append((begin, -ns(event["dur"]), event["name"]))
+        for track in tracks.values():
+            ends = []
+            for begin, negated, name in sorted(track):
+                ends = [end for end in ends if end > begin]
+                if ends and begin - negated > ends[-1]:
+                    dropped.append(name)
+                ends.append(begin - negated)
+        return dropped
 
     def overlap_ns(self):
         totals = Counter()

@@ -38,7 +38,7 @@ static void add_call(struct call_tables *tables, const struct event *event, enum
     json_text(args, "id", span->name);
     json_integer(args, "connection_id", connection_id(link));
     if (link)
-        prof_timeline_arrow(timeline, &track, link, span->begin_ns, false);
+        prof_timeline_arrow(timeline, link, false);
     prof_database_add_call(tables->writing->database, event, level, connection_id(link));
 }
 

@@ -5,6 +5,7 @@
 
 #include "export/call_slices.h"
 #include "export/msprof/database.h"
+#include "export/msprof/fitting.h"
 #include "export/msprof/sheet.h"
 #include "export/msprof/timeline.h"
 
@@ -41,8 +42,11 @@ static void draw(struct step_table *table, const struct iteration *step)
                                "Step Trace"};
     char name[48];
     snprintf(name, sizeof name, "Iteration %" PRId64, step->number);
-    struct json *args = prof_timeline_slice(table->writing->timeline, &track, text_of(name),
-                                            "Iteration Time", step->begin_ns, step->end_ns);
+    /* The next one begins at once, and Perfetto may round its begin down. */
+    int64_t room_ns = fitting_as_read(step->end_ns) - fitting_as_read(step->begin_ns);
+    struct json *args = prof_timeline_slice(
+        table->writing->timeline, &track, text_of(name), "Iteration Time", step->begin_ns,
+        MIN(step->end_ns, saturating_add(step->begin_ns, room_ns)));
     json_integer(args, "Iteration ID", step->number);
     json_thousandths(args, "Iteration Time(us)", step->end_ns - step->begin_ns);
 }

@@ -102,7 +102,7 @@ static void draw_task(struct task_tables *tables, const struct prof_task *task, 
     if (task->bytes >= 0)
         json_integer(args, "size(B)", task->bytes);
     if (task->link && task->kind != TASK_OTHER)
-        prof_timeline_arrow(timeline, &track, task->link, task->begin_ns, true);
+        prof_timeline_arrow(timeline, task->link, true);
 }
 
 /* Calls of one group may run at the same time, and then get a track each. */
@@ -137,7 +137,7 @@ static void draw_collective(struct task_tables *tables, const struct prof_task *
     if (task->bytes >= 0)
         json_integer(args, "size(B)", task->bytes);
     if (task->link)
-        prof_timeline_arrow(timeline, &track, task->link, task->begin_ns, true);
+        prof_timeline_arrow(timeline, task->link, true);
 }
 
 static void add_task(struct task_tables *tables, struct prof_task *task)

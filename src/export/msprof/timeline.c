@@ -7,9 +7,11 @@
 #include "analysis/host_readings.h"
 #include "base/map.h"
 #include "base/output.h"
+#include "export/msprof/fitting.h"
 
 #define HOST_NUMBER 31
 #define MAX_PID (1 << 22)
+#define LANE_IDS ((int64_t)MAX_PID)
 #define ARROW_BITS (1 << 24)
 
 static const struct {
@@ -40,6 +42,9 @@ struct prof_timeline {
     struct buffer dropped, scratch;
     struct map named;                   /* processes and tracks */
     uint8_t arrow_ends[ARROW_BITS / 8]; /* by connection, which may collide */
+    struct fitting fitting;
+    struct prof_track last_track; /* where the last slice went, and its begin */
+    int64_t last_begin_ns;
     int64_t os_pid;
     bool is_open, has_events, is_in_arguments;
 };
@@ -90,6 +95,7 @@ void prof_timeline_close(struct prof_timeline *timeline)
     buffer_free(&timeline->dropped);
     buffer_free(&timeline->scratch);
     map_free(&timeline->named);
+    fitting_free(&timeline->fitting);
     free(timeline);
 }
 
@@ -170,16 +176,23 @@ static void name_layer(struct prof_timeline *timeline, const struct prof_track *
                  layers[layer.layer].order);
 }
 
-static void name_track(struct prof_timeline *timeline, const struct prof_track *track)
+static void name_track(struct prof_timeline *timeline, const struct prof_track *track, int lane)
 {
     name_layer(timeline, track);
     if (!is_new(timeline, track, track->id))
         return;
-    char name[32];
-    snprintf(name, sizeof name, "%s %" PRId64, track->layer == LAYER_TASKS ? "Stream" : "Thread",
-             track->id);
-    json_string(begin_metadata(timeline, track, "thread_name"), "name", track->name ?: name);
-    json_integer(begin_metadata(timeline, track, "thread_sort_index"), "sort_index", track->id);
+    int64_t own_id = track->id - lane * LANE_IDS;
+    struct buffer name = {0};
+    if (track->name)
+        buffer_add_string(&name, track->name);
+    else
+        buffer_printf(&name, "%s %" PRId64, track->layer == LAYER_TASKS ? "Stream" : "Thread",
+                      own_id);
+    if (lane)
+        buffer_printf(&name, " (%d)", lane + 1);
+    json_text(begin_metadata(timeline, track, "thread_name"), "name", buffer_text(&name));
+    json_integer(begin_metadata(timeline, track, "thread_sort_index"), "sort_index", own_id);
+    buffer_free(&name);
 }
 
 /* msprof-analyze sums up every slice of these names, on whatever track it is. */
@@ -198,22 +211,39 @@ static struct text unreserved(struct prof_timeline *timeline, enum msprof_layer 
     return buffer_text(&timeline->scratch);
 }
 
+/* Tasks and collectives keep the times of op_summary, by which readers match them. */
+static struct place find_place(struct prof_timeline *timeline, const struct prof_track *track,
+                               int64_t begin_ns, int64_t end_ns)
+{
+    if (!is_shown(timeline, track) ||
+        (track->layer >= LAYER_TASKS && track->layer != LAYER_OVERLAP))
+        return (struct place){0, begin_ns};
+    int64_t key[] = {pid_of(timeline, track), track->id};
+    return fitting_place(&timeline->fitting, text_hash((struct text){(char *)key, sizeof key}),
+                         begin_ns, end_ns);
+}
+
 struct json *prof_timeline_slice(struct prof_timeline *timeline, const struct prof_track *track,
                                  struct text name, const char *category, int64_t begin_ns,
                                  int64_t end_ns)
 {
-    name_track(timeline, track);
-    struct json *json = begin_event(timeline, track, unreserved(timeline, track->layer, name), "X");
-    add_time(json, begin_ns);
+    struct place place = find_place(timeline, track, begin_ns, end_ns);
+    struct prof_track *lane = &timeline->last_track;
+    *lane = *track;
+    lane->id += place.lane * LANE_IDS;
+    timeline->last_begin_ns = place.begin_ns;
+    name_track(timeline, lane, place.lane);
+    struct json *json = begin_event(timeline, lane, unreserved(timeline, lane->layer, name), "X");
+    add_time(json, place.begin_ns);
     json_thousandths(json, "dur", end_ns - begin_ns);
     if (category)
         json_string(json, "cat", category);
     return begin_arguments(timeline);
 }
 
-void prof_timeline_arrow(struct prof_timeline *timeline, const struct prof_track *track,
-                         uint64_t link, int64_t time_ns, bool is_end)
+void prof_timeline_arrow(struct prof_timeline *timeline, uint64_t link, bool is_end)
 {
+    const struct prof_track *track = &timeline->last_track;
     static const char category[] = "HostToDevice";
     uint32_t bit = (uint32_t)connection_id(link) % ARROW_BITS;
     if (is_end && is_shown(timeline, track))
@@ -226,7 +256,7 @@ void prof_timeline_arrow(struct prof_timeline *timeline, const struct prof_track
     struct json *json = begin_event(timeline, track, text_of(name), is_end ? "f" : "s");
     json_string(json, "cat", category);
     json_string(json, "id", name + strlen(category));
-    add_time(json, time_ns);
+    add_time(json, timeline->last_begin_ns);
     if (is_end)
         json_string(json, "bp", "e");
     json_end_object(json);

@@ -22,9 +22,11 @@ void prof_timeline_close(struct prof_timeline *timeline);
 struct json *prof_timeline_slice(struct prof_timeline *timeline, const struct prof_track *track,
                                  struct text name, const char *category, int64_t begin_ns,
                                  int64_t end_ns);
-/* One end of the arrow from a launch to its task. A start is dropped unless its end came first. */
-void prof_timeline_arrow(struct prof_timeline *timeline, const struct prof_track *track,
-                         uint64_t link, int64_t time_ns, bool is_end);
+/*
+ * One end of the arrow from a launch to its task, at the last slice. A start is dropped unless its
+ * end came first.
+ */
+void prof_timeline_arrow(struct prof_timeline *timeline, uint64_t link, bool is_end);
 void prof_timeline_counter(struct prof_timeline *timeline, const struct prof_track *track,
                            const char *unit, int64_t time_ns, double value);
 
