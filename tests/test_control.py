@@ -30,10 +30,13 @@ class Puppet:
         return json.loads(self.process.stdout.readline())
 
 
-@contextmanager
 def puppet(steptrace, run, *options, torch=False, env=None):
-    job = python_job("puppet.py", *["torch"] * torch)
-    command = [steptrace.binary, "run", "-o", run, *options, "--", *job]
+    return puppet_under(steptrace, ["run", "-o", run, *options], torch=torch, env=env)
+
+
+@contextmanager
+def puppet_under(steptrace, words, torch=False, env=None):
+    command = [steptrace.binary, *words, "--", *python_job("puppet.py", *["torch"] * torch)]
     with subprocess.Popen(
         list(map(str, command)),
         env=steptrace.env(env),

@@ -63,6 +63,7 @@ def test_lists_the_leaked_blocks_of_the_chosen_steps_and_no_cache(job):
     assert "====== ERROR: Detected memory leaks on device 0 ======" in job.stdout
     assert "====== SUMMARY: 4 Mb(s) leaked in 4 allocation(s) ======" in job.stdout
     assert f"{line_of(JOB, 'leaks')} leaks 1.00 MiB a step" in job.stdout
+    assert " since step 1, 8.00 MiB by step 8.\n" in job.stdout
     assert "steady growth: 305 KiB in 1 block." in job.stdout
 
 
@@ -169,6 +170,12 @@ def test_words_after_two_dashes_are_the_applications_and_so_is_the_status(steptr
         result = steptrace("msleaks", *unhonoured, *words, cwd=tmp_path, check=False)
         assert (result.returncode, result.stdout.splitlines()[0]) == (7, "--steps=9")
         assert all(flag in result.stderr for flag in ("--watch", *unhonoured[1:]))
+
+
+def test_says_when_it_takes_an_option_that_may_be_the_applications(steptrace, tmp_path):
+    result = steptrace("msleaks", "echo", "--steps=2", "--output", "saved", cwd=tmp_path)
+    [line] = [line for line in result.stderr.splitlines() if "is taken" in line]
+    assert "--output" in line and "put -- before 'echo'" in line
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ import pytest
 from support import ascend
 from support.ascend import ns
 from support.msprof import Prof, profs, union_ns
-from support.runs import marks_job, python_job, the_one_line
+from support.runs import marks_job, python_job, stepping_job, the_one_line
 from support.samples import sample
 from test_ascend import CARDS, ONE_STEP
 from test_control import puppet
@@ -99,6 +99,7 @@ def test_the_cpus_outermost_operators_are_its_tasks(two_ranks):
     assert {row["API Name"]: row["Count"] for row in prof.table("api_statistic")}[
         "aten::addmm"
     ] == "4"
+    assert not [name for name in prof.slices_that_perfetto_drops() if "Operator@" in name]
     overlap = prof.overlap_ns()
     assert overlap["Computing"] == union_ns(operators)
     assert overlap["Communication"] == union_ns(r for r in summary if r["Task Type"] != "CPU")
@@ -266,6 +267,45 @@ def test_earlier_exports_stay_and_parse_and_query_write_nothing(steptrace, marke
     assert result.returncode == 1 and "the run has steps 1-4" in result.stderr
 
 
+def test_perfetto_drops_no_step_and_no_range_that_crosses_another(steptrace, tmp_path):
+    job = marks_job(
+        "for _ in range(40):\n"
+        "    first, second = steptrace.range('first'), steptrace.range('second')\n"
+        "    first.__enter__(); second.__enter__(); time.sleep(1e-5)\n"
+        "    first.__exit__(None, None, None); second.__exit__(None, None, None)\n"
+        "    steptrace.step()"
+    )
+    steptrace("msprof", f"--output={tmp_path}", "--msproftx=on", *job)
+    [prof] = profs(tmp_path)
+    assert prof.slices_that_perfetto_drops() == []
+    assert len(prof.slices("Ascend Hardware")) == 40
+    drawn = [(e["name"], ns(e["dur"])) for e in prof.slices("Python") if "cat" not in e]
+    assert drawn == [
+        (row["message"], ns(row["End_time(us)"]) - ns(row["Start_time(us)"]))
+        for row in prof.table("msprof_tx")
+    ]
+
+
+def test_of_two_launches_in_one_directory_the_newer_is_read(steptrace, marked):
+    parent = marked.path.parent
+    steptrace("msprof", f"--output={parent}", *stepping_job(7))
+    report = steptrace.json("report", parent)
+    assert [rank["steps"] for rank in report["ranks"]] == [7]
+    assert any("only the newest" in note for note in report["notes"])
+    assert [rank["steps"] for rank in steptrace.json("report", marked.path)["ranks"]] == [4]
+    steptrace("msprof", f"--output={parent}", *stepping_job(3), env={"RANK": 1})
+    assert steptrace.json("report", parent)["imported_from"]
+
+
+def test_a_delay_that_outlasts_the_job_is_named(steptrace, tmp_path):
+    job = steptrace.build / "jobs" / "marks"
+    longest = ["--delay=4294967295", "--duration=4294967295"]
+    result = steptrace("msprof", f"--output={tmp_path}", *longest, job)
+    assert "ended before --delay had passed" in result.stderr
+    [prof] = profs(tmp_path)
+    assert query_rows(result.stdout)[1][3][:4] == prof.path.name.split("_")[2][:4]
+
+
 def test_canns_raw_data_is_left_alone(steptrace, tmp_path):
     (tmp_path / "PROF_1" / "host" / "data").mkdir(parents=True)
     result = steptrace("msprof", "--export=on", f"--output={tmp_path}", check=False)
@@ -351,6 +391,17 @@ def test_a_period_without_an_application(steptrace, tmp_path):
     rows = [row for row in prof.table("counters") if row["Device_id"] != "host"]
     assert {row["Device_id"] for row in rows} == {"1"}
     assert "device_memory_clock" in {row["Name"] for row in rows}
+
+
+def test_a_period_without_an_accelerator_has_the_cpu_as_device_0(steptrace, tmp_path):
+    flags = ["--sys-period=1", "--sys-devices=0", "--sys-hardware-mem=on"]
+    result = steptrace("msprof", f"--output={tmp_path}", *flags)
+    if "Only the host was read" not in result.stderr:
+        pytest.skip("this machine has an accelerator")
+    [prof] = profs(tmp_path)
+    assert unhonoured(result) == {"sys-devices", "sys-hardware-mem"}
+    assert (prof.path / "device_0" / "data").is_dir()
+    assert {"cpus_user", "memory_used"} <= {row["Name"] for row in prof.table("counters")}
 
 
 def on_stand_ins(steptrace, folder, *flags, **variables):
@@ -507,12 +558,14 @@ def test_each_start_and_stop_on_a_running_job_gives_a_directory(steptrace, tmp_p
                 job(f"steps(3, '{name}')")
                 prompt("stop", "stop success")
                 job("steps(1)")
-                assert SAVED in prompt.wait_for("(msprof) ")
+                said = prompt.wait_for("(msprof) ")
+                assert SAVED in said and "No end is recorded" not in said
                 job("steps(2, 'sin')")
             prompt("quit", "Profiling finished.")
         assert prompt.process.returncode == 0 and not job("has_callback()")
     first, second = map(Prof, sorted(tmp_path.glob("PROF_*")))
     assert second.path.name.startswith("PROF_000002_")
+    assert len(steptrace.json("report", tmp_path)["ranks"]) == 1
     for prof, name in (first, "aten::cos"), (second, "aten::tanh"):
         assert {row["OP Type"] for row in prof.table("op_statistic")} == {name, "aten::ones"}
         assert steptrace.json("report", prof.path)["findings"] == []

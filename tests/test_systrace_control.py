@@ -4,9 +4,6 @@ each test narrows them to its own with SYSTRACE_DUMP_PATH.
 """
 
 import json
-import os
-import select
-import signal
 import subprocess
 import sys
 import time
@@ -14,32 +11,15 @@ from contextlib import contextmanager
 
 import pytest
 
-from support.runs import python_job, stepping_job, steps_by_rank, the_one_line
+from support.runs import stepping_job, steps_by_rank, the_one_line
+from test_control import puppet_under
 
 
 @contextmanager
 def running(steptrace, env):
-    with subprocess.Popen(
-        [steptrace.binary, "systrace", "run", *python_job("puppet.py")],
-        env=steptrace.env(env),
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-    ) as process:
-
-        def evaluate(code):
-            print(code, file=process.stdin, flush=True)
-            assert select.select([process.stdout], [], [], 120)[0], f"no answer to {code}"
-            return json.loads(process.stdout.readline())
-
-        try:
-            evaluate("steps(2)")
-            yield evaluate
-        except BaseException:
-            os.killpg(process.pid, signal.SIGKILL)
-            raise
-    assert process.returncode == 0
+    with puppet_under(steptrace, ["systrace", "run"], env=env) as job:
+        job("steps(2)")
+        yield job
 
 
 def test_both_generations_steer_the_jobs_that_they_find(steptrace, tmp_path):

@@ -1,6 +1,7 @@
 """sysTrace's converters, on its own files and on a run of ours."""
 
 import json
+import os
 import shutil
 import subprocess
 from collections import Counter
@@ -169,7 +170,7 @@ def test_a_run_of_ours(steptrace, convert, tmp_path):
     (run / "timeline").mkdir()
     stages = convert("convert_pytorch_to_timeline", "--steps", 3, cwd=run / "timeline")
     assert {(each["pid"], each["name"]) for each in stages} >= {
-        (rank, name) for rank in (0, 1) for name in ("backward", "optimizer")
+        (rank, name) for rank in (0, 1) for name in ("torch@autograd@backward", "optimizer")
     }
     assert {each["args"]["stage_id"] for each in stages} == {3}
     assert {each["tid"] for each in stages if each["name"] != "GC"} == {0, 1}
@@ -185,6 +186,17 @@ def test_a_run_of_ours(steptrace, convert, tmp_path):
     reductions = Counter(each["pid"] for each in calls if each["name"] == "all_reduce")
     assert reductions["rank_0"] == reductions["rank_1"] > 0
     assert sum(each["ph"] == "s" for each in calls) * 2 == sum(each["ph"] == "X" for each in calls)
+
+
+def test_the_newest_run_in_the_current_directory(steptrace, tmp_path):
+    steptrace("run", "-o", tmp_path / "b", steptrace.build / "jobs" / "marks")
+    os.utime(tmp_path / "b", (1, 1))
+    os.utime(shutil.copytree(STORED_RUN, tmp_path / "a"))
+    result = steptrace("systrace", "convert_pytorch_to_timeline", "--output=t.json", cwd=tmp_path)
+    assert "only the newest is read: ./a" in result.stderr
+    assert {each["pid"] for each in events_in(tmp_path / "t.json")} == {0, 1}
+    result = steptrace("systrace", "convert_mem_to_flamegraph", "b", "m.json", cwd=tmp_path)
+    assert "recorded no memory" in result.stderr
 
 
 def test_links_under_the_peers_names(steptrace, tmp_path):

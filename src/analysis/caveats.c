@@ -41,10 +41,7 @@ static void add_process(struct caveats *caveats, const struct source *source,
     if (process->role != ROLE_RANK)
         return;
     if (!process->ended)
-        add(caveats,
-            text_of("No end is recorded: the job is still running, or its recording was "
-                    "cut off."),
-            process);
+        add(caveats, text_of(CAVEAT_NO_END), process);
     if (process->provisional)
         add(caveats,
             text_of("Step numbers are provisional: an optimizer or a step mark that comes "

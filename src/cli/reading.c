@@ -14,8 +14,8 @@
 #define MAX_SECONDS 1e9
 #define JSON_SCHEMA 1
 
-static void parse_list(const struct command *command, const char *name, const char *value,
-                       struct number_list *list)
+void reading_parse_list(const struct command *command, const char *name, const char *value,
+                        struct number_list *list)
 {
     struct error err;
     if (value && number_list_parse(list, value, &err) < 0)
@@ -53,8 +53,8 @@ void reading_parse(struct reading *reading, const struct command *command, char 
         command_misused(command, "one run is expected, and '%s' is a second", words[1]);
 
     *reading = (struct reading){words[0], .selection = SELECT_EVERYTHING};
-    parse_list(command, "rank", ranks, &reading->selection.ranks);
-    parse_list(command, "steps", steps, &reading->selection.steps);
+    reading_parse_list(command, "rank", ranks, &reading->selection.ranks);
+    reading_parse_list(command, "steps", steps, &reading->selection.steps);
     reading->from_ns = parse_seconds(command, "from", from);
     reading->to_ns = parse_seconds(command, "to", to);
     if (to && reading->to_ns < reading->from_ns)
@@ -90,25 +90,32 @@ static struct source *open_source(const struct reading *reading, struct error *e
     return source;
 }
 
-static void prefer_the_run_inside(struct reading *reading)
+/* Whether that leaves out earlier launches. */
+static bool prefer_the_run_inside(struct reading *reading)
 {
+    bool are_others = false;
     char *path = files_expand_home(reading->path);
-    char *inner = run_is_at(path) ? NULL : collection_find_run(path);
+    char *inner = run_is_at(path) ? NULL : collection_find_run(path, &are_others);
     if (inner) {
         STRING_COPY(reading->inner_path, inner);
         reading->path = reading->inner_path;
     }
+    bool leaves_out = inner && are_others;
     free(inner);
     free(path);
+    return leaves_out;
 }
 
 int reading_open(struct reading *reading, struct error *err)
 {
-    prefer_the_run_inside(reading);
+    bool leaves_out = prefer_the_run_inside(reading);
     reading_catch_up(reading->path);
     reading->source = open_source(reading, err);
     if (!reading->source)
         return -1;
+    if (leaves_out)
+        notes_add(&reading->source->notes, "Of several collections, only the newest is read: %s.",
+                  reading->path);
     if (reading->from_ns >= 0 || reading->to_ns >= 0)
         source_align(reading->source);
     int64_t begin_ns = source_attempt(reading->source)->begin_ns;

@@ -18,6 +18,9 @@ struct reading {
 /* Parses `options` and the shared ones. Exits after a mistake. */
 void reading_parse(struct reading *reading, const struct command *command, char **words,
                    const struct option *options);
+/* The value of --rank or --steps, which may be NULL. Exits after a mistake. */
+void reading_parse_list(const struct command *command, const char *name, const char *value,
+                        struct number_list *list);
 /* The value of --top, which may be NULL. 0 gives SIZE_MAX. */
 size_t reading_parse_top(const struct command *command, const char *value, size_t otherwise);
 int reading_open(struct reading *reading, struct error *err);

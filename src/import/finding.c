@@ -1,9 +1,9 @@
 #include "import/finding.h"
 
-#include <dirent.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/listing.h"
 #include "base/map.h"
 #include "import/input.h"
 #include "import/near_miss.h"
@@ -46,11 +46,6 @@ static int look_at_file(struct search *search, const char *path, int64_t size, b
     return near_miss_explain(path, (struct text){search->head, (size_t)got}, is_named, err);
 }
 
-static int is_visible(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.';
-}
-
 /* Below a directory that is taken, files only add their sizes, for the progress bar. */
 static int look_at(struct search *search, const char *path, int depth, bool is_taken,
                    struct error *err)
@@ -70,19 +65,13 @@ static int look_at(struct search *search, const char *path, int depth, bool is_t
     const struct importer *importer = is_taken ? NULL : importer_of_directory(path);
     if (importer)
         add(search, path, importer);
-    struct dirent **entries;
-    int count = scandir(path, &entries, is_visible, versionsort);
-    if (count < 0)
-        return error_from_errno(err, "cannot read %s", path);
-    for (int i = 0; i < count; i++) {
-        char *inner = xasprintf("%s/%s", path, entries[i]->d_name);
-        if (search->strangers < MAX_STRANGERS &&
-            look_at(search, inner, depth + 1, is_taken || importer, err) < 0)
+    struct path_list inside = {0};
+    if (listing_read(&inside, path, err) < 0)
+        return -1;
+    for (size_t i = 0; i < inside.count && search->strangers < MAX_STRANGERS; i++)
+        if (look_at(search, inside.paths[i], depth + 1, is_taken || importer, err) < 0)
             notes_add(search->notes, "Something may be missing: %s.", err->message);
-        free(inner);
-        free(entries[i]);
-    }
-    free(entries);
+    path_list_free(&inside);
     return 0;
 }
 

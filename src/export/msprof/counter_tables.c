@@ -161,7 +161,8 @@ static void write_process(struct msprof_writing *writing, struct counter_summari
 /* Of the busiest direction of the busiest interface. Idle ones have no counters. */
 static void write_network(struct msprof_writing *writing, struct counter_summaries machine)
 {
-    const struct counter_summary *busiest = &(struct counter_summary){0};
+    bool has_rates = find(machine, MACHINE_TCP_RETRANSMITS, "")->peak >= 0;
+    const struct counter_summary *busiest = has_rates ? &(struct counter_summary){0} : &unknown;
     for (size_t i = 0; i < machine.count; i++) {
         const struct counter_summary *row = &machine.items[i];
         if ((row->counter == NETWORK_RECEIVED || row->counter == NETWORK_SENT) &&

@@ -10,7 +10,9 @@
 #include "base/clock.h"
 #include "base/escape.h"
 #include "base/files.h"
+#include "base/listing.h"
 #include "base/output.h"
+#include "export/local_stamp.h"
 #include "export/msprof/database.h"
 #include "export/msprof/timeline.h"
 
@@ -35,26 +37,18 @@ static const char readme[] =
     "host_*_usage              the peak and recommended use of CPUs, memory, disk and network\n"
     "counters                  every counter of the process, the machine and the devices\n";
 
-static void format_local_time(int64_t seconds, char stamp[16])
-{
-    struct tm parts = {0};
-    localtime_r(&(time_t){seconds}, &parts);
-    if (!strftime(stamp, 16, "%Y%m%d%H%M%S", &parts))
-        *stamp = '\0';
-}
-
 struct label prof_directory_name(int count, int64_t begin_ns, int64_t pid)
 {
     static int64_t made;
     int64_t seed[] = {clock_ns(CLOCK_REALTIME), getpid(), made++};
     uint64_t random = text_hash((struct text){(char *)seed, sizeof seed});
-    char stamp[16], letters[9] = "";
+    char letters[9] = "";
     for (size_t i = 0; i + 1 < sizeof letters; i++, random /= LETTERS)
         letters[i] = (char)('A' + random % LETTERS);
-    format_local_time(begin_ns / NS_PER_SECOND, stamp);
     struct label name;
-    snprintf(name.text, sizeof name.text, PROF_PREFIX "%06u_%s%03u_%08u%s",
-             (unsigned)count % 1000000, stamp, (unsigned)((uint64_t)begin_ns / NS_PER_MS % 1000),
+    snprintf(name.text, sizeof name.text, PROF_PREFIX "%06u_%.14s%03u_%08u%s",
+             (unsigned)count % 1000000, local_stamp(begin_ns / NS_PER_SECOND).text,
+             (unsigned)((uint64_t)begin_ns / NS_PER_MS % 1000),
              (unsigned)((uint64_t)MAX(pid, 0) % PID_DIGITS), letters);
     return name;
 }
@@ -128,7 +122,7 @@ static void choose_stamp(const char *path, char stamp[16])
 {
     int64_t seconds = clock_ns(CLOCK_REALTIME) / NS_PER_SECOND;
     do
-        format_local_time(seconds++, stamp);
+        text_copy(stamp, 16, text_of(local_stamp(seconds++).text));
     while (exists(xasprintf("%s/" PROF_OUTPUT "/msprof_%s.json", path, stamp)) ||
            exists(xasprintf("%s/msprof_%s.db", path, stamp)));
 }
@@ -138,13 +132,16 @@ static void note_empty_tables(const struct msprof_writing *writing)
     const struct msprof_survey *survey = writing->survey;
     if (!survey->rank || survey->has_tasks || writing->options->omissions & WITHOUT_TASKS)
         return;
-    if (!survey_is_of_cpu(survey))
-        notes_add(&survey->source->notes, "op_summary, task_time and op_statistic have no kernels "
-                                          "where none were recorded: that needs level kernel.");
-    else if (!survey->has_detail)
-        notes_add(&survey->source->notes,
-                  "op_summary, task_time and op_statistic have no operators where none were "
-                  "recorded.");
+    if (survey_is_of_cpu(survey) && survey->has_detail)
+        return;
+    size_t ranks = 0;
+    for (size_t i = 0; i < survey->source->process_count; i++)
+        ranks += survey->source->processes[i].role == ROLE_RANK;
+    bool is_of_cpu = survey_is_of_cpu(survey);
+    notes_add(&survey->source->notes,
+              "%s no %s, so its op_summary, task_time and op_statistic list none.%s",
+              ranks > 1 ? "At least one rank recorded" : "The job recorded",
+              is_of_cpu ? "operators" : "kernels", is_of_cpu ? "" : " That needs level kernel.");
 }
 
 static int gather_files(struct msprof_writing *writing, struct error *err)
@@ -170,20 +167,15 @@ static int gather_files(struct msprof_writing *writing, struct error *err)
 
 static int move_files(const char *from, const char *to, struct error *err)
 {
-    struct dirent **entries;
-    int count = scandir(from, &entries, NULL, NULL), result = 0;
-    if (count < 0)
-        return error_from_errno(err, "cannot read %s", from);
-    for (int i = 0; i < count; i++) {
-        const char *name = entries[i]->d_name;
-        char *old_path = xasprintf("%s/%s", from, name), *new_path = xasprintf("%s/%s", to, name);
-        if (result == 0 && *name != '.' && rename(old_path, new_path) < 0)
+    struct path_list files = {0};
+    int result = listing_read(&files, from, err);
+    for (size_t i = 0; i < files.count && result == 0; i++) {
+        char *new_path = xasprintf("%s%s", to, strrchr(files.paths[i], '/'));
+        if (rename(files.paths[i], new_path) < 0)
             result = error_from_errno(err, "cannot write %s", new_path);
-        free(old_path);
         free(new_path);
-        free(entries[i]);
     }
-    free(entries);
+    path_list_free(&files);
     return result;
 }
 

@@ -145,6 +145,8 @@ static void find_devices_of_machine(struct msprof_survey *survey)
         if (survey_parse_device(all.items[i].device, &device))
             add_device(survey, device);
     free(all.items);
+    if (!survey->device_count && survey->machine->facts.host.device_sources)
+        add_device(survey, (struct device){DEVICE_CPU, 0});
 }
 
 void msprof_survey_make(struct msprof_survey *survey, struct source *source,

@@ -5,6 +5,7 @@
 #include "model/notes.h"
 
 #define SYSTRACE_MAX_FRAMES 128
+#define LOADER_LINE "torch.utils.data.dataloader@_BaseDataLoaderIter@__next__"
 
 enum systrace_kind {
     SYSTRACE_NONE,

@@ -4,7 +4,6 @@
 
 #include "import/systrace/dump.h"
 
-#define LOADER_LINE "torch.utils.data.dataloader@_BaseDataLoaderIter@__next__"
 #define UNKNOWN_GENERATION 3
 
 struct feeding {

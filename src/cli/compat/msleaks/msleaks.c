@@ -12,24 +12,16 @@
 #include "cli/compat/msleaks/report.h"
 #include "cli/reading.h"
 #include "cli/run.h"
+#include "export/local_stamp.h"
 #include "export/msleaks/compare.h"
 
 #define WARN(options, ...) ((options)->log_level < LOG_ERRORS ? command_warn(__VA_ARGS__) : (void)0)
-
-/* In local time, as "20261225143012". */
-static struct label stamp_of(time_t seconds)
-{
-    struct label label;
-    struct tm parts;
-    strftime(label.text, sizeof label.text, "%Y%m%d%H%M%S", localtime_r(&seconds, &parts));
-    return label;
-}
 
 /* With the present time in it, or the next that is free. For the caller to free. */
 static char *new_path(const char *folder, const char *prefix, const char *ending)
 {
     for (time_t seconds = time(NULL);; seconds++) {
-        char *path = xasprintf("%s/%s%s%s", folder, prefix, stamp_of(seconds).text, ending);
+        char *path = xasprintf("%s/%s%s%s", folder, prefix, local_stamp(seconds).text, ending);
         if (access(path, F_OK) < 0)
             return path;
         free(path);
@@ -42,11 +34,14 @@ static int open_recording(const char *path, struct reading *reading, struct erro
     return reading_open(reading, err);
 }
 
-static void warn_of_notes(const struct msleaks_options *options, const struct reading *reading)
+/* `whose` may be NULL. */
+static void warn_of_notes(const struct msleaks_options *options, const struct notes *notes,
+                          const char *whose)
 {
-    caveats_note(reading->source, &reading->selection);
-    if (options->log_level < LOG_ERRORS)
-        reading_warn_of_notes(reading->source);
+    for (size_t i = 0; i < notes_count(notes); i++) {
+        struct text note = notes_line(notes, i);
+        WARN(options, "%s%s%.*s", whose ?: "", whose ? ": " : "", (int)note.size, note.data);
+    }
 }
 
 static int write_comparison(const struct msleaks_options *options, const struct run_part sides[2],
@@ -64,10 +59,7 @@ static int write_comparison(const struct msleaks_options *options, const struct 
             result = -1;
         output_close(&output);
     }
-    for (size_t i = 0; i < notes_count(&comparison.notes); i++) {
-        struct text note = notes_line(&comparison.notes, i);
-        WARN(options, "%.*s", (int)note.size, note.data);
-    }
+    warn_of_notes(options, &comparison.notes, NULL);
     if (result == 0)
         buffer_printf(out, "%s of %s rows differ. Diff sums to %s bytes.\nComparison: %s\n",
                       count_label(comparison.differing_rows).text,
@@ -89,7 +81,8 @@ static int compare(const struct msleaks_options *options, struct buffer *out, st
             break;
         sides[i] = (struct run_part){options->inputs[i], readings[i].source, &options->selection};
         result = source_check_selection(sides[i].source, &options->selection, err);
-        warn_of_notes(options, &readings[i]);
+        caveats_note(sides[i].source, &readings[i].selection);
+        warn_of_notes(options, &sides[i].source->notes, sides[i].name);
     }
     if (result == 0)
         result = write_comparison(options, sides, out, err);
@@ -112,7 +105,7 @@ static int open_dump(struct dumping *dumping, const struct process *process, str
     char *folder = options->is_memscope
                        ? xasprintf("%s/msmemscope_%" PRId64 "_%s_ascend/device_%" PRId64 "/dump",
                                    options->output, process->id.pid,
-                                   stamp_of(process->begin_ns / NS_PER_SECOND).text,
+                                   local_stamp(process->begin_ns / NS_PER_SECOND).text,
                                    home_device_of(process).number)
                        : xasprintf("%s/dump", options->output);
     const char *table = options->is_memscope ? "memscope_dump" : "leaks_dump";
@@ -204,7 +197,8 @@ static int analyze_recording(const struct msleaks_options *options, struct buffe
     if (open_recording(options->recording, &reading, err) < 0)
         return -1;
     int result = analyze(options, reading.source, options->output_is_given, out, err);
-    warn_of_notes(options, &reading);
+    caveats_note(reading.source, &reading.selection);
+    warn_of_notes(options, &reading.source->notes, NULL);
     source_close(reading.source);
     return result;
 }

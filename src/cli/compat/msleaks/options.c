@@ -188,6 +188,16 @@ static bool is_fenced(char *const *words, char *const *application)
     return application > words && is(application[-1], "--");
 }
 
+/* Training scripts often have options of these names, and would silently go without. */
+static void tell_if_ambiguous(const struct option *option, const char *program)
+{
+    if (text_is_listed(text_of(option->name),
+                       "device,format,input,input-path,log-level,output,output-path"))
+        command_warn("--%s is taken as msleaks's own. If it is the application's, put -- before "
+                     "'%s'.",
+                     option->name, program);
+}
+
 /* Takes the long options that have values from among the application's words, up to a --. */
 static void parse_trailing(const struct command *command, char **words,
                            const struct option *options)
@@ -203,6 +213,7 @@ static void parse_trailing(const struct command *command, char **words,
         } else if (has_ended || !find_with_value(options, *at)) {
             *kept++ = *at;
         } else {
+            tell_if_ambiguous(find_with_value(options, *at), *words);
             *taken++ = *at;
             if (!strchr(*at, '=') && at[1])
                 *taken++ = *++at;

@@ -61,9 +61,9 @@ static void add_leaking_lines(const struct report *report, const struct pool_mem
         table_add(&lines, text_of(leak->where));
         escape_for_terminal(report->out, text_of(*leak->where ? leak->where : NO_PYTHON_STACK));
         buffer_printf(report->out,
-                      " leaks %s a step since step %" PRId64 ", %s in the whole run.\n",
+                      " leaks %s a step since step %" PRId64 ", %s by step %" PRId64 ".\n",
                       bytes_label((int64_t)(leak->bytes_per_step + 0.5)).text, leak->first_step,
-                      bytes_label(leak->bytes).text);
+                      bytes_label(leak->bytes).text, leak->last_step);
     }
     for (size_t i = 0; i < leaked->count; i++) {
         size_t known = lines.count;

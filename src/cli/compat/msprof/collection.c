@@ -1,35 +1,20 @@
 #include "cli/compat/msprof/collection.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/map.h"
 #include "base/output.h"
 #include "trace/block.h"
 #include "trace/node_directory.h"
 #include "trace/run.h"
 
 #define COLLECTION_FILE "host/steptrace.txt"
-
-void path_list_add(struct path_list *list, char *path)
-{
-    ARRAY_RESERVE(list->paths, list->capacity, list->count + 1);
-    list->paths[list->count++] = path;
-}
-
-void path_list_free(struct path_list *list)
-{
-    for (size_t i = 0; i < list->count; i++)
-        free(list->paths[i]);
-    free(list->paths);
-    *list = (struct path_list){0};
-}
 
 /* `key` has the line end before it. */
 static void copy_value(const char *lines, const char *key, char *value, size_t capacity)
@@ -110,37 +95,22 @@ static int copy_file(const char *from, const char *to, struct error *err)
     return result;
 }
 
-static int is_visible(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.';
-}
-
-static bool is_directory(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
 /* Ageing may remove a file meanwhile, which is no failure. */
 static int share_files(const char *from, const char *to, bool with_nodes, struct error *err)
 {
-    struct dirent **entries;
-    int count = scandir(from, &entries, is_visible, NULL), result = 0;
-    if (count < 0)
-        return error_from_errno(err, "cannot read %s", from);
-    for (int i = 0; i < count; i++) {
-        const char *name = entries[i]->d_name;
-        char *old_path = xasprintf("%s/%s", from, name), *new_path = xasprintf("%s/%s", to, name);
-        if (result == 0 && with_nodes && is_directory(old_path))
+    struct path_list inside = {0};
+    int result = listing_read(&inside, from, err);
+    for (size_t i = 0; i < inside.count && result == 0; i++) {
+        const char *old_path = inside.paths[i], *name = strrchr(old_path, '/') + 1;
+        char *new_path = xasprintf("%s/%s", to, name);
+        if (with_nodes && path_is_directory(old_path))
             result = share_files(old_path, new_path, false, err);
-        else if (result == 0 && (trace_is_file_name(name) || strcmp(name, USAGE_FILE) == 0) &&
+        else if ((trace_is_file_name(name) || strcmp(name, USAGE_FILE) == 0) &&
                  (result = files_make_directory(to, err)) == 0 && link(old_path, new_path) < 0)
             result = copy_file(old_path, new_path, err);
-        free(old_path);
         free(new_path);
-        free(entries[i]);
     }
-    free(entries);
+    path_list_free(&inside);
     return result;
 }
 
@@ -169,7 +139,7 @@ int collection_add_directory(struct path_list *made, const char *parent, struct 
 static bool is_prof_directory(const char *path)
 {
     char *output = xasprintf("%s/" PROF_OUTPUT, path), *raw = xasprintf("%s/" RAW_RUN_FOLDER, path);
-    bool is_one = is_directory(output) || is_directory(raw);
+    bool is_one = path_is_directory(output) || path_is_directory(raw);
     free(output);
     free(raw);
     return is_one;
@@ -181,36 +151,64 @@ int collection_find_directories(struct path_list *found, const char *path, struc
         path_list_add(found, xstrdup(path));
         return 0;
     }
-    struct dirent **entries;
-    int count = scandir(path, &entries, is_visible, versionsort);
-    if (count < 0)
-        return error_from_errno(err, "cannot read %s", path);
-    for (int i = 0; i < count; i++) {
-        char *inner = xasprintf("%s/%s", path, entries[i]->d_name);
-        if (is_prof_directory(inner))
-            path_list_add(found, inner);
-        else
-            free(inner);
-        free(entries[i]);
-    }
-    free(entries);
+    struct path_list inside = {0};
+    if (listing_read(&inside, path, err) < 0)
+        return -1;
+    for (size_t i = 0; i < inside.count; i++)
+        if (is_prof_directory(inside.paths[i]))
+            path_list_add(found, xstrdup(inside.paths[i]));
+    path_list_free(&inside);
     return found->count ? 0 : error_set(err, "%s is no PROF directory, and holds none", path);
 }
 
-char *collection_find_run(const char *path)
+/* What follows the count in its name, which begins with the time. */
+static const char *time_in_name(const char *directory)
+{
+    const char *name = basename(directory);
+    return name + strnlen(name, strlen(PROF_PREFIX "000001_"));
+}
+
+/* Nodes that were launched apart have other ranks, and are only whole together. */
+static bool has_all_ranks(const struct path_list *found, const char *origin, bool *are_others)
+{
+    struct map ranks = {0};
+    struct collection each;
+    size_t own = 0;
+    bool are_ours = true, is_unsplit = false;
+    for (size_t i = 0; i < found->count && are_ours; i++) {
+        are_ours = collection_read(found->paths[i], &each);
+        bool is_own = strcmp(each.origin, origin) == 0;
+        *are_others |= !is_own;
+        is_unsplit |= is_own && each.rank == EVERY_RANK;
+        if (each.rank == EVERY_RANK)
+            continue;
+        uint64_t *is_there = map_at(&ranks, (uint64_t)each.rank);
+        own += is_own && !*is_there;
+        *is_there |= is_own;
+    }
+    bool has_all = are_ours && (is_unsplit || own == ranks.count);
+    map_free(&ranks);
+    return has_all;
+}
+
+char *collection_find_run(const char *path, bool *are_others)
 {
     struct path_list found = {0};
-    struct collection first, other;
     struct error ignored;
-    bool is_shared = collection_find_directories(&found, path, &ignored) == 0 && found.count &&
-                     collection_read(found.paths[0], &first);
-    for (size_t i = 1; i < found.count && is_shared; i++)
-        is_shared = collection_read(found.paths[i], &other) && !strcmp(first.origin, other.origin);
-    char *run = is_shared ? xasprintf("%s/" RAW_RUN_FOLDER, found.paths[0]) : NULL;
-    path_list_free(&found);
-    if (run && !run_is_at(run)) {
-        free(run);
+    *are_others = false;
+    if (collection_find_directories(&found, path, &ignored) < 0 || !found.count)
         return NULL;
+    const char *newest = found.paths[0];
+    for (size_t i = 1; i < found.count; i++)
+        if (strcmp(time_in_name(found.paths[i]), time_in_name(newest)) > 0)
+            newest = found.paths[i];
+    struct collection collection;
+    char *run = xasprintf("%s/" RAW_RUN_FOLDER, newest);
+    if (!collection_read(newest, &collection) ||
+        !has_all_ranks(&found, collection.origin, are_others) || !run_is_at(run)) {
+        free(run);
+        run = NULL;
     }
+    path_list_free(&found);
     return run;
 }

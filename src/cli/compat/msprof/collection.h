@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "base/listing.h"
 #include "export/msprof/profile.h"
 
 #define RAW_RUN_FOLDER "host/data"
@@ -16,11 +17,6 @@ struct collection {
     struct msprof_options options;
 };
 
-struct path_list {
-    char **paths;
-    size_t count, capacity;
-};
-
 /* False if the directory is not ours. */
 bool collection_read(const char *directory, struct collection *collection);
 int collection_write(const char *directory, const struct collection *collection, struct error *err);
@@ -31,9 +27,8 @@ int collection_add_directory(struct path_list *made, const char *parent, struct 
 
 /* The PROF directory that `path` is, or those that it holds. Fails if there is none. */
 int collection_find_directories(struct path_list *found, const char *path, struct error *err);
-/* The raw run of a PROF directory, or of all in `path` if they share it. NULL for none. */
-char *collection_find_run(const char *path);
-
-/* Takes the path over. */
-void path_list_add(struct path_list *list, char *path);
-void path_list_free(struct path_list *list);
+/*
+ * The raw run of a PROF directory, or of the newest launch in `path` if that has all ranks there.
+ * NULL for none. `are_others` tells of earlier launches.
+ */
+char *collection_find_run(const char *path, bool *are_others);

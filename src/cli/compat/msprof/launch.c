@@ -13,6 +13,7 @@
 
 #define BYTES_PER_MB 1000000
 #define DEFAULT_USAGE_HZ 50
+#define TEN_YEARS_S 315360000
 
 /* No shell reads it, but quotes keep a word together. */
 static void split_words(const struct msprof_flags *flags, const char *line, struct path_list *words)
@@ -73,15 +74,21 @@ int launch_find_output(const struct msprof_flags *flags, char **application, cha
     return result;
 }
 
+/* msprof takes up to 136 years, which our times cannot hold. */
+static int64_t seconds_of(const struct msprof_flags *flags, const char *name)
+{
+    int64_t seconds = flags_number(flags, name, 0);
+    return MIN(seconds, TEN_YEARS_S);
+}
+
 struct collection launch_describe(const struct msprof_flags *flags)
 {
     struct collection collection = {"", EVERY_RANK, -1, -1};
-    int64_t from_ns = clock_ns(CLOCK_REALTIME) + flags_number(flags, "delay", 0) * NS_PER_SECOND;
+    int64_t from_ns = clock_ns(CLOCK_REALTIME) + seconds_of(flags, "delay") * NS_PER_SECOND;
     if (flags_value(flags, "delay"))
         collection.from_ns = from_ns;
     if ((collection.follows_detail = flags_value(flags, "duration")))
-        collection.to_ns =
-            saturating_add(from_ns, flags_number(flags, "duration", 0) * NS_PER_SECOND);
+        collection.to_ns = saturating_add(from_ns, seconds_of(flags, "duration") * NS_PER_SECOND);
     struct msprof_options *options = &collection.options;
     options->omissions =
         (flags_is(flags, "task-time", "off") ? WITHOUT_TASKS : 0) |
@@ -128,9 +135,9 @@ static void add_level(const struct msprof_flags *flags, struct path_list *words)
         return path_list_add(words, xstrdup("--level=step"));
     path_list_add(words, xstrdup("--level=kernel"));
     if (flags_value(flags, "delay"))
-        add_number(words, "delay", flags_number(flags, "delay", 0));
+        add_number(words, "delay", seconds_of(flags, "delay"));
     if (flags_value(flags, "duration"))
-        add_number(words, "duration", flags_number(flags, "duration", 0));
+        add_number(words, "duration", seconds_of(flags, "duration"));
 }
 
 static bool add_host_sources(const struct msprof_flags *flags, struct path_list *words)
@@ -248,6 +255,9 @@ void launch_make_words(const struct msprof_flags *flags, const char *run, char *
             path_list_add(words, xstrdup("--device-sys=core"));
         else if (!of_device && !of_host)
             command_misused(flags->command, "nothing is left to collect");
+        /* With no accelerator, the CPU is the device. */
+        if (!of_host)
+            path_list_add(words, xstrdup("--host-sys=cpu,mem"));
     }
     path_list_add(words, xstrdup("--"));
     for (; *application; application++)

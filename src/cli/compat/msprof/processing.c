@@ -203,6 +203,20 @@ static void tell_notes(const struct source *source, struct notes *told, bool wer
     }
 }
 
+/* A window of --dynamic is meant to end before its job. */
+static void note_caveats(const struct opened *opened, const struct msprof_flags *flags,
+                         struct notes *told)
+{
+    const struct attempt *attempt = source_attempt(opened->source);
+    caveats_note(opened->source, &opened->survey.selection);
+    if (flags_is(flags, "dynamic", "on"))
+        notes_add(told, CAVEAT_NO_END);
+    tell_notes(opened->source, told, is_fresh(flags));
+    if (attempt->ended && opened->collection.from_ns > attempt->end_ns)
+        notes_add(&opened->source->notes,
+                  "The job ended before --delay had passed, so the tables are empty.");
+}
+
 static int process(struct opened *opened, const struct msprof_flags *flags, struct notes *told,
                    struct error *err)
 {
@@ -214,8 +228,8 @@ static int process(struct opened *opened, const struct msprof_flags *flags, stru
     if (open_directory(opened, flags, err) < 0)
         return -1;
     if (flags->mode != MODE_QUERY)
-        caveats_note(opened->source, &opened->survey.selection);
-    tell_notes(opened->source, told, is_fresh(flags));
+        note_caveats(opened, flags, told);
+    tell_notes(opened->source, told, false);
     if ((exports && export(opened, flags, err) < 0) ||
         (flags->mode == MODE_ANALYZE && analyze(opened, flags, err) < 0))
         return -1;

@@ -38,11 +38,12 @@ static char *describe_longest(const struct msprof_survey *survey, int64_t steps)
 static struct query_row make_row(const struct msprof_survey *survey, const struct device *device)
 {
     int64_t steps = device && survey->step_count ? survey->step_count : -1;
+    const struct attempt *attempt = source_attempt(survey->source);
     return (struct query_row){{
         xstrdup("NA"),
         device ? describe_number(device->index) : xstrdup(""),
         device ? xasprintf("device_%u", device->index) : xstrdup("host"),
-        describe_time(MAX(source_attempt(survey->source)->begin_ns, survey->selection.from_ns)),
+        describe_time(MAX(attempt->begin_ns, MIN(survey->selection.from_ns, attempt->end_ns))),
         describe_number(steps < 0 ? -1 : NO_MODEL),
         describe_number(steps),
         describe_longest(survey, steps),

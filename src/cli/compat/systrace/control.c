@@ -129,7 +129,8 @@ static struct request parse(const struct command *command, char **words)
         if (words[1] && strcmp(words[1], "all") != 0)
             request.level = parse_level(command, words[1], 0);
     } else {
-        command_misused(command, "unknown action '%s'", *words);
+        command_misused(command, "unknown action '%s': to trace a job, put 'run' before it",
+                        *words);
     }
     return request;
 }

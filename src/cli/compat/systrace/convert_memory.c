@@ -170,6 +170,8 @@ static void write_rank(struct conversion *conversion, const struct process *proc
     snprintf(pool, sizeof pool, "%s %s", device_label(folding.pool.device).text,
              pool_name(folding.pool.kind));
     folding.bars.pool = has_pool ? pool : NULL;
+    if (!has_pool)
+        notes_add(conversion->notes, "A rank that recorded no memory has only an empty bar.");
     for (struct event event; has_pool && cursor->next(cursor, &event);) {
         ledger_take(&folding.ledger, &event);
         if (event.kind != EVENT_STEP)

@@ -59,14 +59,34 @@ static int from_files(struct conversion *conversion, struct error *err)
     return 0;
 }
 
+/* Both ways into PyTorch's backward pass are told by the frames next to the engine. */
+static const char *backward_line(const struct stacks *stacks, uint32_t stack)
+{
+    struct frame frame;
+    for (int depth = 0; depth < 2 && stacks_frame(stacks, stack, &frame); depth++) {
+        if (text_equal(frame.function, text_of("grad")))
+            return "torch@autograd@grad";
+        stack = frame.caller;
+    }
+    return "torch@autograd@backward";
+}
+
+/* Scripts look for the lines of sysTrace's stock list, where it has one for the same call. */
+static const char *name_phase(const struct span *span, const struct stacks *stacks)
+{
+    if (span->phase == PHASE_LOADER)
+        return text_equal(span->name, text_of("DataLoader")) ? LOADER_LINE : "dataloader";
+    return span->phase == PHASE_BACKWARD && text_equal(span->name, text_of("autograd"))
+               ? backward_line(stacks, span->stack)
+               : phase_name(span->phase);
+}
+
 /* A function as in PyFuncList: module@Class@method. */
-static void name_span(const struct span *span, struct buffer *name)
+static void name_span(const struct span *span, const struct stacks *stacks, struct buffer *name)
 {
     name->size = 0;
     if (span->kind != SPAN_FUNCTION)
-        return buffer_add_string(name, span->kind == SPAN_GC         ? "GC"
-                                       : span->phase == PHASE_LOADER ? "dataloader"
-                                                                     : phase_name(span->phase));
+        return buffer_add_string(name, span->kind == SPAN_GC ? "GC" : name_phase(span, stacks));
     bool in_module = true;
     for (const char *at = span->name.data; at < span->name.data + span->name.size; at++) {
         in_module &= *at != ':';
@@ -79,7 +99,7 @@ static void write_span(const struct timeline *timeline, const struct event *even
 {
     const struct span *span = &event->span;
     bool has_result = span->flags & SPAN_HAS_GC_RESULT;
-    name_span(span, text);
+    name_span(span, stacks, text);
     struct systrace_entry call = {
         span->begin_ns, event->time_ns,
         .function = {buffer_text(text), .is_gc = span->kind == SPAN_GC,

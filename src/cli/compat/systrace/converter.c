@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/files.h"
+#include "base/listing.h"
 #include "cli/compat/systrace/launch.h"
 #include "cli/reading.h"
 #include "trace/run.h"
@@ -53,16 +54,8 @@ const struct converter *converter_find(const char *name)
 
 struct request {
     struct reading reading;
-    char *input, *output, *run_above;
+    char *input, *output, *run_nearby;
 };
-
-static void parse_list(const struct command *command, const char *name, const char *value,
-                       struct number_list *list)
-{
-    struct error err;
-    if (value && number_list_parse(list, value, &err) < 0)
-        command_misused(command, "--%s: %s", name, err.message);
-}
 
 static void parse(struct request *request, const struct converter *converter, char **words)
 {
@@ -92,8 +85,8 @@ static void parse(struct request *request, const struct converter *converter, ch
         output ? files_expand_home(output) : xasprintf("%s/" MSPTI_OUTPUT, request->input);
     request->reading = (struct reading){request->input, .selection = SELECT_EVERYTHING,
                                         .from_ns = -1, .to_ns = -1};
-    parse_list(&command, "rank", ranks, &request->reading.selection.ranks);
-    parse_list(&command, "steps", steps, &request->reading.selection.steps);
+    reading_parse_list(&command, "rank", ranks, &request->reading.selection.ranks);
+    reading_parse_list(&command, "steps", steps, &request->reading.selection.steps);
 }
 
 /* Scripts go into a folder of the dump root, where a run of ours has nothing. NULL for no such. */
@@ -107,6 +100,30 @@ static char *run_above(const char *path)
     }
     free(parent);
     return NULL;
+}
+
+/* Without SYSTRACE_DUMP_PATH, runs lie in the directory where the job was started. */
+static char *newest_run_below(const char *path, size_t *count)
+{
+    struct path_list inside = {0};
+    struct error ignored;
+    const char *newest = NULL;
+    int64_t newest_ns = INT64_MIN;
+    listing_read(&inside, path, &ignored);
+    for (size_t i = 0; i < inside.count; i++) {
+        struct stat status;
+        if (stat(inside.paths[i], &status) < 0 || !S_ISDIR(status.st_mode) ||
+            !run_is_at(inside.paths[i]))
+            continue;
+        int64_t ns = saturating_add(saturating_multiply(status.st_mtim.tv_sec, NS_PER_SECOND),
+                                    status.st_mtim.tv_nsec);
+        newest = ns >= newest_ns ? inside.paths[i] : newest;
+        newest_ns = MAX(newest_ns, ns);
+        ++*count;
+    }
+    char *run = newest ? xstrdup(newest) : NULL;
+    path_list_free(&inside);
+    return run;
 }
 
 static void keep_chosen_files(struct systrace_files *files, const struct selection *selection)
@@ -124,7 +141,8 @@ static void keep_chosen_files(struct systrace_files *files, const struct selecti
 static int open_input(struct conversion *conversion, struct request *request,
                       const struct converter *converter, struct error *err)
 {
-    if (!run_is_at(request->input))
+    bool is_run = run_is_at(request->input);
+    if (!is_run)
         systrace_files_add(&conversion->files, request->input, converter->kind);
     if (conversion->files.count) {
         keep_chosen_files(&conversion->files, conversion->selection);
@@ -133,12 +151,18 @@ static int open_input(struct conversion *conversion, struct request *request,
             return error_set(err, "--steps cannot be honoured, as these files give no steps");
         return conversion->files.count ? 0 : error_set(err, "no file is of those ranks");
     }
-    request->run_above = run_above(request->input);
-    request->reading.path = request->run_above ?: request->input;
+    size_t runs_below = 0;
+    if (!is_run)
+        request->run_nearby =
+            run_above(request->input) ?: newest_run_below(request->input, &runs_below);
+    request->reading.path = request->run_nearby ?: request->input;
     if (reading_open(&request->reading, err) < 0)
         return -1;
     conversion->source = request->reading.source;
     conversion->notes = &conversion->source->notes;
+    if (runs_below > 1)
+        notes_add(conversion->notes, "Of %zu runs, only the newest is read: %s.", runs_below,
+                  request->run_nearby);
     return 0;
 }
 
@@ -201,6 +225,6 @@ int converter_run(const struct converter *converter, char **words)
     notes_free(&notes);
     free(request.input);
     free(request.output);
-    free(request.run_above);
+    free(request.run_nearby);
     return status;
 }

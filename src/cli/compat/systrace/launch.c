@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "cli/command.h"
+#include "import/systrace/entries.h"
 #include "ring/function_list.h"
 #include "ring/settings.h"
 
@@ -53,7 +54,7 @@ static bool is_timed_anyway(const char *line)
 {
     static const char *const lines[] = {
         "GC",
-        "torch.utils.data.dataloader@_BaseDataLoaderIter@__next__",
+        LOADER_LINE,
         "torch@autograd@backward",
         "torch@autograd@grad",
         "torch_npu@npu@synchronize",
