@@ -36,10 +36,16 @@ static struct text value_in(const char *lines, struct text wanted)
     return text_of("");
 }
 
+/* A job of ours that names none has none, but another profiler's file may just not say. */
+static bool knows_framework(const struct process_facts *facts)
+{
+    return *facts->framework || facts->rank_source != RANK_FROM_FILE;
+}
+
 void compare_settings(struct comparison *comparison, const struct process_facts *a,
                       const struct process_facts *b)
 {
-    if (*a->framework && *b->framework)
+    if (knows_framework(a) && knows_framework(b))
         add_if_changed(comparison, text_of("framework"), text_of(a->framework),
                        text_of(b->framework));
     const char *lists[] = {a->environment, b->environment};
