@@ -159,12 +159,12 @@ if(STEPTRACE_TESTS)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/c/test_*.c)
   list(FILTER test_sources EXCLUDE REGEX "test_ring_threads")
   file(GLOB support_sources CONFIGURE_DEPENDS tests/c/support/*.c)
-  add_library(test_support STATIC ${support_sources})
+  add_library(test_support STATIC EXCLUDE_FROM_ALL ${support_sources})
   target_link_libraries(test_support PUBLIC tool)
   add_custom_target(c_tests)
   foreach(source ${test_sources})
     get_filename_component(name ${source} NAME_WE)
-    add_executable(${name} ${source})
+    add_executable(${name} EXCLUDE_FROM_ALL ${source})
     add_dependencies(c_tests ${name})
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
     target_link_libraries(${name} PRIVATE test_support ${cmocka_LIBRARY} Threads::Threads)
@@ -182,7 +182,7 @@ if(STEPTRACE_TESTS)
   target_sources(test_mspti_buffers PRIVATE src/probes/ascend/mspti_buffers.c)
 
   # TSan goes with no other sanitizer, so this test has its own copy of what it runs.
-  add_executable(test_ring_threads tests/c/test_ring_threads.c src/ring/drain.c
+  add_executable(test_ring_threads EXCLUDE_FROM_ALL tests/c/test_ring_threads.c src/ring/drain.c
     src/ring/trim.c src/ring/writer.c src/model/process.c src/base/alloc.c src/base/error.c
     src/base/text.c)
   set_target_properties(test_ring_threads PROPERTIES

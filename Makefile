@@ -31,7 +31,7 @@ export STEPTRACE_BUILD := $(abspath $(BUILD))
 
 .PHONY: all demo test test-c test-python test-matrix test-mindspore lint format bench accuracy clean
 .PHONY: test-peers bench-import test-arm test-device test-fuzz fuzz soak jobs sanitized-config
-.PHONY: test-npu-wheels
+.PHONY: test-long test-npu-wheels
 .NOTPARALLEL:
 
 all:
@@ -72,10 +72,12 @@ fuzz:
 	scripts/fuzz $(BUILD)/fuzz $(BUILD)/fuzz/corpora "$(FUZZ_TARGETS)" \
 	    -max_total_time=$(FUZZ_SECONDS)
 
-test-python: jobs
+test-python: MARKS = not long
+test-long: MARKS = long
+test-python test-long: jobs
 	@scripts/system-packages python test
 	@scripts/system-packages browser || echo "No Chromium: the tests that need it cannot run."
-	python=$$(scripts/python-env torch-$(TORCH)) && "$$python" $(PYTEST)
+	python=$$(scripts/python-env torch-$(TORCH)) && "$$python" $(PYTEST) -m '$(MARKS)'
 
 test-matrix: jobs
 	@scripts/system-packages python test
@@ -107,7 +109,7 @@ test-arm: jobs
 	ARM_SYSROOT=$$(scripts/arm-env sysroot) && export ARM_SYSROOT && \
 	    cmake -S . -B $(BUILD)/arm --log-level=WARNING -DSTEPTRACE_TESTS=ON -DSTEPTRACE_WERROR=ON \
 	        -DCMAKE_TOOLCHAIN_FILE=tests/arm/toolchain.cmake && \
-	    cmake --build $(BUILD)/arm -j $(JOBS)
+	    cmake --build $(BUILD)/arm -j $(JOBS) --target all c_tests
 	cd $(BUILD)/arm && ctest --output-on-failure -j $(JOBS)
 	python=$$(scripts/python-env emulation) && wheels=$$(scripts/arm-env torch-$(ARM_TORCH)) && \
 	    ARM_BUILD=$(BUILD)/arm ARM_SYSROOT=$$(scripts/arm-env sysroot) ARM_WHEELS=$$wheels \

@@ -282,6 +282,7 @@ def test_without_system_v_memory_the_collector_lends_the_ring(steptrace, tmp_pat
 
 
 @pytest.mark.torch
+@pytest.mark.long
 def test_a_hang_keeps_its_culprit_across_killed_collectors(steptrace, tmp_path):
     """One is killed before it has noticed the hang, and the next after."""
 

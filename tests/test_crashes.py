@@ -40,7 +40,9 @@ def test_the_rank_that_failed_first_is_named(steptrace, died, name):
     size, fields = CRASHES[name]
     run = died.part(name)
     assert len(steptrace.json("report", run)["ranks"]) == size
-    [crash] = troubles(steptrace, run)
+    crash, *others = troubles(steptrace, run)
+    # Among three ranks, gloo may miss that one has gone. The rest then do hang, until its timeout.
+    assert [(o["kind"], o["ranks"]) for o in others] in ([], [("hang", [1])] * (size == 3))
     assert {key: crash[key] for key in ("kind", *fields)} == {"kind": "crash", **fields}
 
 
@@ -81,6 +83,7 @@ def test_a_clean_end_is_no_crash(steptrace, died):
     assert troubles(steptrace, run) == []
 
 
+@pytest.mark.long
 def test_a_rank_that_lingers_after_its_exception(steptrace, tmp_path):
     with Job(steptrace, tmp_path, "lingers") as job:
         job.await_words("CRASH  Rank 1 ")
@@ -90,6 +93,7 @@ def test_a_rank_that_lingers_after_its_exception(steptrace, tmp_path):
     assert (hang["kind"], hang["ranks"], hang["waiting_ranks"]) == ("hang", [1], [0])
 
 
+@pytest.mark.long
 def test_torchrun_ends_the_others(steptrace, tmp_path):
     job = torchrun(JOBS / JOB, "-", "is_killed")
     result = steptrace("run", "-o", tmp_path, "--level", "step", "--", *job, check=False)

@@ -8,7 +8,7 @@ import pytest
 
 from support.runs import line_of, marks_job, python_job
 
-pytestmark = pytest.mark.quiet
+pytestmark = [pytest.mark.quiet, pytest.mark.long]
 
 JOB = "host_bound.py"
 FAULTS = ["none", "loader", "workers", "gc", "checkpoint", "hog", "stall"]

@@ -90,7 +90,12 @@ def test_findings_set_the_exit_status_on_request(steptrace, loops):
         leaky = steptrace(command, run, "--fail-on-findings", check=False)
         assert leaky.returncode == 3
         assert f"{line('loss')} leaks 4 B of tensor memory a step since step 1" in leaky.stdout
-        steptrace(command, run, "--fail-on-findings", "--rank", names.index("healthy_plain"))
+    healthy = [run, "--fail-on-findings", "--rank", names.index("healthy_plain")]
+    steptrace("memory", *healthy)
+    # The loops share cores, so any of them may have slow steps.
+    report = steptrace("report", *healthy, "--json", check=False)
+    kinds = {finding["kind"] for finding in json.loads(report.stdout)["findings"]}
+    assert (kinds, report.returncode) in [(set(), 0), ({"slow_steps"}, 3)]
 
 
 def test_a_failure_that_the_job_survives_is_a_note(memory_of):
@@ -161,6 +166,7 @@ print(json.dumps([event.nbytes() for event in events]))
     assert during["peak_bytes"] - before["live_bytes"] == rise
 
 
+@pytest.mark.long
 def test_disk_use_does_not_follow_the_allocation_rate(steptrace, tmp_path):
     sizes = []
     for count in [1, 2000]:

@@ -169,6 +169,7 @@ def test_marks_reach_the_other_tool_too(steptrace, trace, tmp_path, modules):
 
 
 @pytest.mark.torch
+@pytest.mark.long
 def test_uses_of_device_tensors_under_pytorch(steptrace, trace, tmp_path):
     tensors = trace("train_with_torch")["tensor"]
     split = tensors["split_at_end"]

@@ -100,6 +100,7 @@ def test_torch_compile_gives_the_same_graphs_and_losses(steptrace, tmp_path):
     assert sum(event["name"] == "backward" for event in events) == 8
 
 
+@pytest.mark.long
 def test_generate_has_a_step_for_each_token(steptrace, tmp_path):
     job = """
 import torch, transformers
@@ -114,6 +115,7 @@ model.generate(torch.tensor([[1, 2, 3]]), min_new_tokens=9, max_new_tokens=9, pa
 
 
 @pytest.mark.torch
+@pytest.mark.long
 def test_an_untested_version_that_passes_its_self_checks_is_traced(steptrace, tmp_path):
     job = """
 import sys, types

@@ -164,6 +164,7 @@ def test_steps_choose_calls_and_the_timeline_has_them(steptrace, tmp_path):
 
 
 @pytest.mark.torch
+@pytest.mark.long
 def test_a_training_job_gets_its_files_and_lines(steptrace, tmp_path):
     data, saved, run = tmp_path / "data.bin", tmp_path / "model.pt", tmp_path / "run"
     data.write_bytes(bytes(5000))

@@ -40,6 +40,7 @@ def test_a_leak_that_ends_in_a_failed_allocation(steptrace, tmp_path):
 
 
 @pytest.mark.torch
+@pytest.mark.long
 def test_a_spike(steptrace, tmp_path):
     job = python_job("memory_exhaustion.py", "spike", "address")
     steptrace("run", "-o", tmp_path, "sh", "-c", '"$@" | cat', "sh", *job)  # hides the status
@@ -76,6 +77,7 @@ def small_cgroup():
 
 @pytest.mark.torch
 @pytest.mark.parametrize("cause", ["leak", "spike"])
+@pytest.mark.long
 def test_a_kill_by_the_kernel(steptrace, tmp_path, small_cgroup, cause):
     enter = ["sh", "-c", f'echo $$ > {small_cgroup}/cgroup.procs; exec "$@"', "sh"]
     job = python_job("memory_exhaustion.py", cause, "cgroup")

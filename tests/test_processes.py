@@ -44,6 +44,7 @@ def test_torchrun_with_loader_workers(steptrace, tmp_path):
 
 
 @pytest.mark.torch
+@pytest.mark.long
 def test_ranks_from_the_process_group_with_workers_of_every_start_method(steptrace, tmp_path):
     job = python_job("spawned_ranks.py", tmp_path / "store")
     done = steptrace("run", "-o", tmp_path / "run", *job, env={"SLURM_PROCID": 0})

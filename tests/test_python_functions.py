@@ -180,6 +180,7 @@ def test_watching_the_host_takes_in_every_python_and_its_forks(steptrace, tmp_pa
 
 
 @pytest.mark.torch
+@pytest.mark.long
 def test_dynamo_does_the_same_and_saves_are_timed_unasked(steptrace, tmp_path):
     job = [sys.executable, CHOSEN / "compiled.py"]
     options = choose(*(f"__main__:{f}" for f in ("inlined", "whole", "broken", "defined_last")))

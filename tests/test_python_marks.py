@@ -141,11 +141,13 @@ def test_marks_are_recorded(steptrace, tmp_path):
 
 
 @pytest.mark.torch
+@pytest.mark.long
 def test_untraced_marks_add_no_graph_break(steptrace):
     run_untraced(steptrace, COMPILED)
 
 
 @pytest.mark.torch
+@pytest.mark.long
 def test_traced_marks_add_no_graph_break(steptrace, tmp_path):
     run = tmp_path / "run"
     steptrace("run", "-o", run, "--", sys.executable, "-c", COMPILED)

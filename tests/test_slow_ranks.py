@@ -144,6 +144,7 @@ def test_a_missing_rank_is_named_and_the_rest_are_judged(steptrace, trials, tmp_
 
 
 @pytest.mark.parametrize("form", ["perfetto", "chrome"])
+@pytest.mark.long
 def test_perfetto_links_the_members_of_a_call(steptrace, trials, tmp_path, form):
     each = trials["pipeline"]
     options = ["--attempt", each.attempt, "--steps", "5-6", "--format", form, "-o", tmp_path / form]

@@ -51,6 +51,7 @@ def test_a_step_that_never_ends_is_noted(steptrace, loops):
     assert "over 1,000 model calls" in note
 
 
+@pytest.mark.long
 def test_auto_does_not_stay_on_in_a_step_that_never_ends(steptrace, tmp_path):
     job = """
 import torch, steptrace
@@ -87,6 +88,7 @@ def test_late_marks_show_as_labels(steptrace, loops):
     assert sum(event["name"] == "step" for event in events) == 4
 
 
+@pytest.mark.long
 def test_auto_details_its_schedule_from_the_first_step_of_a_resumed_job(steptrace, tmp_path):
     # Steps of microseconds could not afford the schedule.
     job = "import time, torch\nm = torch.nn.Linear(2, 2)\n"

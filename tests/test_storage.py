@@ -111,6 +111,7 @@ for _ in range(330):
 
 
 @pytest.mark.torch
+@pytest.mark.long
 def test_detail_goes_first_and_a_leak_keeps_its_line(steptrace, tmp_path):
     job = tmp_path / "job.py"
     job.write_text("""import time, torch, steptrace

@@ -250,6 +250,7 @@ def test_selection_keeps_exactly_the_chosen_ranks_and_steps(export):
 
 
 @pytest.mark.parametrize("form", ["perfetto", "chrome"])
+@pytest.mark.long
 def test_a_selection_is_imported_whole(open_in_perfetto, export, form):
     selection = ["--rank", "0", "--steps", "2"]
     written = slices_of(events_of(export("chrome", *selection)))

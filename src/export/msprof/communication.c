@@ -182,7 +182,8 @@ static void write_link(struct analysis *analysis, const struct finished_call *fi
     begin_call(analysis, call);
     add_link(&analysis->json, own, own, 0, 0);
     if (call->pattern == PATTERN_SEND)
-        add_link(&analysis->json, own, peer, call->bytes, finished->end_ns - finished->begin_ns - wait_ns);
+        add_link(&analysis->json, own, peer, call->bytes,
+                 finished->end_ns - finished->begin_ns - wait_ns);
     json_end_object(&analysis->json);
     output_drain(&analysis->output);
 }

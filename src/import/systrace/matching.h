@@ -49,5 +49,5 @@ void matching_free(struct matching *matching);
 
 static inline int64_t call_end_issued_ns(const struct call_end *end)
 {
-    return ((int64_t)end->end_us - end->since_issue_us) * NS_PER_US;
+    return ((int64_t)end->end_us - (int64_t)end->since_issue_us) * NS_PER_US;
 }

@@ -153,7 +153,8 @@ static void find_loop(struct loop *best, const struct lane *lane, int64_t least_
         const size_t *own = places + starts[signature];
         size_t count = starts[signature + 1] - starts[signature], stride = 1;
         if (count < 3 ||
-            (int64_t)lane->ends[own[count - 1]].end_us - lane->ends[*own].end_us < least_span_us)
+            (int64_t)lane->ends[own[count - 1]].end_us - (int64_t)lane->ends[*own].end_us <
+                least_span_us)
             continue;
         while (stride <= LONGEST_STRIDE && !is_regular(own, count, stride))
             stride++;
@@ -191,8 +192,8 @@ static bool count_rounds(struct dump *dump, uint32_t index)
     struct loop loop = {0};
     for (const struct lane *lane = lanes; lane < end; lane++)
         if (lane->process == index)
-            span_us =
-                MAX(span_us, (int64_t)lane->ends[lane->count - 1].end_us - lane->ends->end_us);
+            span_us = MAX(span_us, (int64_t)lane->ends[lane->count - 1].end_us -
+                                       (int64_t)lane->ends->end_us);
     for (const struct lane *lane = lanes; lane < end; lane++)
         if (lane->process == index)
             find_loop(&loop, lane, span_us / 2);
