@@ -242,7 +242,7 @@ static int find_runs(struct table *runs, struct error *err)
 
 static void warn_of_what_stays(const struct request *request)
 {
-    if (request->on || request->action == PRINT || request->action == INTERVAL)
+    if (request->on || !request->plugin || request->action == INTERVAL)
         return;
     if (request->plugin == &levels[0])
         command_warn("L0: steps and phases cannot be switched off, only GC and chosen functions");
