@@ -73,7 +73,8 @@ class Checks:
 
     def rows(self) -> list[Any]:
         side = "host" if self.kind == "cpu" else "device"
-        rows = self.read("ops", "--json")["ops"]
+        ops = self.read("ops", "--json")
+        rows = ops["ops"] + ops["copies"]
         return [row for row in rows if row["side"] == side and is_compared(self.kind, row["name"])]
 
     def kernels(self) -> str:

@@ -49,7 +49,7 @@ class Job:
 
     def rows(self, side):
         ops = self.steptrace.json("ops", self.run)
-        rows = ops["collectives"] if side == "collectives" else ops["ops"]
+        rows = ops["collectives"] if side == "collectives" else ops["ops"] + ops["copies"]
         wanted = "device" if side == "collectives" else side
         return {r["name"]: (r["count"], r["total_ns"]) for r in rows if r["side"] == wanted}
 

@@ -25,7 +25,8 @@ MIB = 1 << 20
 
 
 def rows(ops, side="device"):
-    return {r["name"]: (r["count"], r["total_ns"]) for r in ops["ops"] if r["side"] == side}
+    found = ops["ops"] + ops["copies"]
+    return {r["name"]: (r["count"], r["total_ns"]) for r in found if r["side"] == side}
 
 
 TIMELINE = [
@@ -83,10 +84,8 @@ def test_each_task_counts_once_whichever_files_have_it(steptrace, tmp_path, file
         write(tmp_path / "PROF_1" / OUTPUT / name, contents)
     ops = steptrace.json("ops", tmp_path)
     assert rows(ops) == expected
-    assert [(r["name"], r["count"], r["total_ns"]) for r in ops["collectives"]] == [
-        ("all_reduce", 1, 10_000),
-        ("hcom_allReduce_", 1, 10_000),
-    ]
+    for key, name in [("collectives", "hcom_allReduce_"), ("collective_calls", "all_reduce")]:
+        assert [(r["name"], r["count"], r["total_ns"]) for r in ops[key]] == [(name, 1, 10_000)]
     (time,) = steptrace.json("report", tmp_path / "PROF_1" / OUTPUT)["ranks"][0]["device_time"]
     assert (time["compute_ns"], time["exposed_communication_ns"]) == (9001, 9000)
 
@@ -234,7 +233,7 @@ def test_names_the_rank_that_the_others_wait_for(steptrace, tmp_path, lists_memb
     report = steptrace.json("report", tmp_path)
     assert [(f["kind"], f["ranks"]) for f in report["findings"]] == [("slow_rank", [2])]
     assert any("members" in note for note in report["notes"]) != lists_members
-    first = steptrace.json("ops", tmp_path)["collectives"][0]
+    first = steptrace.json("ops", tmp_path)["collective_calls"][0]
     group = "world 612" if lists_members else "612"
     assert (first["group"], first["members"], first["bytes"]) == (group, "0-3", 20 * 1000)
 

@@ -20,8 +20,7 @@ def ns(text):
 
 
 def by_name(ops, rank, side):
-    """Copies are in none of the vendor's statistics."""
-    rows = [r for r in ops["ops"] if (r["rank"], r["side"]) == (rank, side) and r["kind"] != "copy"]
+    rows = [r for r in ops["ops"] if (r["rank"], r["side"]) == (rank, side)]
     return {row["name"]: row for row in rows}
 
 
@@ -83,7 +82,9 @@ def test_two_ranks_give_torch_npus_statistics(steptrace):
     for rank, longest_ns in [(0, 79_089_520), (1, 73_475_168)]:
         own = directory / f"rank{rank}_ascend_pt"
         assert check_statistics(ops, rank, own, within_ns=10) == (33, 57)
-        call, task = (row for row in ops["collectives"] if row["rank"] == rank)
+        call, task = (
+            row for row in ops["collective_calls"] + ops["collectives"] if row["rank"] == rank
+        )
         assert (call["name"], call["count"], call["members"]) == ("all_reduce", 4, "0-1")
         assert task["max_ns"] == pytest.approx(longest_ns, abs=1, rel=0)
         assert sum(r["count"] for r in by_name(ops, rank, "device").values()) + task["count"] == 191

@@ -91,6 +91,7 @@ def test_early_releases(steptrace, tmp_path):
     (tmp_path / "t.json").write_text(json.dumps(events))
     ops = steptrace.json("ops", tmp_path / "t.json")
     assert ops["detailed_steps"] == [4]
+    assert [row["name"] for row in ops["copies"]] == [events.pop()["name"]]
     assert set(counts(ops)) == {e["name"].replace("#4", "*") for e in events}
 
 
@@ -163,7 +164,7 @@ def test_groups_that_are_listed_in_part(steptrace, tmp_path, ranks, size, config
     args |= {"Process Group Ranks": ranks, "Group size": size}
     events = [step(1, 0, 100), *launched("ncclDevKernel_Generic", 1, 5, 10, 20, args=args)]
     path = write(tmp_path / "t.json", events, of_rank(1, 64, pg_config=configured))
-    [call] = [row for row in steptrace.json("ops", path)["collectives"] if row["kind"] == "call"]
+    [call] = steptrace.json("ops", path)["collective_calls"]
     assert (call["name"], call["members"]) == ("all_gather", members)
 
 

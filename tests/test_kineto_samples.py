@@ -37,9 +37,9 @@ def test_kernels_and_device_time(steptrace, name):
     ops = steptrace.json("ops", sample(f"kineto/{name}"))
     assert [rank["rank"] for rank in report["ranks"]] == list(ANSWERS[name])
     for rank in report["ranks"]:
-        rows = [row for row in ops["ops"] + ops["collectives"] if row["rank"] == rank["rank"]]
-        nccl = [row for row in rows if row["kind"] == "communication"]
-        kernels = [row for row in rows if row["kind"] == "kernel"] + nccl
+        own = (rank["rank"], "device")
+        nccl = [row for row in ops["collectives"] if (row["rank"], row["side"]) == own]
+        kernels = [row for row in ops["ops"] if (row["rank"], row["side"]) == own] + nccl
         assert (*totals(kernels), *totals(nccl), device_figures(rank)) == ANSWERS[name][
             rank["rank"]
         ]

@@ -105,7 +105,9 @@ static void take_task(struct rank_pass *pass, const struct event *event)
     if (!task_is_work(task))
         return;
     int64_t ns = event->time_ns - task->begin_ns;
-    enum side side = task->kind == TASK_COMMUNICATION ? SIDE_DEVICE_COMMUNICATION : SIDE_DEVICE;
+    enum side side = task->kind == TASK_COMMUNICATION ? SIDE_DEVICE_COMMUNICATION
+                     : task->kind == TASK_KERNEL      ? SIDE_DEVICE
+                                                      : SIDE_DEVICE_COPY;
     count_in_step(pass,
                   find_tally(pass, side, task->type.size ? task->type : task->name,
                              task_kind_name(task->kind)),

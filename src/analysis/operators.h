@@ -4,7 +4,14 @@
 #include "base/number_set.h"
 #include "model/source.h"
 
-enum side { SIDE_HOST, SIDE_DEVICE, SIDE_API, SIDE_DEVICE_COMMUNICATION, SIDE_COUNT };
+enum side {
+    SIDE_HOST,
+    SIDE_DEVICE,
+    SIDE_DEVICE_COPY,
+    SIDE_API,
+    SIDE_DEVICE_COMMUNICATION,
+    SIDE_COUNT
+};
 
 struct operator_totals {
     int64_t count, total_ns, self_ns;

@@ -17,13 +17,13 @@ static void write_spread_json(const struct operator_totals *totals, struct json 
                  llround(sqrt(totals->squared_deviations / (double)totals->count)));
 }
 
-static void write_rows_json(const struct operator_table *table, bool of_communication,
-                            struct json *json)
+/* `wanted` has a bit for each side. */
+static void write_rows_json(const struct operator_table *table, unsigned wanted, struct json *json)
 {
-    static const char *const sides[SIDE_COUNT] = {"host", "device", "api", "device"};
+    static const char *const sides[SIDE_COUNT] = {"host", "device", "device", "api", "device"};
     for (size_t i = 0; i < table->row_count; i++) {
         const struct operator_row *row = &table->rows[i];
-        if ((row->side == SIDE_DEVICE_COMMUNICATION) != of_communication)
+        if (!(wanted & 1U << row->side))
             continue;
         json_begin_object(json, NULL);
         json_integer(json, "rank", row->rank);
@@ -39,10 +39,14 @@ static void write_rows_json(const struct operator_table *table, bool of_communic
     }
 }
 
-static void write_collectives_json(const struct collective_totals *totals, struct json *json)
+/* Leaves out the device's calls on the ranks in `skipped`. */
+static void write_calls_json(const struct collective_totals *totals,
+                             const struct number_set *skipped, struct json *json)
 {
     for (size_t i = 0; i < totals->row_count; i++) {
         const struct collective_row *row = &totals->rows[i];
+        if (row->on_device && number_set_has(skipped, row->rank))
+            continue;
         json_begin_object(json, NULL);
         json_integer(json, "rank", row->rank);
         json_string(json, "side", row->on_device ? "device" : "host");
@@ -60,6 +64,24 @@ static void write_collectives_json(const struct collective_totals *totals, struc
     }
 }
 
+/* A call and its kernel are one collective, so a rank has rows of only one of them. */
+static void write_collectives_json(const struct operator_table *table,
+                                   const struct collective_totals *calls, struct json *json)
+{
+    struct number_set with_kernels = {0};
+    for (size_t i = 0; i < table->row_count; i++)
+        if (table->rows[i].side == SIDE_DEVICE_COMMUNICATION)
+            number_set_add(&with_kernels, table->rows[i].rank);
+    json_begin_array(json, "collectives");
+    write_calls_json(calls, &with_kernels, json);
+    write_rows_json(table, 1U << SIDE_DEVICE_COMMUNICATION, json);
+    json_end_array(json);
+    number_set_free(&with_kernels);
+    json_begin_array(json, "collective_calls");
+    write_calls_json(calls, &(struct number_set){0}, json);
+    json_end_array(json);
+}
+
 static void write_json(const struct operator_table *table,
                        const struct collective_totals *collectives, const struct source *source,
                        struct buffer *out)
@@ -67,12 +89,12 @@ static void write_json(const struct operator_table *table,
     struct json json = reading_begin_json(out);
     json_number_set(&json, "detailed_steps", &table->steps);
     json_begin_array(&json, "ops");
-    write_rows_json(table, false, &json);
+    write_rows_json(table, 1U << SIDE_HOST | 1U << SIDE_DEVICE | 1U << SIDE_API, &json);
     json_end_array(&json);
-    json_begin_array(&json, "collectives");
-    write_collectives_json(collectives, &json);
-    write_rows_json(table, true, &json);
+    json_begin_array(&json, "copies");
+    write_rows_json(table, 1U << SIDE_DEVICE_COPY, &json);
     json_end_array(&json);
+    write_collectives_json(table, collectives, &json);
     json_optional(&json, "collectives_first_step", collectives->first_step);
     json_optional(&json, "collectives_last_step", collectives->last_step);
     reading_end_json(source, &json);
@@ -82,8 +104,9 @@ static void write_rank(const struct operator_table *table, const struct operator
                        size_t count, size_t shown, struct buffer *out)
 {
     static const char *const headings[] = {"self", "share", "total", "calls", "mean"};
-    static const char *const titles[SIDE_COUNT] = {"", ", on the device", ", runtime calls",
-                                                   ", communication on the device"};
+    static const char *const titles[SIDE_COUNT] = {
+        "", ", on the device", ", copies and fills on the device", ", runtime calls",
+        ", communication on the device"};
     bool has_spread = rows->side != SIDE_HOST;
     struct grid grid = {has_spread ? "rrrrrrrl" : "rrrrrl"};
     for (size_t i = 0; i < COUNT_OF(headings); i++)

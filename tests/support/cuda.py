@@ -38,6 +38,6 @@ def cuda_job(code):
 
 
 def table(ops, side):
-    """Name to count and total, of the side `device` or `api`, or of `collectives`."""
-    rows = ops[side] if side == "collectives" else [r for r in ops["ops"] if r["side"] == side]
+    """Name to count and total, of the side `device` (with copies) or `api`, or of `collectives`."""
+    rows = ops.get(side, [r for r in ops["ops"] + ops["copies"] if r["side"] == side])
     return {row["name"]: (row["count"], row["total_ns"]) for row in rows}
