@@ -120,7 +120,7 @@ def test_a_table_that_is_cut_in_a_column_that_is_not_read_says_so(steptrace, tmp
     ("content", "cause"),
     [
         (b"", "is empty"),
-        (gzip.compress(b""), "is empty"),
+        (gzip.compress(b"", mtime=0), "is empty"),
         (b"\x28\xb5\x2f\xfd data", "is packed with zstd"),
         (KERNELS.replace("OP Type,", "").encode(), "has no column 'OP Type'"),
         (b"Event;Event Type;Process Id;Thread Id;Ptr\n", "has no column 'Device Id'"),
