@@ -123,6 +123,7 @@ def test_the_text_leads_with_the_setting_and_the_line(steptrace, runs):
 
 
 @pytest.mark.torch
+@pytest.mark.long
 def test_attempts_without_steps_are_compared_whole(steptrace, tmp_path):
     steptrace("run", "-o", tmp_path, *marks_job("steptrace.mark('no tensors')"))
     job = "import torch\nx = torch.ones(1000)\nfor _ in range(3): x.neg()"

@@ -133,6 +133,7 @@ def test_a_duration_ends_by_itself(steptrace, tmp_path, work):
 
 
 @pytest.mark.torch
+@pytest.mark.long
 def test_auto_details_what_follows_an_anomaly_and_states_its_cost(steptrace, tmp_path):
     with puppet(steptrace, tmp_path, "--budget", "50%", torch=True) as job:
         job("(steps(44, 'sin', 0.01), steps(1, 'sin', 0.3), steps(15, 'sin', 0.01))")

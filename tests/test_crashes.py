@@ -102,6 +102,7 @@ def test_torchrun_ends_the_others(steptrace, tmp_path):
     assert f"steptrace: {crash['message']}" in result.stderr
 
 
+@pytest.mark.long
 def test_a_job_that_is_ended_as_a_whole_has_not_crashed(steptrace, tmp_path):
     with Job(steptrace, tmp_path, "runs_on", options=()) as job:
         wait_until(lambda: len(list(tmp_path.glob("*.ready"))) == 2, "the loop")

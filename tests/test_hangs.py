@@ -145,6 +145,7 @@ def watched(steptrace, tmp_path_factory):
         yield by_default, recovers
 
 
+@pytest.mark.long
 def test_run_says_when_a_hang_is_over_and_leaves_no_finding(steptrace, watched):
     job = watched[1]
     job.await_words("HANG  Rank 1 ")

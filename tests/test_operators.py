@@ -77,6 +77,7 @@ def test_shapes_and_dtypes(steptrace, reference, traced):
 
 
 @pytest.mark.torch
+@pytest.mark.long
 def test_level_step_has_phases_and_ranges_and_no_operator(steptrace, reference, tmp_path):
     done = steptrace("run", "-o", tmp_path, "--level", "step", *python_job("encoder_training.py"))
     assert json.loads(done.stdout)["losses"] == reference["losses"]
@@ -89,6 +90,7 @@ def test_level_step_has_phases_and_ranges_and_no_operator(steptrace, reference, 
 
 
 @pytest.mark.torch
+@pytest.mark.long
 def test_torch_compile_gives_the_same_graphs_and_losses(steptrace, tmp_path):
     job = python_job("compiled_training.py")
     done = steptrace("run", "-o", tmp_path, "--level", "op", *job)
@@ -159,6 +161,7 @@ def test_an_unknown_version_degrades_with_a_note(steptrace, tmp_path, flags, rea
 
 
 @pytest.mark.torch
+@pytest.mark.long
 def test_doctor_finds_everything_working(steptrace):
     rows = [
         line.split() for line in steptrace("doctor", "--python", sys.executable).stdout.split("\n")

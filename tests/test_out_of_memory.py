@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.ageing import check_ageing_keeps_the_failure
-from support.pythons import find_python
+from support.pythons import VERSIONS, find_python
 from support.runs import FIND_COLLECTOR, JOBS, foreign_libtorch, line_of, python_job
 
 BLOCK = 8 << 20
@@ -131,7 +131,7 @@ steptrace.step()
     assert any("lost events could explain it" in note for note in memory["notes"])
 
 
-@pytest.mark.parametrize("version", [f"3.{minor}" for minor in range(7, 15)])
+@pytest.mark.parametrize("version", VERSIONS)
 def test_stacks_equal_pythons_own(steptrace, tmp_path, version):
     job = """
 import json, traceback

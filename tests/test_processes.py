@@ -26,6 +26,7 @@ def preloaded(steptrace, command, cwd, **variables):
 
 
 @pytest.mark.torch
+@pytest.mark.long
 def test_torchrun_with_loader_workers(steptrace, tmp_path):
     example = JOBS.parent.parent / "examples" / "train.py"
     done = steptrace("run", "-o", tmp_path, "--level", "op", "--", *torchrun(example))

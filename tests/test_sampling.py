@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support.pythons import find_python
+from support.pythons import VERSIONS, find_python
 from support.runs import JOBS, line_of, python_job, stepping_job, trace_files
 
 SECOND = 10**9
@@ -69,7 +69,7 @@ def test_python_functions_get_their_share_and_a_sleep_gets_none(steptrace, tmp_p
     assert profile.seconds(at("sleeping")) < 0.06
 
 
-@pytest.mark.parametrize("version", [f"3.{minor}" for minor in range(7, 15)])
+@pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.quiet
 def test_stacks_equal_pythons_own_in_every_thread(steptrace, tmp_path, version):
     job = [find_python(version), JOBS / JOB, "everywhere"]

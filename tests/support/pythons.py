@@ -7,7 +7,11 @@ from pathlib import Path
 
 import pytest
 
-VERSIONS = [f"3.{minor}" for minor in range(7, 15)]
+# CI has time for one of each way of hooking calls: see docs/architecture.md.
+VERSIONS = [
+    pytest.param(f"3.{minor}", marks=[] if minor in (7, 11, 13) else [pytest.mark.long])
+    for minor in range(7, 15)
+]
 
 
 def find_python(version):
