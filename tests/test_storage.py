@@ -82,8 +82,9 @@ def test_two_attempts_stay_under_the_limit_and_keep_their_steps_and_findings(ste
     assert [r["ranks"][0]["steps"] for r in (first, second)] == [1500, 2500]
     assert first["lost_events"] == second["lost_events"] == 0
     assert first["ranks"][0]["summed_to_step"] > 301
-    steps = {finding["kind"]: finding["step"] for finding in first["findings"]}
-    assert steps["slow_steps"] == 301 and steps["crash"] == 1501
+    # On shared cores, other steps may be slow too.
+    found = {(finding["kind"], finding["step"]) for finding in first["findings"]}
+    assert {("slow_steps", 301), ("crash", 1501)} <= found
     assert "were summed up" in steptrace("report", tmp_path).stdout
     names = [event["name"] for event in slices(steptrace, tmp_path)]
     assert "step 1" in names and "step 2500" in names
