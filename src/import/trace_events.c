@@ -362,3 +362,10 @@ bool trace_head_has(struct text head, const char *mark)
     buffer_free(&wanted);
     return is_found;
 }
+
+bool trace_head_has_any(struct text head, const char *const *marks)
+{
+    while (*marks && !trace_head_has(head, *marks))
+        marks++;
+    return *marks;
+}

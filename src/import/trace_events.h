@@ -47,3 +47,5 @@ static inline struct json_value trace_arg(const struct trace_event *event, const
             return event->args[i].value;
     return (struct json_value){JSON_ABSENT};
 }
+/* The same for a list that ends with NULL. */
+bool trace_head_has_any(struct text head, const char *const *marks);

@@ -324,13 +324,6 @@ int timeline_read(struct capture *capture, const struct part_files *slices, bool
     return result;
 }
 
-static bool has_any(struct text head, const char *const *marks)
-{
-    while (*marks && !trace_head_has(head, *marks))
-        marks++;
-    return *marks;
-}
-
 enum maker timeline_recognise(const char *path, struct text head)
 {
     static const char *const of_ascend[] = {"\"Ascend Hardware\"",  "\"Physic Stream Id\"",
@@ -342,9 +335,9 @@ enum maker timeline_recognise(const char *path, struct text head)
     enum trace_form form = trace_head_form(head);
     if (form == TRACE_NONE || !trace_head_has(head, "\"ph\""))
         return MAKER_NONE;
-    bool is_ascends = has_any(head, of_ascend);
+    bool is_ascends = trace_head_has_any(head, of_ascend);
     /* The PyTorch profiler writes these too, but always inside an object. */
-    if ((form == TRACE_ARRAY || is_ascends) && has_any(head, of_torch))
+    if ((form == TRACE_ARRAY || is_ascends) && trace_head_has_any(head, of_torch))
         return MAKER_TORCH_NPU;
     enum maker named;
     if (form == TRACE_ARRAY && layout_part_by_name(path, &named) == PART_TIMELINE)

@@ -268,13 +268,6 @@ static int read_file(struct intake *intake, const char *path, struct error *err)
     return result;
 }
 
-static bool has_any(struct text head, const char *const *marks)
-{
-    while (*marks && !trace_head_has(head, *marks))
-        marks++;
-    return *marks;
-}
-
 static bool knows_file(const char *path, struct text head)
 {
     (void)path;
@@ -286,11 +279,11 @@ static bool knows_file(const char *path, struct text head)
         "\"external id\"",   "\"cuda_runtime\"", "\"External id\"",     NULL};
     enum trace_form form = trace_head_form(head);
     if (form != TRACE_OBJECT)
-        return form == TRACE_ARRAY && has_any(head, of_array);
+        return form == TRACE_ARRAY && trace_head_has_any(head, of_array);
     /* A large job's groups may fill the whole head. */
     if (!trace_head_has(head, "\"traceEvents\""))
-        return trace_head_has(head, "\"schemaVersion\"") && has_any(head, of_header);
-    return has_any(head, of_header) || has_any(head, of_events);
+        return trace_head_has(head, "\"schemaVersion\"") && trace_head_has_any(head, of_header);
+    return trace_head_has_any(head, of_header) || trace_head_has_any(head, of_events);
 }
 
 const struct importer kineto_importer = {"PyTorch profiler JSON", knows_file, NULL, read_file};
