@@ -67,10 +67,10 @@ static void add_totals(struct operator_totals *to, struct operator_totals more)
     to->self_ns = saturating_add(to->self_ns, more.self_ns);
 }
 
-static uint32_t find_tally(struct rank_pass *pass, enum side side, struct text name,
+static uint32_t find_tally(struct rank_pass *pass, enum operator_side side, struct text name,
                            const char *kind)
 {
-    uint32_t index = name_index(&pass->table->names, name) * SIDE_COUNT + side;
+    uint32_t index = name_index(&pass->table->names, name) * OPERATOR_SIDE_COUNT + side;
     ARRAY_RESERVE(pass->tallies, pass->tally_capacity, (size_t)index + 1);
     pass->tallies[index].kind = kind;
     return index;
@@ -80,7 +80,7 @@ static void count_in_step(struct rank_pass *pass, uint32_t index, int64_t step, 
                           struct operator_totals totals)
 {
     struct tally *tally = &pass->tallies[index];
-    bool of_device = index % SIDE_COUNT != SIDE_HOST;
+    bool of_device = index % OPERATOR_SIDE_COUNT != SIDE_HOST;
     if (step <= pass->last_ended_step) {
         if (number_set_has(&pass->steps, step))
             add_totals(&tally->counted, totals);
@@ -105,9 +105,9 @@ static void take_task(struct rank_pass *pass, const struct event *event)
     if (!task_is_work(task))
         return;
     int64_t ns = event->time_ns - task->begin_ns;
-    enum side side = task->kind == TASK_COMMUNICATION ? SIDE_DEVICE_COMMUNICATION
-                     : task->kind == TASK_KERNEL      ? SIDE_DEVICE
-                                                      : SIDE_DEVICE_COPY;
+    enum operator_side side = task->kind == TASK_COMMUNICATION ? SIDE_DEVICE_COMMUNICATION
+                              : task->kind == TASK_KERNEL      ? SIDE_DEVICE
+                                                               : SIDE_DEVICE_COPY;
     count_in_step(pass,
                   find_tally(pass, side, task->type.size ? task->type : task->name,
                              task_kind_name(task->kind)),
@@ -265,8 +265,9 @@ static void finish_rank(struct rank_pass *pass, int64_t rank)
         }
         ARRAY_RESERVE(table->rows, table->row_capacity, table->row_count + 1);
         if (tally->counted.count)
-            table->rows[table->row_count++] = (struct operator_row){
-                rank, i / SIDE_COUNT, i % SIDE_COUNT, tally->kind, tally->counted};
+            table->rows[table->row_count++] =
+                (struct operator_row){rank, i / OPERATOR_SIDE_COUNT, i % OPERATOR_SIDE_COUNT,
+                                      tally->kind, tally->counted};
     }
     if (table->row_count > first)
         qsort_r(table->rows + first, table->row_count - first, sizeof *table->rows, by_self_time,

@@ -4,13 +4,13 @@
 #include "base/number_set.h"
 #include "model/source.h"
 
-enum side {
+enum operator_side {
     SIDE_HOST,
     SIDE_DEVICE,
     SIDE_DEVICE_COPY,
     SIDE_API,
     SIDE_DEVICE_COMMUNICATION,
-    SIDE_COUNT
+    OPERATOR_SIDE_COUNT
 };
 
 struct operator_totals {
@@ -23,7 +23,7 @@ struct operator_totals {
 struct operator_row {
     int64_t rank;
     uint32_t name; /* in `names` */
-    enum side side;
+    enum operator_side side;
     const char *kind;
     struct operator_totals totals;
 };

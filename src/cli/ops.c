@@ -20,7 +20,8 @@ static void write_spread_json(const struct operator_totals *totals, struct json 
 /* `wanted` has a bit for each side. */
 static void write_rows_json(const struct operator_table *table, unsigned wanted, struct json *json)
 {
-    static const char *const sides[SIDE_COUNT] = {"host", "device", "device", "api", "device"};
+    static const char *const sides[OPERATOR_SIDE_COUNT] = {"host", "device", "device", "api",
+                                                           "device"};
     for (size_t i = 0; i < table->row_count; i++) {
         const struct operator_row *row = &table->rows[i];
         if (!(wanted & 1U << row->side))
@@ -104,7 +105,7 @@ static void write_rank(const struct operator_table *table, const struct operator
                        size_t count, size_t shown, struct buffer *out)
 {
     static const char *const headings[] = {"self", "share", "total", "calls", "mean"};
-    static const char *const titles[SIDE_COUNT] = {
+    static const char *const titles[OPERATOR_SIDE_COUNT] = {
         "", ", on the device", ", copies and fills on the device", ", runtime calls",
         ", communication on the device"};
     bool has_spread = rows->side != SIDE_HOST;
