@@ -26,6 +26,8 @@ void process_facts_repair(struct process_facts *facts)
     TERMINATE(facts->notes);
     TERMINATE(facts->environment);
     TERMINATE(facts->functions);
+    TERMINATE(facts->job_step);
+    TERMINATE(facts->node_list);
     facts->rank = within(facts->rank, INT32_MAX, -1);
     facts->world_size = within(facts->world_size, INT32_MAX, -1);
     facts->first_step = within(facts->first_step, NUMBER_MAX, 1);

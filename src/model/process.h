@@ -64,6 +64,11 @@ enum function_state {
     FUNCTION_TIMED = '+',
 };
 
+/* In a Slurm job, but in no step that holds all of its ranks. */
+#define OUTSIDE_STEPS "batch"
+/* Where two machines have one name, this and the boot id follow it. */
+#define NAMESAKE_MARK "+"
+
 /* What a process says of itself. Plain bytes, as it also lives in shared memory. */
 struct process_facts {
     char launch[40];     /* one for each `steptrace run`, or each preloaded process tree */
@@ -82,6 +87,10 @@ struct process_facts {
     struct host_options host;
     int64_t storage_limit;                 /* bytes on its node */
     char functions[CHOSEN_FUNCTIONS_SIZE]; /* lines: a function_state, then the name */
+    /* Which start within the job: Slurm's step number, a name for an mpirun, or OUTSIDE_STEPS. */
+    char job_step[24];
+    char node_list[400]; /* of a Slurm step, as in "n[1-4],m7"; empty if it is longer */
+    int64_t node_index;  /* of its own node in that list */
 };
 
 struct process_id {
@@ -113,6 +122,7 @@ struct process {
     int64_t late_ns;        /* how far a reader must look ahead for late events */
     int64_t doubtful_times; /* of devices: reversed or absurd */
     uint32_t has_device_counters;
+    char boot[9]; /* the start of its kernel's boot id, which tells namesakes apart */
 
     /* Imported from a file that gives only the order of events, so its times mean nothing. */
     bool has_no_clock;

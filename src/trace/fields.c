@@ -266,6 +266,10 @@ static const struct field process_fields[] = {
     U32(facts.host.device_sources),
     U32(facts.host.device_hz),
     U32(has_device_counters),
+    STRING(facts.job_step),
+    STRING(facts.node_list),
+    I64(facts.node_index),
+    STRING(boot),
 };
 #undef OWNER
 
