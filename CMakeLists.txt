@@ -116,7 +116,7 @@ install(TARGETS nvtx_shim pool_gate LIBRARY DESTINATION lib)
 find_sources(tool_sources trace collector import analysis export)
 add_library(tool STATIC ${tool_sources})
 # Pages embed their scripts and styles with .incbin, which dependency scanning cannot see.
-file(GLOB page_parts CONFIGURE_DEPENDS src/export/*.js src/export/*.css src/export/*.html)
+file(GLOB_RECURSE page_parts CONFIGURE_DEPENDS src/export/*.js src/export/*.css src/export/*.html)
 find_sources(export_sources export)
 set_source_files_properties(${export_sources} PROPERTIES OBJECT_DEPENDS "${page_parts}")
 target_compile_options(tool PRIVATE -Wa,-I${PROJECT_SOURCE_DIR}/src)

@@ -214,6 +214,10 @@ static void close_row(struct pass *pass, struct open_row *row)
                          longest_ns - COST_MARGIN * row->detail_cost_ns > CLEARLY_SLOW * usual_ns;
     bool is_like_the_rest = !row->any_detailed || (!row->any_plain && !pass->saw_plain_step);
     bool rises = !sheet->count || row->step > sheet->rows[sheet->count - 1].step;
+    if (pass->pace->visit_row && !row->unfit &&
+        (!row->any_detailed || !row->any_plain || stalled || is_still_slow))
+        pass->pace->visit_row(pass->pace->context,
+                              &(struct row){row->step, (double)row->weight, stalled, row->cells});
     if (!row->unfit && rises && (is_like_the_rest || stalled || is_still_slow))
         sheet_add(sheet, row->step, row->cells, stalled ? 1 : (double)row->weight, stalled);
     else

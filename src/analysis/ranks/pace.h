@@ -38,6 +38,9 @@ struct pace {
     bool is_on_devices;          /* times are those of devices; see device_laps.h */
     bool has_untimed_devices;    /* their calls were seen only as they were issued */
     int64_t steps_without_times; /* the most on a rank */
+    /* May be set. Sees each step whose ranks can be compared, also those that the sheet drops. */
+    void (*visit_row)(void *context, const struct row *row);
+    void *context;
 };
 
 /* `team` must have been filled. */
