@@ -1,28 +1,19 @@
-#include <unistd.h>
-
 #include "cli/compare_output.h"
 #include "cli/reading.h"
 
 #define DEFAULT_ROWS 5
 
 struct reader_options {
-    const char *ranks, *steps, *from, *to, *attempt;
+    const char *ranks, *steps, *from, *to, *attempt, *redact;
 };
 
-/* Cuts "@STEP" off a word, unless the whole of it names a file. */
+/* Cuts "@STEP" off the word. */
 static int64_t split_step(const struct command *command, char *word)
 {
-    char *at = strrchr(word, '@');
-    if (!at || at == word || access(word, F_OK) == 0)
-        return ANY_STEP;
-    int64_t step = number_parse(at + 1);
-    *at = '\0';
-    if (step >= 0)
-        return step;
-    if (!strchr(at + 1, '/') && access(word, F_OK) == 0)
-        command_misused(command, "'%s' after '@' is not the number of a step", at + 1);
-    *at = '@';
-    return ANY_STEP;
+    const char *step = *word == '@' ? NULL : reading_cut_steps(word);
+    if (step && number_parse(step) < 0)
+        command_misused(command, "'%s' after '@' is not the number of a step", step);
+    return step ? number_parse(step) : ANY_STEP;
 }
 
 /* Each run is read as if it were the only one on the command line. */
@@ -43,6 +34,7 @@ static void parse_run(struct reading *reading, const struct command *command, ch
     *word++ = "--";
     *word = path;
     reading_parse(reading, command, words, NULL);
+    reading->redacts = given->redact != NULL;
 }
 
 static enum compare_by parse_by(const struct command *command, const char *name)
@@ -81,6 +73,7 @@ static int compare(const struct command *command, char **words)
         {"to", 0, "SECONDS", "choose a step up to this time after the start", &given.to},
         {"attempt", 0, "N", "this attempt, from 1 (default: the newest)", &given.attempt},
         {"attempt-a", 0, "N", "another attempt for A", &attempt_a},
+        REDACT_OPTION(&given.redact),
         {0},
     };
     command_parse(command, words, options, NULL);
@@ -106,7 +99,10 @@ static int compare(const struct command *command, char **words)
     }
 
     struct comparison comparison;
-    struct compare_view view = {&comparison, {words[0], words[1]}, shown, request.in_sequence};
+    struct compare_view view = {&comparison,
+                                {reading_name(&readings[SIDE_A]), reading_name(&readings[SIDE_B])},
+                                shown,
+                                request.in_sequence};
     struct buffer out = {0};
     int result = comparison_make(&comparison, &request, &err);
     if (result == 0)

@@ -1,5 +1,4 @@
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "analysis/caveats.h"
 #include "base/files.h"
@@ -38,14 +37,12 @@ static struct reading parse_baseline(const struct command *command, char *word,
                                      const struct reading *run)
 {
     struct reading baseline = *run;
-    char *at = strrchr(word, '@');
-    /* A directory's own name may hold an @. */
-    if (at && !strchr(at, '/') && access(word, F_OK) != 0) {
+    const char *steps = reading_cut_steps(word);
+    if (steps) {
         struct error err;
-        if (number_list_parse(&baseline.selection.steps, at + 1, &err) < 0)
+        if (number_list_parse(&baseline.selection.steps, steps, &err) < 0)
             command_misused(command, "--baseline: %s", err.message);
         baseline.from_ns = baseline.to_ns = -1;
-        *at = '\0';
     }
     if (*word && strcmp(word, run->path) != 0) {
         baseline.path = word;
@@ -58,7 +55,7 @@ static int open_part(struct reading *reading, struct run_part *part, struct erro
 {
     if (reading_open(reading, err) < 0)
         return -1;
-    *part = (struct run_part){reading->path, reading->source, &reading->selection};
+    *part = (struct run_part){reading_name(reading), reading->source, &reading->selection};
     return 0;
 }
 

@@ -1,8 +1,11 @@
 #include "cli/reading.h"
 
+#include <ctype.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "analysis/ranks/aligned.h"
+#include "analysis/redaction/redacted.h"
 #include "base/escape.h"
 #include "base/files.h"
 #include "cli/compat/msprof/collection.h"
@@ -13,6 +16,9 @@
 #define SYNC_TIMEOUT_MS 2000
 #define MAX_SECONDS 1e9
 #define JSON_SCHEMA 1
+
+/* One for all the runs that a command reads, so that a pseudonym means one thing. */
+static struct scrubber scrubber;
 
 void reading_parse_list(const struct command *command, const char *name, const char *value,
                         struct number_list *list)
@@ -33,26 +39,27 @@ static int64_t parse_seconds(const struct command *command, const char *name, co
     return (int64_t)(seconds * (double)NS_PER_SECOND);
 }
 
-void reading_parse(struct reading *reading, const struct command *command, char **words,
-                   const struct option *options)
+void reading_parse_first(struct reading *reading, const struct command *command, char **words,
+                         const struct option *options)
 {
     const char *ranks = NULL, *steps = NULL, *attempt = NULL, *from = NULL, *to = NULL;
+    const char *redact = NULL;
     const struct option shared[] = {
         {"rank", 0, "LIST", "only these ranks, such as 0,4-7", &ranks},
         {"steps", 0, "LIST", "only these steps, such as 5,10-12 or 100-", &steps},
         {"from", 0, "SECONDS", "only from this time after the start", &from},
         {"to", 0, "SECONDS", "only up to this time after the start", &to},
         {"attempt", 0, "N", "this attempt, from 1 (default: the newest)", &attempt},
+        REDACT_OPTION(&redact),
         {0},
     };
     command_parse(command, words, options, shared);
     if (!words[0])
         command_misused(command, "no run given: name the directory that 'steptrace run' wrote, or "
                                  "another profiler's files");
-    if (words[1])
-        command_misused(command, "one run is expected, and '%s' is a second", words[1]);
 
-    *reading = (struct reading){words[0], .selection = SELECT_EVERYTHING};
+    *reading =
+        (struct reading){words[0], .selection = SELECT_EVERYTHING, .redacts = redact != NULL};
     reading_parse_list(command, "rank", ranks, &reading->selection.ranks);
     reading_parse_list(command, "steps", steps, &reading->selection.steps);
     reading->from_ns = parse_seconds(command, "from", from);
@@ -61,6 +68,27 @@ void reading_parse(struct reading *reading, const struct command *command, char 
         command_misused(command, "--to is before --from");
     if (attempt && (reading->attempt = number_parse(attempt)) < 1)
         command_misused(command, "--attempt: '%s' is not a number from 1", attempt);
+}
+
+void reading_parse(struct reading *reading, const struct command *command, char **words,
+                   const struct option *options)
+{
+    reading_parse_first(reading, command, words, options);
+    if (words[1])
+        command_misused(command, "one run is expected, and '%s' is a second", words[1]);
+}
+
+const char *reading_cut_steps(char *word)
+{
+    /* A directory's own name may hold an @. */
+    char *at = strrchr(word, '@');
+    if (!at || strchr(at, '/') || access(word, F_OK) == 0)
+        return NULL;
+    *at = '\0';
+    if (isdigit((uint8_t)at[1]) || !*word || access(word, F_OK) == 0)
+        return at + 1;
+    *at = '@';
+    return NULL;
 }
 
 size_t reading_parse_top(const struct command *command, const char *value, size_t otherwise)
@@ -106,16 +134,41 @@ static bool prefer_the_run_inside(struct reading *reading)
     return leaves_out;
 }
 
+struct source *reading_redact(const struct reading *reading, struct source *source)
+{
+    if (!source || !reading->redacts)
+        return source;
+    char *path = files_expand_home(reading->path);
+    source = source_redact(source, path, &scrubber);
+    free(path);
+    return source;
+}
+
+static void give_pseudonym(struct reading *reading)
+{
+    struct buffer name = {0};
+    pseudonyms_put(&scrubber.pseudonyms, SECRET_RUN, text_of(reading->path), &name);
+    STRING_COPY(reading->pseudonym.text, buffer_string(&name));
+    buffer_free(&name);
+}
+
+const char *reading_name(const struct reading *reading)
+{
+    return reading->redacts ? reading->pseudonym.text : reading->path;
+}
+
 int reading_open(struct reading *reading, struct error *err)
 {
     bool leaves_out = prefer_the_run_inside(reading);
     reading_catch_up(reading->path);
-    reading->source = open_source(reading, err);
+    reading->source = reading_redact(reading, open_source(reading, err));
     if (!reading->source)
         return -1;
+    if (reading->redacts)
+        give_pseudonym(reading);
     if (leaves_out)
         notes_add(&reading->source->notes, "Of several collections, only the newest is read: %s.",
-                  reading->path);
+                  reading_name(reading));
     if (reading->from_ns >= 0 || reading->to_ns >= 0)
         source_align(reading->source);
     int64_t begin_ns = source_attempt(reading->source)->begin_ns;

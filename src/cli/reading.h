@@ -13,17 +13,34 @@ struct reading {
     struct selection selection;
     int64_t attempt, from_ns, to_ns; /* as given; the times count from the start */
     char inner_path[PATH_MAX];       /* `path` then, for the run inside a PROF directory */
+    bool redacts;
+    struct label pseudonym; /* of the run, if it is redacted */
 };
+
+#define REDACT_OPTION(value)                                                                   \
+    {                                                                                          \
+        "redact", 0, NULL, "leave out hosts, directories, users, command lines and variables", \
+            value                                                                              \
+    }
 
 /* Parses `options` and the shared ones. Exits after a mistake. */
 void reading_parse(struct reading *reading, const struct command *command, char **words,
                    const struct option *options);
+/* The same, but leaves it to the caller what follows the run in `words`. */
+void reading_parse_first(struct reading *reading, const struct command *command, char **words,
+                         const struct option *options);
+/* Cuts RUN@STEPS at the @ and gives STEPS. NULL if the word is only a path. RUN may be empty. */
+const char *reading_cut_steps(char *word);
 /* The value of --rank or --steps, which may be NULL. Exits after a mistake. */
 void reading_parse_list(const struct command *command, const char *name, const char *value,
                         struct number_list *list);
 /* The value of --top, which may be NULL. 0 gives SIZE_MAX. */
 size_t reading_parse_top(const struct command *command, const char *value, size_t otherwise);
 int reading_open(struct reading *reading, struct error *err);
+/* What a result calls the run. Never show `path`, which --redact must hide. */
+const char *reading_name(const struct reading *reading);
+/* For a source opened besides, such as another attempt. It gets the same pseudonyms. */
+struct source *reading_redact(const struct reading *reading, struct source *source);
 
 void reading_notes_as_text(const struct source *source, struct buffer *out);
 void reading_warn_of_notes(const struct source *source);

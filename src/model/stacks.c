@@ -69,7 +69,7 @@ struct text stacks_module(const struct stacks *stacks, uint32_t stack)
     return (struct text){frame.function.data + skipped, frame.function.size - skipped - 1};
 }
 
-/* Higher is closer to the user's own code. */
+/* Higher is closer to the user's own code. analysis/redaction/scrubber.c keeps these parts. */
 static int closeness(const struct frame *frame)
 {
     static const char *const frameworks[] = {"/torch/", "/torch_npu/", "/mindspore/"};
