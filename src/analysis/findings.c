@@ -67,12 +67,9 @@ static void clear_description(struct finding *finding)
     finding->resolved = false;
 }
 
-struct finding *findings_add(struct findings *findings, enum finding_kind kind, const char *key,
-                             const struct process *process, double weight)
+struct finding *findings_join(struct findings *findings, enum finding_kind kind, const char *id,
+                              const struct process *process)
 {
-    char id[sizeof findings->items->id];
-    snprintf(id, sizeof id, "%s-%012" PRIx64, finding_kind_name(kind),
-             text_stable_hash(text_of(key)) >> 16);
     ARRAY_RESERVE(findings->items, findings->capacity, findings->count + 1);
     struct finding *finding = findings->items, *end = finding + findings->count;
     while (finding < end && strcmp(finding->id, id) != 0)
@@ -86,6 +83,16 @@ struct finding *findings_add(struct findings *findings, enum finding_kind kind, 
         number_set_add(&finding->ranks, process->rank);
     if (*process->host)
         table_add(&finding->hosts, text_of(process->host));
+    return finding;
+}
+
+struct finding *findings_add(struct findings *findings, enum finding_kind kind, const char *key,
+                             const struct process *process, double weight)
+{
+    char id[sizeof findings->items->id];
+    snprintf(id, sizeof id, "%s-%012" PRIx64, finding_kind_name(kind),
+             text_stable_hash(text_of(key)) >> 16);
+    struct finding *finding = findings_join(findings, kind, id, process);
     if (weight <= finding->weight)
         return NULL;
     clear_description(finding);

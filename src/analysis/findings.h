@@ -95,6 +95,9 @@ struct findings {
  */
 struct finding *findings_add(struct findings *findings, enum finding_kind kind, const char *key,
                              const struct process *process, double weight);
+/* Only lists the process. Until another describes the finding, its weight is below 0. */
+struct finding *findings_join(struct findings *findings, enum finding_kind kind, const char *id,
+                              const struct process *process);
 void findings_remove(struct findings *findings, size_t index);
 void findings_sort(struct findings *findings);
 void findings_free(struct findings *findings);

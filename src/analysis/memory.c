@@ -12,7 +12,7 @@
 #define SLICES_TO_RECOVER 120
 #define STEPS_TO_RECOVER 2
 
-struct pass {
+struct memory_pass {
     struct memory *memory;
     const struct selection *selection;
     struct leak_watch watch;
@@ -20,11 +20,14 @@ struct pass {
     struct drift outside[2]; /* settled at each step's end, as what follows the last is shutdown */
     bool outside_changed, end_is_due;
     int64_t steps, steps_since_failure;
+    int64_t last_ns, last_step; /* of any event */
 };
+
+static const struct selection everything = {.from_ns = INT64_MIN, .to_ns = INT64_MAX};
 
 enum moment { AT_PEAK, AT_STEP_END, AT_PRESENT };
 
-static void take_holdings(const struct pass *pass, struct pool_id pool, enum moment moment,
+static void take_holdings(const struct memory_pass *pass, struct pool_id pool, enum moment moment,
                           int64_t step, struct holdings *holdings)
 {
     const struct ledger *ledger = &pass->memory->ledger;
@@ -86,7 +89,7 @@ static void add_point(struct pool_memory *pool, struct memory_point point)
 }
 
 /* Copied only when the chosen steps break off, and not on every step. */
-static void take_ends_if_due(struct pass *pass)
+static void take_ends_if_due(struct memory_pass *pass)
 {
     struct memory *memory = pass->memory;
     for (size_t i = 0; pass->end_is_due && i < memory->pool_count; i++)
@@ -95,7 +98,7 @@ static void take_ends_if_due(struct pass *pass)
     pass->end_is_due = false;
 }
 
-static void take_peaks(struct pass *pass, int64_t first_step, int64_t step, bool finished)
+static void take_peaks(struct memory_pass *pass, int64_t first_step, int64_t step, bool finished)
 {
     struct memory *memory = pass->memory;
     for (size_t i = 0; i < memory->ledger.pool_count; i++) {
@@ -111,7 +114,7 @@ static void take_peaks(struct pass *pass, int64_t first_step, int64_t step, bool
     }
 }
 
-static void settle_counters(struct pass *pass, int64_t time_ns)
+static void settle_counters(struct memory_pass *pass, int64_t time_ns)
 {
     pass->memory->counters = pass->counters;
     if (pass->outside_changed)
@@ -120,7 +123,7 @@ static void settle_counters(struct pass *pass, int64_t time_ns)
     pass->memory->settled_ns = time_ns;
 }
 
-static void end_step(struct pass *pass, const struct event *event)
+static void end_step(struct memory_pass *pass, const struct event *event)
 {
     struct memory *memory = pass->memory;
     bool chosen = selection_holds_step(pass->selection, event);
@@ -141,7 +144,7 @@ static void end_step(struct pass *pass, const struct event *event)
     settle_counters(pass, event->time_ns);
 }
 
-static void take_counter(struct pass *pass, const struct event *event)
+static void take_counter(struct memory_pass *pass, const struct event *event)
 {
     if (text_equal(event->counter.name, text_of(DEVICE_MEMORY_LIMIT_NAME)))
         pass->counters.device_limit_bytes = event->counter.value;
@@ -183,7 +186,7 @@ static void look_behind_driver(struct failed_allocation *failure, const struct l
     }
 }
 
-static void take_failure(struct pass *pass, const struct event *event)
+static void take_failure(struct memory_pass *pass, const struct event *event)
 {
     struct failed_allocation *failure = &pass->memory->failure;
     struct ledger *ledger = &pass->memory->ledger;
@@ -218,7 +221,7 @@ void memory_find_outside_growth(struct memory *memory, const struct step_clock *
         memory->outside = resident;
 }
 
-static void finish_pool(struct pass *pass, struct pool_memory *pool, int64_t open_step)
+static void finish_pool(struct memory_pass *pass, struct pool_memory *pool, int64_t open_step)
 {
     struct memory *memory = pass->memory;
     const struct selection *selection = pass->selection;
@@ -237,7 +240,7 @@ static void finish_pool(struct pass *pass, struct pool_memory *pool, int64_t ope
         pool->live_blocks = saturating_add(pool->live_blocks, pool->end.items[i].blocks);
 }
 
-static void finish(struct pass *pass, const struct event *last)
+static void finish(struct memory_pass *pass)
 {
     struct memory *memory = pass->memory;
     const struct process *process = memory->process;
@@ -246,7 +249,7 @@ static void finish(struct pass *pass, const struct event *last)
     if (process->step_source == STEPS_UNKNOWN)
         take_peaks(pass, NO_STEP, NO_STEP, false);
     if (!pass->steps)
-        settle_counters(pass, last->time_ns);
+        settle_counters(pass, pass->last_ns);
     memory->last_counters = pass->counters;
     /* The process has the name of its last limit. */
     bool limit_changed =
@@ -268,49 +271,66 @@ static void finish(struct pass *pass, const struct event *last)
                                  (!process->provisional && pass->steps >= SLICES_FOR_A_LEAK));
 
     for (size_t i = 0; i < memory->ledger.pool_count; i++)
-        finish_pool(pass, pool_at(memory, i), last->step);
+        finish_pool(pass, pool_at(memory, i), pass->last_step);
     device_memory_merge_leaks(memory);
 }
 
-void memory_read(struct memory *memory, struct source *source, const struct process *process,
-                 const struct selection *selection)
+struct memory_pass *memory_begin(struct memory *memory, struct source *source,
+                                 const struct process *process, const struct selection *selection)
 {
     *memory =
         (struct memory){process, .lost_events = process->forgotten_blocks, .last_step = NO_STEP};
     memory->is_imported = source->imported_from;
     memory->lacks_steps = source_lacks_steps(source, process);
-    const struct selection everything = SELECT_EVERYTHING;
     if (memory->lacks_steps &&
         (selection->from_ns > process->begin_ns || selection->to_ns < process->end_ns)) {
         notes_add(&source->notes, "Memory is summed by step, so without steps its figures are of "
                                   "the whole recording, whatever --from and --to say.");
         selection = &everything;
     }
-    struct pass *pass = xcalloc(1, sizeof *pass);
+    struct memory_pass *pass = xcalloc(1, sizeof *pass);
     pass->memory = memory;
     pass->selection = selection;
+    pass->last_step = NO_STEP;
     memset(&pass->counters, -1, sizeof pass->counters);
-    struct cursor *cursor = source->read(source, process, &everything);
-    struct event last = {.step = NO_STEP};
-    for (struct event event; cursor->next(cursor, &event);) {
-        size_t index = ledger_take(&memory->ledger, &event);
-        if (event.kind == EVENT_SITE)
-            leak_watch_site_changed(&pass->watch, index);
-        else if (event.kind == EVENT_STEP)
-            end_step(pass, &event);
-        else if (event.kind == EVENT_COUNTER)
-            take_counter(pass, &event);
-        else if (event.kind == EVENT_OUT_OF_MEMORY)
-            take_failure(pass, &event);
-        else if (event.kind == EVENT_GAP && event.gap.priority > PRIORITY_DETAIL)
-            memory->lost_events = saturating_add(memory->lost_events, MAX(event.gap.count, 0));
-        last.step = event.step;
-        last.time_ns = event.time_ns;
-    }
-    cursor->close(cursor);
-    finish(pass, &last);
+    return pass;
+}
+
+void memory_take(struct memory_pass *pass, const struct event *event)
+{
+    struct memory *memory = pass->memory;
+    if (event->kind == EVENT_SITE)
+        leak_watch_site_changed(&pass->watch, ledger_take(&memory->ledger, event));
+    else if (event->kind == EVENT_FRAME || event->kind == EVENT_POOL)
+        ledger_take(&memory->ledger, event);
+    else if (event->kind == EVENT_STEP)
+        end_step(pass, event);
+    else if (event->kind == EVENT_COUNTER)
+        take_counter(pass, event);
+    else if (event->kind == EVENT_OUT_OF_MEMORY)
+        take_failure(pass, event);
+    else if (event->kind == EVENT_GAP && event->gap.priority > PRIORITY_DETAIL)
+        memory->lost_events = saturating_add(memory->lost_events, MAX(event->gap.count, 0));
+    pass->last_step = event->step;
+    pass->last_ns = event->time_ns;
+}
+
+void memory_end(struct memory_pass *pass)
+{
+    finish(pass);
     leak_watch_free(&pass->watch);
     free(pass);
+}
+
+void memory_read(struct memory *memory, struct source *source, const struct process *process,
+                 const struct selection *selection)
+{
+    struct memory_pass *pass = memory_begin(memory, source, process, selection);
+    struct cursor *cursor = source->read(source, process, &everything);
+    for (struct event event; cursor->next(cursor, &event);)
+        memory_take(pass, &event);
+    cursor->close(cursor);
+    memory_end(pass);
 }
 
 void memory_free(struct memory *memory)

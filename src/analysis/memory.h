@@ -86,6 +86,11 @@ struct memory {
 /* Reads the whole process. Only the steps that `selection` holds count. */
 void memory_read(struct memory *memory, struct source *source, const struct process *process,
                  const struct selection *selection);
+/* The same in pieces, for a caller that reads all of the process's events anyway. */
+struct memory_pass *memory_begin(struct memory *memory, struct source *source,
+                                 const struct process *process, const struct selection *selection);
+void memory_take(struct memory_pass *pass, const struct event *event);
+void memory_end(struct memory_pass *pass);
 /* `clock` is that of the process, or of the rank that it serves. */
 void memory_find_outside_growth(struct memory *memory, const struct step_clock *clock);
 void memory_free(struct memory *memory);

@@ -12,12 +12,6 @@
 /* Allocators and kernel caches drift by less than this in a healthy job. */
 #define OUTSIDE_GROWTH_NEEDED (32 << 20)
 
-struct survey {
-    struct source *source;
-    struct findings *findings;
-    struct step_clock rank_clock; /* a worker counts no steps, and goes by its rank's */
-};
-
 struct label memory_servant_label(const struct process *process)
 {
     struct label label = {""};
@@ -83,7 +77,7 @@ static void describe_driver_leak(struct finding *finding, const struct memory *m
               "destroys, such as a communicator, a graph or a buffer.";
 }
 
-static void add_leak(struct survey *survey, const struct memory *memory,
+static void add_leak(struct memory_survey *survey, const struct memory *memory,
                      const struct pool_memory *pool, const struct leak *leak, double all_per_step)
 {
     bool on_device = pool->id.device.kind != DEVICE_CPU;
@@ -131,7 +125,7 @@ static char *line_behind_growth(const struct memory *memory)
     return where;
 }
 
-static void add_outside_growth(struct survey *survey, const struct memory *memory,
+static void add_outside_growth(struct memory_survey *survey, const struct memory *memory,
                                double named_per_step)
 {
     const struct rise *growth = &memory->outside;
@@ -162,7 +156,7 @@ static void add_outside_growth(struct survey *survey, const struct memory *memor
     add_outlook(finding, memory, per_step + named_per_step);
 }
 
-static void note_missing_tensors(struct survey *survey, const struct memory *memory)
+static void note_missing_tensors(struct memory_survey *survey, const struct memory *memory)
 {
     bool has_pool[POOL_COUNT] = {0};
     for (size_t i = 0; i < memory->pool_count; i++)
@@ -175,7 +169,7 @@ static void note_missing_tensors(struct survey *survey, const struct memory *mem
             "from release 7.0 on, and MindSpore with --mindspore-pool.");
 }
 
-static void add_leaks(struct survey *survey, const struct memory *memory)
+static void add_leaks(struct memory_survey *survey, const struct memory *memory)
 {
     double named_per_step = 0;
     for (const struct pool_memory *pool = memory->pools; pool < memory->pools + memory->pool_count;
@@ -195,29 +189,41 @@ static void add_leaks(struct survey *survey, const struct memory *memory)
     add_outside_growth(survey, memory, named_per_step);
 }
 
+void memory_survey_judge(struct memory_survey *survey, struct memory *memory)
+{
+    const struct process *process = memory->process;
+    if (process->role == ROLE_RANK)
+        survey->rank_clock = memory->clock;
+    memory_find_outside_growth(memory, process->rank < 0 ? &memory->clock : &survey->rank_clock);
+    add_leaks(survey, memory);
+    note_missing_tensors(survey, memory);
+    out_of_memory_explain(memory, survey->source, survey->findings);
+    survey->saw_shortage |= memory->failure.count || process->killed_at_bytes;
+    if (survey->visit)
+        survey->visit(survey->context, memory);
+    memory_free(memory);
+}
+
+void memory_survey_read(struct memory_survey *survey, const struct process *process,
+                        const struct selection *selection)
+{
+    if (process->role == ROLE_LAUNCHER)
+        return;
+    /* Only ranks count steps that the selection could mean. */
+    struct selection own = *selection;
+    own.steps.count = process->role == ROLE_RANK ? own.steps.count : 0;
+    struct memory memory;
+    memory_read(&memory, survey->source, process, &own);
+    memory_survey_judge(survey, &memory);
+}
+
 void memory_survey(struct source *source, const struct selection *selection,
                    struct findings *findings,
                    void (*visit)(void *context, const struct memory *memory), void *context)
 {
-    struct survey survey = {source, findings};
-    for (size_t i = 0; i < source->process_count; i++) {
-        const struct process *process = &source->processes[i];
-        if (process->role == ROLE_LAUNCHER || !selection_has_rank(selection, process->rank))
-            continue;
-        /* Only ranks count steps that the selection could mean. */
-        struct selection own = *selection;
-        own.steps.count = process->role == ROLE_RANK ? own.steps.count : 0;
-        struct memory memory;
-        memory_read(&memory, source, process, &own);
-        if (process->role == ROLE_RANK)
-            survey.rank_clock = memory.clock;
-        memory_find_outside_growth(&memory, process->rank < 0 ? &memory.clock : &survey.rank_clock);
-        add_leaks(&survey, &memory);
-        note_missing_tensors(&survey, &memory);
-        out_of_memory_explain(&memory, source, findings);
-        if (visit)
-            visit(context, &memory);
-        memory_free(&memory);
-    }
+    struct memory_survey survey = {source, findings, visit, context};
+    for (size_t i = 0; i < source->process_count; i++)
+        if (selection_has_rank(selection, source->processes[i].rank))
+            memory_survey_read(&survey, &source->processes[i], selection);
     findings_sort(findings);
 }

@@ -3,23 +3,8 @@
 
 #include "analysis/device_time.h"
 #include "analysis/findings.h"
+#include "analysis/rank_overview.h"
 #include "analysis/speed/speed.h"
-
-struct rank_overview {
-    const struct process *process;
-    size_t served_by; /* so many processes follow it in the source */
-    int64_t steps, first_step, last_step, compile_ns;
-    /* Over typical steps: where there are others, not the first, nor those that compile or are
-     * detailed. */
-    int64_t median_step_ns, typical_steps, typical_ns;
-    int64_t phase_ns[PHASE_COUNT], part_ns[PART_COUNT];
-    int64_t scheduled_ns, on_cpu_ns, waiting_ns,
-        throttled_ns; /* of those that the kernel told of */
-    /* Over all steps but the first, unless it is alone. */
-    int64_t costed_ns, cost_ns[COST_COUNT];
-    bool forward_inferred;
-    bool sources[STEP_SOURCE_COUNT];
-};
 
 struct overview {
     const struct source *source;

@@ -122,3 +122,13 @@ int files_remove_tree(const char *path)
 {
     return nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
+
+int files_open_temporary(void)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/steptrace-XXXXXX", files_temporary_directory());
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd >= 0)
+        unlink(path);
+    return fd;
+}

@@ -22,5 +22,7 @@ ssize_t files_read_string(const char *path, char *string, size_t capacity);
 char *files_expand_home(const char *path);
 /* $TMPDIR, or /tmp. */
 const char *files_temporary_directory(void);
+/* Opens a file there that has no name. -1 with errno set. */
+int files_open_temporary(void);
 /* Follows no link. -1 with errno set. */
 int files_remove_tree(const char *path);

@@ -75,3 +75,23 @@ void number_set_free(struct number_set *set)
     free(set->ranges);
     *set = (struct number_set){0};
 }
+
+void number_set_add_all(struct number_set *set, const struct number_set *more)
+{
+    if (!more->count)
+        return;
+    struct number_set all = {0};
+    ARRAY_RESERVE(all.ranges, all.capacity, set->count + more->count);
+    for (size_t own = 0, other = 0; own < set->count || other < more->count;) {
+        bool takes_own = other == more->count ||
+                         (own < set->count && set->ranges[own].first < more->ranges[other].first);
+        struct number_range next = takes_own ? set->ranges[own++] : more->ranges[other++];
+        struct number_range *last = all.count ? &all.ranges[all.count - 1] : NULL;
+        if (last && next.first - 1 <= last->last)
+            last->last = MAX(last->last, next.last);
+        else
+            all.ranges[all.count++] = next;
+    }
+    number_set_free(set);
+    *set = all;
+}

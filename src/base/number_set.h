@@ -10,6 +10,7 @@ struct number_set {
 };
 
 void number_set_add(struct number_set *set, int64_t number);
+void number_set_add_all(struct number_set *set, const struct number_set *more);
 bool number_set_has(const struct number_set *set, int64_t number);
 int64_t number_set_size(const struct number_set *set);
 /* "step 3" or "steps 3, 10-12", shortened in the middle when it is long. */

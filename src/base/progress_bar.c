@@ -55,3 +55,9 @@ void progress_bar_lengthen(int64_t amount)
 {
     bar.total = saturating_add(bar.total, amount);
 }
+
+void progress_bar_disown(void)
+{
+    bar.label = NULL;
+    bar.width = 0;
+}

@@ -10,3 +10,5 @@ void progress_bar_advance(int64_t amount);
 void progress_bar_end(void);
 /* For work that was not foreseen, such as reading a file twice. */
 void progress_bar_lengthen(int64_t amount);
+/* In a forked process: leaves the bar to the parent. */
+void progress_bar_disown(void);

@@ -70,14 +70,10 @@ static void sort(struct spool_entry *entries, size_t count, struct spool_entry *
 
 static void open_file(struct spool *spool)
 {
-    char *path = xasprintf("%s/steptrace-sort-XXXXXX", files_temporary_directory());
-    spool->fd = mkostemp(path, O_CLOEXEC);
+    spool->fd = files_open_temporary();
     spool->is_open = spool->fd >= 0;
-    if (spool->is_open)
-        unlink(path);
-    else
+    if (!spool->is_open)
         spool->failure = errno;
-    free(path);
 }
 
 static void write_out(struct spool *spool)

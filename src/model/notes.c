@@ -17,6 +17,12 @@ void notes_add(struct notes *notes, const char *format, ...)
     table_add(&notes->lines, text_of(line));
 }
 
+void notes_add_all(struct notes *notes, const struct notes *more)
+{
+    for (size_t i = 0; i < notes_count(more); i++)
+        notes_add(notes, "%.*s", (int)notes_line(more, i).size, notes_line(more, i).data);
+}
+
 void notes_free(struct notes *notes)
 {
     table_free(&notes->lines);

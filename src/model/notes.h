@@ -8,6 +8,7 @@ struct notes {
 };
 
 void notes_add(struct notes *notes, const char *format, ...) PRINTF_LIKE(2, 3);
+void notes_add_all(struct notes *notes, const struct notes *more);
 void notes_free(struct notes *notes);
 
 static inline size_t notes_count(const struct notes *notes)

@@ -29,6 +29,13 @@ static inline bool selection_overlaps(const struct selection *selection, int64_t
     return begin_ns <= selection->to_ns && end_ns >= selection->from_ns;
 }
 
+/* Whatever the ranks. */
+static inline bool selection_is_all_time(const struct selection *selection)
+{
+    return !selection->steps.count && selection->from_ns == INT64_MIN &&
+           selection->to_ns == INT64_MAX;
+}
+
 /* Tables count a step only if all of it was asked for. */
 static inline bool selection_holds_step(const struct selection *selection, const struct event *step)
 {

@@ -30,6 +30,7 @@ struct source {
     struct notes notes;
     const char *imported_from;   /* the formats, in words; NULL for a run of our own */
     struct alignment *alignment; /* once the nodes' clocks have been aligned */
+    struct summary_cache *summaries; /* once an analysis has needed them */
 
     /*
      * `wanted` lets the cursor skip, and must outlive it. Events outside it may still come.

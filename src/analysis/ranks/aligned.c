@@ -6,6 +6,7 @@
 
 struct alignment {
     struct clocks clocks;
+    struct table hosts; /* of the clocks, in their order */
     struct cursor *(*read)(struct source *, const struct process *, const struct selection *);
     void (*close)(struct source *);
 };
@@ -17,19 +18,16 @@ struct aligned_cursor {
     int64_t last_ns;
 };
 
-static const struct clock_curve *curve_of(const struct alignment *alignment, const char *host)
+const struct clock_curve *source_clock_ahead(const struct source *source, const char *host)
 {
-    for (size_t i = 1; i < alignment->clocks.count; i++)
-        if (strcmp(alignment->clocks.nodes[i].host, host) == 0)
-            return &alignment->clocks.nodes[i].ahead;
-    return NULL;
+    const struct alignment *alignment = source->alignment;
+    uint32_t node = alignment ? table_find(&alignment->hosts, text_of(host)) : TABLE_MISSING;
+    return node && node != TABLE_MISSING ? &alignment->clocks.nodes[node].ahead : NULL;
 }
 
 static void to_reference(const struct clock_curve *ahead, int64_t *ns)
 {
-    int64_t roughly_ns = *ns - ahead->offsets_ns[CLOCK_KNOTS / 2];
-    int64_t exactly_ns = *ns - clock_curve_at(ahead, *ns - clock_curve_at(ahead, roughly_ns));
-    *ns = time_is_plausible(exactly_ns) ? exactly_ns : *ns;
+    *ns = clock_curve_correct(ahead, *ns);
 }
 
 static int64_t from_reference(const struct clock_curve *ahead, int64_t ns, int64_t margin_ns)
@@ -84,7 +82,7 @@ static struct cursor *read_aligned(struct source *source, const struct process *
                                    const struct selection *wanted)
 {
     const struct alignment *alignment = source->alignment;
-    const struct clock_curve *ahead = curve_of(alignment, process->host);
+    const struct clock_curve *ahead = source_clock_ahead(source, process->host);
     if (!ahead)
         return alignment->read(source, process, wanted);
     struct aligned_cursor *aligned = xcalloc(1, sizeof *aligned);
@@ -101,6 +99,7 @@ static void close_source(struct source *source)
     struct alignment *alignment = source->alignment;
     alignment->close(source);
     clocks_free(&alignment->clocks);
+    table_free(&alignment->hosts);
     free(alignment);
 }
 
@@ -111,7 +110,9 @@ void source_align(struct source *source)
     struct clocks clocks;
     clocks_estimate(&clocks, source);
     struct alignment *alignment = source->alignment = xcalloc(1, sizeof *alignment);
-    *alignment = (struct alignment){clocks, source->read, source->close};
+    *alignment = (struct alignment){clocks, .read = source->read, source->close};
+    for (size_t i = 0; i < clocks.count; i++)
+        table_add(&alignment->hosts, text_of(clocks.nodes[i].host));
     source->read = read_aligned;
     source->close = close_source;
     if (!clocks.count)
@@ -123,7 +124,7 @@ void source_align(struct source *source)
         bool is_machine = i >= source->process_count;
         struct process *process =
             is_machine ? &source->machines[i - source->process_count] : &source->processes[i];
-        const struct clock_curve *ahead = curve_of(alignment, process->host);
+        const struct clock_curve *ahead = source_clock_ahead(source, process->host);
         if (ahead) {
             to_reference(ahead, &process->begin_ns);
             to_reference(ahead, &process->end_ns);

@@ -7,3 +7,5 @@
 void source_align(struct source *source);
 /* What was applied; empty if nothing was. */
 struct clocks source_clocks(const struct source *source);
+/* NULL for the reference, and before the source is aligned. */
+const struct clock_curve *source_clock_ahead(const struct source *source, const char *host);

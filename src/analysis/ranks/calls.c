@@ -4,6 +4,7 @@
 
 /* Calls whose other parts never come must not pile up. */
 #define MAX_OPEN_ARRIVALS (1 << 18)
+#define MAX_OPEN_A_MEMBER 512
 
 static void forget(struct calls *calls, struct call *call)
 {
@@ -31,7 +32,7 @@ static void forget_up_to(struct calls *calls, uint64_t serial)
 static struct call *add_call(struct calls *calls, uint32_t member, const struct beat *beat)
 {
     const struct group *group = &calls->team->groups[beat->group];
-    if (calls->open_arrivals > MAX_OPEN_ARRIVALS)
+    if (calls->open_arrivals > MAX(MAX_OPEN_ARRIVALS, MAX_OPEN_A_MEMBER * calls->team->count))
         forget_up_to(calls, calls->serial - calls->open.count / 2);
     struct call *call = xcalloc(1, sizeof *call);
     *call = (struct call){beat->key,       ++calls->serial,          beat->group,

@@ -1,7 +1,7 @@
 /* Matches the members' parts of each collective, and each send with its receive. */
 #pragma once
 
-#include "analysis/ranks/laps.h"
+#include "analysis/ranks/team.h"
 
 /* Times are 0 until they are seen. */
 struct arrival {

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/quantile.h"
+#include "model/event.h"
 
 #define MAX_SIGHTINGS 512
 /* A clock's rate is taken to hold for so long. */
@@ -95,14 +96,18 @@ struct clock_curve clock_fit(const struct clock_sightings *sightings)
     size_t count = sightings->count;
     struct clock_curve curve = {items[0].time_ns, MAX(items[count - 1].time_ns, items[0].time_ns)};
     int64_t reach_ns = MAX((curve.end_ns - curve.begin_ns) / (CLOCK_KNOTS - 1), STEADY_NS);
-    for (size_t knot = 0; knot < CLOCK_KNOTS; knot++) {
+    struct line line = {0};
+    for (size_t knot = 0, fitted_first = 0, fitted_end = 0; knot < CLOCK_KNOTS; knot++) {
         int64_t time_ns = clock_curve_knot(&curve, knot);
         size_t first = 0, end = count;
         while (end - first > FEWEST_FOR_A_RATE && items[first].time_ns < time_ns - reach_ns)
             first++;
         while (end - first > FEWEST_FOR_A_RATE && items[end - 1].time_ns > time_ns + reach_ns)
             end--;
-        struct line line = fit_line(items + first, end - first);
+        if (first != fitted_first || end != fitted_end)
+            line = fit_line(items + first, end - first);
+        fitted_first = first;
+        fitted_end = end;
         curve.offsets_ns[knot] = line_at(&line, time_ns);
         curve.error_ns =
             line.error_ns < 0 || curve.error_ns < 0 ? -1 : MAX(curve.error_ns, line.error_ns);
@@ -121,4 +126,11 @@ int64_t clock_curve_at(const struct clock_curve *curve, int64_t time_ns)
     rate = MAX(MIN(rate, 0.5), -0.5); /* times must keep their order */
     return curve->offsets_ns[knot] +
            (int64_t)(rate * (double)(time_ns - clock_curve_knot(curve, knot)));
+}
+
+int64_t clock_curve_correct(const struct clock_curve *ahead, int64_t ns)
+{
+    int64_t roughly_ns = ns - ahead->offsets_ns[CLOCK_KNOTS / 2];
+    int64_t exactly_ns = ns - clock_curve_at(ahead, ns - clock_curve_at(ahead, roughly_ns));
+    return time_is_plausible(exactly_ns) ? exactly_ns : ns;
 }

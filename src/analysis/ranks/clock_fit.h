@@ -33,4 +33,6 @@ void clock_sightings_add(struct clock_sightings *sightings, struct clock_sightin
 /* There must be at least one sighting. */
 struct clock_curve clock_fit(const struct clock_sightings *sightings);
 int64_t clock_curve_at(const struct clock_curve *curve, int64_t time_ns);
+/* From a clock that is so far `ahead` to the one that it is ahead of. */
+int64_t clock_curve_correct(const struct clock_curve *ahead, int64_t ns);
 int64_t clock_curve_knot(const struct clock_curve *curve, size_t index);

@@ -79,6 +79,17 @@ static bool waits_for_all(const struct call *call, const struct team *team)
            !text_equal(operation, text_of("all_to_all"));
 }
 
+/* Seconds between the ranks' starts would leave thousands of calls open on thousands of ranks. */
+static void keep_abreast(struct merge *merge, const struct call *call, const struct arrival *own)
+{
+    if (call->finished == 1)
+        call->extra[0] = (double)(own - call->arrivals);
+    const struct arrival *first = &call->arrivals[(size_t)call->extra[0]];
+    int64_t lead_ns = merge->lanes[first->member].lead_ns + (own->finished_ns - first->finished_ns);
+    if (call->pattern == PATTERN_ALL && !call->failed && llabs(lead_ns) < UNBOUNDED)
+        merge->lanes[own->member].lead_ns = lead_ns;
+}
+
 static void find_links(struct links *links, struct team *team)
 {
     /* Ranks start at about the same time, which keeps few calls open however far off a clock is. */
@@ -86,14 +97,18 @@ static void find_links(struct links *links, struct team *team)
     for (size_t i = 0; i < team->count; i++)
         leads[i] = team->ranks[i]->begin_ns - team->ranks[0]->begin_ns;
     struct presence *presences = xcalloc(team->hosts.count, sizeof *presences);
-    struct calls calls = {team};
+    struct calls calls = {team, 1};
     struct merge merge;
     merge_open(&merge, team, leads);
+    merge.ordered_kinds = 1U << BEAT_FINISH;
     uint32_t member;
     for (const struct beat *beat; (beat = merge_next(&merge, &member));) {
         struct arrival *own;
         const struct call *call = calls_take(&calls, member, beat, &own);
-        if (call && call_is_complete(call) && waits_for_all(call, team))
+        if (!call || beat->kind != BEAT_FINISH)
+            continue;
+        keep_abreast(&merge, call, own);
+        if (call_is_complete(call) && waits_for_all(call, team))
             take_call(links, call, team, presences);
     }
     merge_close(&merge);

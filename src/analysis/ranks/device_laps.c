@@ -16,9 +16,7 @@ enum { HAS_STARTED = 1, MAY_OVERLAP = 2, SERIAL_SHIFT = 2 };
 
 bool device_laps_are_timed(const struct laps *laps)
 {
-    struct team *team = laps->team;
-    struct cursor *cursor =
-        team->source->read(team->source, team->ranks[laps->member], &team->selection);
+    struct cursor *cursor = laps->source->read(laps->source, laps->rank, laps->selection);
     bool is_timed = false;
     size_t calls = 0;
     for (struct event event;
@@ -216,7 +214,7 @@ bool device_laps_pop(struct laps *laps, bool now, struct event *step)
     lap->backwards = oldest.backwards;
     lap->has_tasks = oldest.has_tasks;
     lap->lacks_times = !is_done || oldest.is_spoilt || step->summary.begin_ns == step->time_ns;
-    lap->is_chosen = selection_holds_step(&laps->team->selection, &oldest.event);
+    lap->is_chosen = selection_holds_step(laps->selection, &oldest.event);
     return true;
 }
 

@@ -1,5 +1,7 @@
 #include "analysis/ranks/finish_lines.h"
 
+#include "base/macros.h"
+
 #define MOST_ERROR_NS (50 * NS_PER_MS)
 /* Ranks are never so many calls apart. */
 #define MAX_LINES (1 << 16)

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "analysis/ranks/laps.h"
+#include "analysis/ranks/lap.h"
+#include "base/map.h"
 
 /* `lines` holds the finish of each call by its key, and `ahead_ns` the member's latest error. */
 void finish_lines_align(struct map *lines, struct lap *lap, int64_t *ahead_ns);

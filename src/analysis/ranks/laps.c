@@ -8,12 +8,8 @@
 /* A longer step is passed on in stretches, and not judged. */
 #define MAX_BEATS (1 << 17)
 #define MAX_NAMELESS 4096
-
-void laps_open(struct laps *laps, struct team *team, uint32_t member)
-{
-    *laps = (struct laps){team, member};
-    laps->cursor = team->source->read(team->source, team->ranks[member], &team->selection);
-}
+/* Puts the sequences of different tags far apart. */
+#define TAG_SPREAD 0x9e3779b97f4a7c15ULL
 
 struct beat *laps_add_beat(struct laps *laps, enum beat_kind kind, const struct event *event)
 {
@@ -49,15 +45,19 @@ static void take_phase(struct laps *laps, const struct event *event)
 struct beat *laps_add_call(struct laps *laps, const struct event *event)
 {
     const struct collective *call = &event->collective;
-    struct team *team = laps->team;
     struct beat *beat = laps_add_beat(laps, BEAT_ISSUE + call->stage, event);
     beat->issued_ns = -1;
     beat->pattern = (uint8_t)call->pattern;
     beat->failed = call->failed;
-    beat->group = team_group(team, call);
-    beat->operation = table_add(&team->operations, call->operation);
-    beat->peer = team_member(team, call->peer);
-    beat->key = collective_key(call, team->ranks[laps->member]->rank);
+    laps->kind.size = 0;
+    buffer_add_text(&laps->kind, call->group);
+    buffer_add_text(&laps->kind, call->members);
+    buffer_add_text(&laps->kind, call->operation);
+    beat->group = table_add(&laps->call_kinds, buffer_text(&laps->kind));
+    beat->peer = call->peer >= 0 && call->peer < NO_MEMBER ? (uint32_t)call->peer : NO_MEMBER;
+    beat->key = (uint64_t)call->sequence;
+    if (collective_is_message(call) && call->tag != -1)
+        beat->key += (uint64_t)call->tag * TAG_SPREAD;
     beat->bytes = call->bytes;
     return beat;
 }
@@ -131,7 +131,7 @@ static void take_step(struct laps *laps, const struct event *event)
 static void take_host_step(struct laps *laps, const struct event *event)
 {
     struct lap *lap = &laps->lap;
-    lap->is_chosen = selection_holds_step(&laps->team->selection, event);
+    lap->is_chosen = selection_holds_step(laps->selection, event);
     lap->forwards = laps->forwards;
     lap->backwards = laps->backwards;
     laps->forwards = laps->backwards = 0;
@@ -201,9 +201,10 @@ bool laps_next(struct laps *laps)
     return true;
 }
 
-void laps_close(struct laps *laps)
+void laps_free(struct laps *laps)
 {
-    laps->cursor->close(laps->cursor);
+    table_free(&laps->call_kinds);
+    buffer_free(&laps->kind);
     free(laps->lap.beats);
     map_free(&laps->nameless);
     device_laps_free(&laps->device);

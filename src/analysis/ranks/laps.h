@@ -1,60 +1,23 @@
-/* One rank's events, a step at a time, cut down to what ties it to other ranks. */
+/*
+ * Makes laps of one rank's events, knowing nothing of other ranks. So in their beats `group` is an
+ * index into `call_kinds`, `peer` a rank, and `key` tells only calls of one kind and peer apart.
+ */
 #pragma once
 
 #include "analysis/ranks/device_laps.h"
-#include "analysis/ranks/team.h"
-#include "model/parts.h"
+#include "analysis/ranks/lap.h"
+#include "model/source.h"
 
-/* A call that starts so soon after another has finished was queued behind it. */
-#define BACK_TO_BACK_NS (50 * NS_PER_US)
-
-enum beat_kind {
-    BEAT_LAP_BEGIN,
-    BEAT_LAP_END,
-    BEAT_PHASE,
-    BEAT_WAIT_BEGIN,
-    BEAT_WAIT_END,
-    BEAT_ISSUE, /* these three in the order of collective_stage */
-    BEAT_START,
-    BEAT_FINISH,
-};
-
-struct beat {
-    int64_t time_ns;
-    uint8_t kind, phase, pattern; /* `phase` holds from here on */
-    bool failed;
-    uint32_t thread;
-    /* Of a call. */
-    uint32_t group, operation, peer; /* `peer` is a member */
-    uint64_t key;                    /* the same on every member */
-    int64_t bytes;
-    int64_t issued_ns; /* its arrival: on a device, when the stream reached it */
-    int64_t queued_ns; /* from the host's issue, on a device */
-    bool is_on_device, may_overlap;
-    bool is_held; /* from here on the device waits for other ranks, unless it runs a task */
-};
-
-struct lap {
-    bool is_step; /* a finished step that was asked for, and not just a stretch of beats */
-    int64_t number, end_ns;
-    struct step step;
-    int64_t parts[PART_COUNT];
-    int64_t work_ns[PHASE_COUNT]; /* outside waits for collectives */
-    int64_t forwards, backwards;
-    int64_t stopped_in_wait_ns; /* by a signal, which makes it the rank's own time */
-    int64_t device_throttled_ns;
-    /* See device_laps.h. */
-    bool is_on_device, has_tasks, lacks_times, is_chosen;
-    int64_t exposed_ns; /* in which the device had no call ahead of it, and may have been idle */
-    struct beat *beats; /* in time order */
-    size_t count, capacity;
-};
-
+/* Zeroed with the first four is ready. */
 struct laps {
-    struct team *team;
-    uint32_t member, stepping_thread;
+    struct source *source;
+    const struct process *rank;
+    const struct selection *selection;
     struct cursor *cursor;
+    uint32_t stepping_thread;
     struct lap lap;
+    struct table call_kinds; /* each is three sized texts: group, members and operation */
+    struct buffer kind;
     struct open_phase {
         uint32_t slot, phase;
     } phases[16];
@@ -64,15 +27,14 @@ struct laps {
     struct map nameless;         /* receives from anyone: call to the time of issue */
     int64_t forwards, backwards; /* of the host's open step */
     int64_t throttled_since_ns;  /* 0 while its device is not */
-    enum device_timing { NO_DEVICE_CALLS, DEVICE_UNTIMED, DEVICE_TIMED } timing;
+    enum device_timing timing;
     bool is_held, has_ended;
     struct device_laps device;
 };
 
-void laps_open(struct laps *laps, struct team *team, uint32_t member);
 /* Replaces `lap`. False at the end. */
 bool laps_next(struct laps *laps);
-void laps_close(struct laps *laps);
+void laps_free(struct laps *laps);
 
 /* For device_laps.c. Beats are valid until the next is added. */
 struct beat *laps_add_beat(struct laps *laps, enum beat_kind kind, const struct event *event);
@@ -81,15 +43,4 @@ struct beat *laps_add_call(struct laps *laps, const struct event *event);
 static inline uint32_t laps_phase(const struct laps *laps)
 {
     return laps->phase_count ? laps->phases[laps->phase_count - 1].phase : PHASE_NONE;
-}
-
-static inline int64_t lap_ns(const struct lap *lap)
-{
-    return lap->end_ns - lap->step.begin_ns;
-}
-
-/* What is left of the step without waits for other ranks. */
-static inline int64_t lap_own_ns(const struct lap *lap)
-{
-    return lap_ns(lap) - lap->parts[ACTIVITY_COLLECTIVE_WAIT];
 }

@@ -1,16 +1,22 @@
 /* The beats of all ranks, in time order. It holds one step of each. */
 #pragma once
 
-#include "analysis/ranks/laps.h"
+#include "analysis/ranks/lap_reader.h"
 
 struct merge {
+    /* A bit for each kind of beat; at first all. Others come as soon as their rank gets to them. */
+    uint32_t ordered_kinds;
     struct merge_lane {
-        struct laps laps;
         size_t at;
         int64_t lead_ns, device_ahead_ns;
+        struct lap_reader laps;
     } * lanes;
-    uint32_t *heap;
-    size_t count, heap_size;
+    /* A tournament: each place from 1 has the earlier of two, and the last `count` the lanes. */
+    struct contender {
+        int64_t time_ns;
+        size_t member;
+    } * tree;
+    size_t count;
     bool started, is_aligned;
     struct map finish_lines;
 };

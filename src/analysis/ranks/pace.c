@@ -291,8 +291,11 @@ void pace_read(struct pace *pace)
     struct calls calls = {team, 1};
     struct merge merge;
     merge_open(&merge, team, NULL);
+    merge.ordered_kinds &= ~(1U << BEAT_LAP_BEGIN | 1U << BEAT_PHASE);
     uint32_t member;
     for (const struct beat *beat; (beat = merge_next(&merge, &member));) {
+        if (!(merge.ordered_kinds & 1U << beat->kind))
+            continue;
         struct walker *walker = &pass.walkers[member];
         charge(walker, beat->time_ns);
         if (beat->kind == BEAT_WAIT_BEGIN || beat->kind == BEAT_WAIT_END)

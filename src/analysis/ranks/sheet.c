@@ -6,7 +6,7 @@
 
 #define MAX_BYTES (48 << 20)
 #define MOST_ROWS 4096
-#define FEWEST_ROWS 128
+#define FEWEST_ROWS 256
 
 static size_t row_limit(const struct sheet *sheet)
 {

@@ -27,11 +27,11 @@ uint32_t team_member(const struct team *team, int64_t rank)
     return member ? (uint32_t)*member : NO_MEMBER;
 }
 
-static struct group make_group(const struct team *team, const struct collective *call)
+static struct group make_group(const struct team *team, struct text name, struct text members)
 {
-    struct group group = {xasprintf("%.*s", (int)call->group.size, call->group.data),
-                          xasprintf("%.*s", (int)call->members.size, call->members.data)};
-    struct members_walk walk = members_walk(call->members);
+    struct group group = {xasprintf("%.*s", (int)name.size, name.data),
+                          xasprintf("%.*s", (int)members.size, members.data)};
+    struct members_walk walk = members_walk(members);
     struct map hosts = {0};
     size_t capacity = 0;
     for (int64_t rank; group.size < LARGEST_GROUP && members_next(&walk, &rank); group.size++) {
@@ -48,14 +48,14 @@ static struct group make_group(const struct team *team, const struct collective 
     return group;
 }
 
-uint32_t team_group(struct team *team, const struct collective *call)
+uint32_t team_group(struct team *team, struct text name, struct text members)
 {
-    uint64_t key[] = {text_hash(call->group), text_hash(call->members)};
+    uint64_t key[] = {text_hash(name), text_hash(members)};
     size_t known = team->group_keys.count;
     uint32_t index = table_add(&team->group_keys, (struct text){(const char *)key, sizeof key});
     if (index == known) {
         ARRAY_RESERVE(team->groups, team->group_capacity, known + 1);
-        team->groups[index] = make_group(team, call);
+        team->groups[index] = make_group(team, name, members);
     }
     return index;
 }

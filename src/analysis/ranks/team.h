@@ -1,10 +1,9 @@
 /* The ranks that an analysis compares, and their groups. A member is an index into `ranks`. */
 #pragma once
 
+#include "analysis/ranks/lap.h"
 #include "base/map.h"
 #include "model/source.h"
-
-#define NO_MEMBER UINT32_MAX
 
 struct group {
     char *name, *ranks_text;
@@ -31,5 +30,5 @@ void team_init(struct team *team, struct source *source, const struct selection 
 void team_add(struct team *team, const struct process *rank);
 uint32_t team_member(const struct team *team, int64_t rank);
 /* Gives an index into `groups`. */
-uint32_t team_group(struct team *team, const struct collective *call);
+uint32_t team_group(struct team *team, struct text name, struct text members);
 void team_free(struct team *team);

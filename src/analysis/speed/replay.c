@@ -283,6 +283,7 @@ double replay(struct faults *faults, struct pace *pace)
     struct calls calls = {&pace->team, replay.count + 1};
     struct merge merge;
     merge_open(&merge, &pace->team, NULL);
+    merge.ordered_kinds = 1U << BEAT_ISSUE | 1U << BEAT_START | 1U << BEAT_FINISH;
     uint32_t member;
     for (const struct beat *beat; (beat = merge_next(&merge, &member));)
         take_beat(&replay, &calls, member, beat, merge_lap(&merge, member));

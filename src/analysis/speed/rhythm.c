@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "analysis/ranks/lap_reader.h"
+
 static void measure(const struct lap *lap, struct stretches *stretches)
 {
     stretches->count = 0;
@@ -39,15 +41,15 @@ struct rhythm *rhythm_learn(struct pace *pace, const struct stages *stages, cons
     *rhythm = (struct rhythm){stages, xcalloc(stages->count, sizeof *rhythm->sums)};
     struct stretches stretches = {0};
     for (uint32_t member = 0; member < pace->team.count; member++) {
-        struct laps laps;
-        for (laps_open(&laps, &pace->team, member); laps_next(&laps);) {
+        struct lap_reader laps;
+        for (lap_reader_open(&laps, &pace->team, member); lap_reader_next(&laps);) {
             size_t row = laps.lap.is_step ? sheet_find(&pace->sheet, laps.lap.number) : SIZE_MAX;
             if (row == SIZE_MAX || !rows[row])
                 continue;
             measure(&laps.lap, &stretches);
             add_to_sums(&rhythm->sums[stages->of[member]], &stretches);
         }
-        laps_close(&laps);
+        lap_reader_close(&laps);
     }
     free(stretches.ns);
     return rhythm;

@@ -1,0 +1,154 @@
+#include "analysis/ranks/packed_laps.h"
+
+#include <stddef.h>
+
+enum { PHASE_SHIFT = 3, KIND_MASK = (1 << PHASE_SHIFT) - 1 };
+enum { FAILED = 1, ON_DEVICE = 2, MAY_OVERLAP = 4, HAS_ISSUE = 8, PATTERN_SHIFT = 4 };
+enum { IS_STEP = 1, IS_ON_DEVICE = 2, HAS_TASKS = 4, LACKS_TIMES = 8, IS_CHOSEN = 16 };
+
+#define AT(member) offsetof(struct lap, member)
+
+/* Lengths and counts. Of the step, only what the analyses across ranks use. */
+static const struct {
+    size_t offset, count;
+} amounts[] = {
+    {AT(step.count), 1},
+    {AT(step.phase_ns[PHASE_COMPILE]), 1},
+    {AT(step.on_cpu_ns), 1},
+    {AT(step.throttled_ns), 1},
+    {AT(step.cost_ns[COST_DETAIL]), 1},
+    {AT(parts), PART_COUNT},
+    {AT(work_ns), PHASE_COUNT},
+    {AT(forwards), 1},
+    {AT(backwards), 1},
+    {AT(device_throttled_ns), 1},
+    {AT(exposed_ns), 1},
+};
+
+static void put_difference(struct buffer *out, int64_t value, int64_t from)
+{
+    buffer_add_varint(out, zigzag((uint64_t)value - (uint64_t)from));
+}
+
+static int64_t scan_difference(struct scanner *in, int64_t from)
+{
+    return (int64_t)(unzigzag(scan_varint(in)) + (uint64_t)from);
+}
+
+static int64_t scan_time(struct scanner *in, int64_t from_ns)
+{
+    int64_t ns = scan_difference(in, from_ns);
+    in->failed |= !time_is_plausible(ns);
+    return ns;
+}
+
+static void pack_call(const struct beat *beat, struct buffer *out)
+{
+    buffer_add_varint(out, (uint64_t)beat->pattern << PATTERN_SHIFT | (beat->failed ? FAILED : 0) |
+                               (beat->is_on_device ? ON_DEVICE : 0) |
+                               (beat->may_overlap ? MAY_OVERLAP : 0) |
+                               (beat->issued_ns > 0 ? HAS_ISSUE : 0));
+    buffer_add_varint(out, beat->group);
+    buffer_add_varint(out, beat->key);
+    buffer_add_varint(out, beat->peer + 1U);
+    put_difference(out, beat->bytes, 0);
+    if (beat->issued_ns > 0)
+        put_difference(out, beat->issued_ns, beat->time_ns);
+    if (beat->is_on_device)
+        put_difference(out, beat->queued_ns, 0);
+}
+
+static void unpack_call(struct beat *beat, struct scanner *in)
+{
+    uint64_t flags = scan_below(in, PATTERN_COUNT << PATTERN_SHIFT);
+    beat->pattern = (uint8_t)(flags >> PATTERN_SHIFT);
+    beat->failed = flags & FAILED;
+    beat->is_on_device = flags & ON_DEVICE;
+    beat->may_overlap = flags & MAY_OVERLAP;
+    beat->group = (uint32_t)scan_varint(in);
+    beat->key = scan_varint(in);
+    beat->peer = (uint32_t)scan_varint(in) - 1U;
+    beat->bytes = scan_difference(in, 0);
+    beat->issued_ns = flags & HAS_ISSUE ? scan_time(in, beat->time_ns) : -1;
+    if (beat->is_on_device)
+        beat->queued_ns = scan_difference(in, 0);
+}
+
+static void pack_lap(const struct lap *lap, struct buffer *out)
+{
+    buffer_add_varint(out, lap->count);
+    int64_t time_ns = 0;
+    for (const struct beat *beat = lap->beats; beat < lap->beats + lap->count; beat++) {
+        buffer_add_varint(out, (uint64_t)beat->phase << PHASE_SHIFT | beat->kind);
+        put_difference(out, beat->time_ns, time_ns);
+        time_ns = beat->time_ns;
+        if (beat->kind >= BEAT_ISSUE)
+            pack_call(beat, out);
+    }
+    buffer_add_varint(out, (lap->is_step ? IS_STEP : 0) | (lap->is_on_device ? IS_ON_DEVICE : 0) |
+                               (lap->has_tasks ? HAS_TASKS : 0) |
+                               (lap->lacks_times ? LACKS_TIMES : 0) |
+                               (lap->is_chosen ? IS_CHOSEN : 0));
+    buffer_add_varint(out, lap->step.flags);
+    buffer_add_varint(out, lap->step.stands_for);
+    put_difference(out, lap->number, 0);
+    put_difference(out, lap->step.begin_ns, lap->beats[0].time_ns);
+    put_difference(out, lap->end_ns, time_ns);
+    for (size_t i = 0; i < COUNT_OF(amounts); i++)
+        for (size_t k = 0; k < amounts[i].count; k++)
+            put_difference(out, ((const int64_t *)((const char *)lap + amounts[i].offset))[k], 0);
+}
+
+bool lap_unpack(struct lap *lap, struct scanner *in)
+{
+    *lap = (struct lap){.beats = lap->beats, .capacity = lap->capacity};
+    lap->count = scan_below(in, (uint64_t)(in->end - in->at) / 2);
+    if (lap->count < 2)
+        return false;
+    ARRAY_RESERVE(lap->beats, lap->capacity, lap->count);
+    int64_t time_ns = 0;
+    for (struct beat *beat = lap->beats; beat < lap->beats + lap->count; beat++) {
+        uint64_t head = scan_below(in, PHASE_COUNT << PHASE_SHIFT);
+        time_ns = scan_time(in, time_ns);
+        *beat = (struct beat){time_ns, head & KIND_MASK, (uint8_t)(head >> PHASE_SHIFT)};
+        if (beat->kind >= BEAT_ISSUE)
+            unpack_call(beat, in);
+    }
+    uint64_t flags = scan_varint(in);
+    lap->is_step = flags & IS_STEP;
+    lap->is_on_device = flags & IS_ON_DEVICE;
+    lap->has_tasks = flags & HAS_TASKS;
+    lap->lacks_times = flags & LACKS_TIMES;
+    lap->is_chosen = flags & IS_CHOSEN;
+    lap->step.flags = (uint32_t)scan_varint(in);
+    lap->step.stands_for = (uint32_t)scan_varint(in);
+    lap->number = scan_difference(in, 0);
+    lap->step.begin_ns = scan_time(in, lap->beats[0].time_ns);
+    lap->end_ns = scan_time(in, time_ns);
+    for (size_t i = 0; i < COUNT_OF(amounts); i++)
+        for (size_t k = 0; k < amounts[i].count; k++)
+            ((int64_t *)((char *)lap + amounts[i].offset))[k] = scan_difference(in, 0);
+    return !in->failed && step_is_plausible(lap->number) && (lap->number >= 0 || !lap->is_step);
+}
+
+static void add_record(struct tape *tape, enum lap_record kind, struct text rest)
+{
+    uint8_t head[VARINT_MAX_SIZE + 1];
+    uint8_t *end = varint_put(varint_put(head, rest.size + 1), kind);
+    tape_add(tape, (struct text){(const char *)head, (size_t)(end - head)});
+    tape_add(tape, rest);
+}
+
+void laps_pack(struct laps *laps, struct tape *tape)
+{
+    struct buffer packed = {0};
+    for (uint32_t known = 0; laps_next(laps); packed.size = 0) {
+        while (known < laps->call_kinds.count)
+            add_record(tape, RECORD_CALL_KIND, table_text(&laps->call_kinds, known++));
+        pack_lap(&laps->lap, &packed);
+        add_record(tape, RECORD_LAP, buffer_text(&packed));
+    }
+    buffer_add_varint(&packed, laps->timing);
+    add_record(tape, RECORD_TIMING, buffer_text(&packed));
+    buffer_free(&packed);
+}

@@ -1,0 +1,12 @@
+/* Laps as bytes, about 200 a step. A record is its size, then its kind, then the rest. */
+#pragma once
+
+#include "analysis/ranks/laps.h"
+#include "base/tape.h"
+
+enum lap_record { RECORD_CALL_KIND, RECORD_LAP, RECORD_TIMING, RECORD_COUNT };
+
+/* Takes all laps. A kind of call comes before its first use, and the device timing last. */
+void laps_pack(struct laps *laps, struct tape *tape);
+/* The rest of a RECORD_LAP. The beats are as `laps` made them. It trusts nothing. */
+bool lap_unpack(struct lap *lap, struct scanner *in);
