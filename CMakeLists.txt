@@ -125,6 +125,8 @@ target_link_libraries(tool PUBLIC shared ${zstd_LIBRARY} ${z_LIBRARY} ${sqlite3_
 find_sources(cli_sources cli)
 add_executable(steptrace ${cli_sources})
 target_link_libraries(steptrace PRIVATE tool)
+# Stored summaries are trusted only by the build that made them.
+target_link_options(steptrace PRIVATE LINKER:--build-id)
 
 # The two find each other by these relative paths, so lib is never lib64.
 install(TARGETS steptrace preload preload_heap preload_osrt
@@ -232,6 +234,7 @@ if(STEPTRACE_TESTS)
   add_dependencies(device_user preload)
   target_link_libraries(age_run PRIVATE test_support)
   target_link_libraries(move_ranks PRIVATE tool)
+  target_link_libraries(multiply_run PRIVATE tool)
   target_link_libraries(list_collectives PRIVATE tool)
   target_link_libraries(unpack_blocks PRIVATE tool)
 endif()

@@ -11,14 +11,16 @@ from torch import nn
 Step = Callable[[], None]
 
 
-def transformer() -> Step:
+def transformer(wrap: Callable[[nn.Module], nn.Module] = lambda model: model) -> Step:
     """A small but ordinary training step."""
     vocabulary, width = 512, 128
     layer = nn.TransformerEncoderLayer(width, nhead=4, dim_feedforward=512, batch_first=True)
-    model = nn.Sequential(
-        nn.Embedding(vocabulary, width),
-        nn.TransformerEncoder(layer, num_layers=2),
-        nn.Linear(width, vocabulary),
+    model = wrap(
+        nn.Sequential(
+            nn.Embedding(vocabulary, width),
+            nn.TransformerEncoder(layer, num_layers=2),
+            nn.Linear(width, vocabulary),
+        )
     )
     optimizer = torch.optim.AdamW(model.parameters())
     tokens, targets = torch.randint(vocabulary, (2, 8, 64))
@@ -54,7 +56,8 @@ def make(name: str) -> Step:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     torch.manual_seed(0)
-    return {"transformer": transformer, "tiny-ops": tiny_ops}[name]()
+    makers: dict[str, Callable[[], Step]] = {"transformer": transformer, "tiny-ops": tiny_ops}
+    return makers[name]()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 #include "cli/reading.h"
 
 #include <ctype.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 #include "base/escape.h"
 #include "base/files.h"
 #include "cli/compat/msprof/collection.h"
+#include "cli/summary_files.h"
 #include "import/import.h"
 #include "ring/client.h"
 #include "trace/run.h"
@@ -104,6 +106,12 @@ void reading_catch_up(const char *path)
     collector_ask_to_write(path, SYNC_TIMEOUT_MS);
 }
 
+size_t reading_workers(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) < 0 ? 1 : (size_t)CPU_COUNT(&cores);
+}
+
 static struct source *open_source(const struct reading *reading, struct error *err)
 {
     char *path = files_expand_home(reading->path);
@@ -157,6 +165,14 @@ const char *reading_name(const struct reading *reading)
     return reading->redacts ? reading->pseudonym.text : reading->path;
 }
 
+/* Not under --redact: stored summaries have the real names, and a worker's pseudonyms are lost. */
+static void help_summaries(struct source *source)
+{
+    source_help_summaries(source,
+                          (struct summary_help){reading_workers(),
+                                                source->imported_from ? NULL : summary_files_load});
+}
+
 int reading_open(struct reading *reading, struct error *err)
 {
     bool leaves_out = prefer_the_run_inside(reading);
@@ -166,6 +182,8 @@ int reading_open(struct reading *reading, struct error *err)
         return -1;
     if (reading->redacts)
         give_pseudonym(reading);
+    else
+        help_summaries(reading->source);
     if (leaves_out)
         notes_add(&reading->source->notes, "Of several collections, only the newest is read: %s.",
                   reading_name(reading));

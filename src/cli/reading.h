@@ -41,6 +41,8 @@ int reading_open(struct reading *reading, struct error *err);
 const char *reading_name(const struct reading *reading);
 /* For a source opened besides, such as another attempt. It gets the same pseudonyms. */
 struct source *reading_redact(const struct reading *reading, struct source *source);
+/* How many processes may share long work: one for each core that we may use. */
+size_t reading_workers(void);
 
 void reading_notes_as_text(const struct source *source, struct buffer *out);
 void reading_warn_of_notes(const struct source *source);

@@ -28,8 +28,8 @@ struct source {
     struct attempt *attempts; /* oldest first */
     size_t attempt_count, attempt;
     struct notes notes;
-    const char *imported_from;   /* the formats, in words; NULL for a run of our own */
-    struct alignment *alignment; /* once the nodes' clocks have been aligned */
+    const char *imported_from;       /* the formats, in words; NULL for a run of our own */
+    struct alignment *alignment;     /* once the nodes' clocks have been aligned */
     struct summary_cache *summaries; /* once an analysis has needed them */
 
     /*

@@ -12,7 +12,14 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "headers are written as they lie");
 
-enum block_kind { BLOCK_PROCESS, BLOCK_EVENTS, BLOCK_DEFINITIONS, BLOCK_AGE };
+enum block_kind {
+    BLOCK_PROCESS,
+    BLOCK_EVENTS,
+    BLOCK_DEFINITIONS,
+    BLOCK_AGE,
+    BLOCK_SUMMARY_HEAD, /* these two only in a node's summary file */
+    BLOCK_SUMMARY,
+};
 
 /* The headers are the index: a reader hops along them by step and time. */
 struct block_header {

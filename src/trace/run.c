@@ -15,7 +15,7 @@
 
 struct run {
     struct source source;
-    char **paths;
+    char *path, **paths;
     size_t path_count, path_capacity;
     struct segment_list *streams; /* by a process's `stream` */
     char **machine_paths;
@@ -242,6 +242,7 @@ static void run_close(struct source *source)
     for (size_t i = 0; i < run->path_count; i++)
         free(run->paths[i]);
     free(run->paths);
+    free(run->path);
     free(run->streams);
     free(run->machine_paths);
     free(source->processes);
@@ -266,9 +267,8 @@ struct source *run_open(const char *path, struct attempt_choice choice, struct e
     struct source *source = &run->source;
     source->read = run_read;
     source->close = run_close;
-    char *expanded = files_expand_home(path);
-    int listed = list_files(run, expanded, err);
-    free(expanded);
+    run->path = files_expand_home(path);
+    int listed = list_files(run, run->path, err);
     if (listed < 0 || read_processes(run, err) < 0 || keep_one_attempt(source, choice, err) < 0) {
         run_close(source);
         return NULL;
@@ -280,4 +280,20 @@ struct source *run_open(const char *path, struct attempt_choice choice, struct e
     find_aged(run, source->machines, source->machine_count);
     aged_note(source);
     return source;
+}
+
+const char *run_path(const struct source *source)
+{
+    return ((const struct run *)source)->path;
+}
+
+void run_describe_files(const struct source *source, const struct process *process,
+                        struct buffer *out)
+{
+    struct segment_list segments = ((const struct run *)source)->streams[process->stream];
+    for (size_t i = 0; i < segments.count; i++) {
+        struct stat status;
+        buffer_add_varint(out, (uint64_t)trace_segment_of(segments.paths[i]));
+        buffer_add_varint(out, stat(segments.paths[i], &status) < 0 ? 0 : (uint64_t)status.st_size);
+    }
 }

@@ -12,3 +12,8 @@ struct attempt_choice {
 bool run_is_at(const char *path);
 /* `path` may also be one node's directory, or one file. */
 struct source *run_open(const char *path, struct attempt_choice choice, struct error *err);
+/* These two take a source that run_open() gave. */
+const char *run_path(const struct source *source);
+/* Adds bytes that change whenever one of the process's files grows, ages, comes or goes. */
+void run_describe_files(const struct source *source, const struct process *process,
+                        struct buffer *out);
