@@ -1,5 +1,8 @@
 #include "base/json.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "base/escape.h"
 
 static struct buffer *begin_value(struct json *json, const char *key)
@@ -74,6 +77,17 @@ void json_thousandths(struct json *json, const char *key, int64_t value)
     char fraction[] = {'.', (char)('0' + size / 100 % 10), (char)('0' + size / 10 % 10),
                        (char)('0' + size % 10)};
     buffer_add(out, fraction, sizeof fraction);
+}
+
+void json_real(struct json *json, const char *key, double value)
+{
+    if (!__builtin_isfinite(value))
+        return json_null(json, key);
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.15g", value);
+    if (strtod(digits, NULL) != value)
+        snprintf(digits, sizeof digits, "%.17g", value);
+    buffer_add_string(begin_value(json, key), digits);
 }
 
 void json_bool(struct json *json, const char *key, bool value)

@@ -20,6 +20,8 @@ void json_integer(struct json *json, const char *key, int64_t value);
 void json_optional(struct json *json, const char *key, int64_t value);
 /* value / 1000, exactly. */
 void json_thousandths(struct json *json, const char *key, int64_t value);
+/* null for what is not finite. */
+void json_real(struct json *json, const char *key, double value);
 void json_bool(struct json *json, const char *key, bool value);
 void json_null(struct json *json, const char *key);
 /* Every member, as an array. */

@@ -30,7 +30,7 @@ static int open_unnamed(const char *beside)
     char *copy = xstrdup(beside);
     int fd = access("/proc/self/fd", X_OK) < 0
                  ? -1
-                 : open(dirname(copy), O_WRONLY | O_TMPFILE | O_CLOEXEC, PRIVATE_FILE_MODE);
+                 : open(dirname(copy), O_RDWR | O_TMPFILE | O_CLOEXEC, PRIVATE_FILE_MODE);
     free(copy);
     return fd;
 }
@@ -47,7 +47,7 @@ int output_open(struct output *output, const char *path, struct error *err)
         output->temporary_path = xasprintf("%s.%d.part", output->target, getpid());
         output->fd = open_unnamed(output->target);
         if (output->fd < 0) {
-            output->fd = files_create_at(AT_FDCWD, output->temporary_path, O_WRONLY | O_EXCL);
+            output->fd = files_create_at(AT_FDCWD, output->temporary_path, O_RDWR | O_EXCL);
             output->is_named = output->fd >= 0;
         }
     }

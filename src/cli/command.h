@@ -25,7 +25,7 @@ struct command {
 };
 
 extern const struct command run_command, report_command, ops_command, host_command, memory_command,
-    compare_command, export_command, ctl_command, doctor_command, collector_command,
+    compare_command, export_command, sql_command, ctl_command, doctor_command, collector_command,
     device_reader_command;
 extern const struct command summarize_command;
 extern const struct command msprof_command, msleaks_command, systrace_command, links_command;

@@ -55,7 +55,8 @@ static int open_part(struct reading *reading, struct run_part *part, struct erro
 {
     if (reading_open(reading, err) < 0)
         return -1;
-    *part = (struct run_part){reading_name(reading), reading->source, &reading->selection};
+    *part = (struct run_part){reading_name(reading), reading->source, &reading->selection,
+                              reading->redacts};
     return 0;
 }
 
@@ -69,6 +70,8 @@ static int open_baseline(struct reading *reading, struct run_part *part, struct 
 static int write_export(const struct exporter *exporter, const struct export_request *request,
                         const char *path, struct error *err)
 {
+    if (exporter->write_file)
+        return exporter->write_file(request, path, err);
     if (exporter->write_directory) {
         char *directory = files_expand_home(path);
         int result = exporter->write_directory(request, directory, err);
@@ -148,7 +151,7 @@ static int export(const struct command *command, char **words)
 const struct command export_command = {
     "export",
     "RUN --format NAME -o PATH [OPTION...]",
-    "Write a timeline or a flame graph",
+    "Write a timeline, a flame graph or a database",
     "steptrace export out --format perfetto -o out.pftrace --steps 3",
     export,
 };

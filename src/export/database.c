@@ -1,13 +1,14 @@
 #include "export/database.h"
 
-#include <fcntl.h>
-#include <sqlite3.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/escape.h"
 #include "base/files.h"
+#include "base/output.h"
+#include "export/database_file.h"
+
+#define COPY_SIZE (256 << 10)
 
 struct database_table {
     struct database *database;
@@ -18,45 +19,57 @@ struct database_table {
 
 struct database {
     sqlite3 *connection;
-    char *path, *temporary_path; /* the second is NULL once it has been renamed */
+    struct output output;
+    struct database_file file; /* the output's own, or a temporary one where that cannot seek */
+    char *file_name;           /* for errors */
     struct database_table *tables;
     struct buffer scratch;
     struct error failure; /* the first */
 };
 
-static void check(struct database *database, int status)
+bool database_has_failed(const struct database *database)
 {
-    if (status != SQLITE_OK && status != SQLITE_DONE && !*database->failure.message)
-        error_set(&database->failure, "cannot write %s: %s", database->path,
-                  database->connection ? sqlite3_errmsg(database->connection)
-                                       : sqlite3_errstr(status));
+    return *database->failure.message;
 }
 
-static void execute(struct database *database, const char *sql)
+static void check(struct database *database, int status)
+{
+    if (status != SQLITE_OK && status != SQLITE_DONE && !database_has_failed(database))
+        error_set(&database->failure, "cannot write %s: %s", database->file_name,
+                  database->file.failure ? strerror(database->file.failure)
+                  : database->connection ? sqlite3_errmsg(database->connection)
+                                         : sqlite3_errstr(status));
+}
+
+void database_execute(struct database *database, const char *sql)
 {
     check(database, sqlite3_exec(database->connection, sql, NULL, NULL, NULL));
 }
 
+static int open_files(struct database *database, const char *path, struct error *err)
+{
+    if (path && output_open(&database->output, path, err) < 0)
+        return -1;
+    if (database->output.target) {
+        database->file.fd = database->output.fd;
+        database->file_name = xstrdup(path);
+        return 0;
+    }
+    database->file_name = xasprintf("a temporary file in %s", files_temporary_directory());
+    database->file.fd = files_open_temporary();
+    return database->file.fd < 0 ? error_from_errno(err, "cannot write %s", database->file_name)
+                                 : 0;
+}
+
 struct database *database_open(const char *path, struct error *err)
 {
-    /* SQLite would take a name that starts with "file:" for an address. */
-    char *temporary_path = xasprintf("%s%s.%d.part", *path == '/' ? "" : "./", path, getpid());
-    int fd = files_create_at(AT_FDCWD, temporary_path, O_WRONLY | O_EXCL);
-    if (fd < 0) {
-        error_from_errno(err, "cannot write %s", path);
-        free(temporary_path);
-        return NULL;
-    }
-    close(fd);
     struct database *database = xcalloc(1, sizeof *database);
-    database->path = xstrdup(path);
-    database->temporary_path = temporary_path;
-    /* Nobody else has the file, and some cluster file systems refuse locks. */
-    check(database, sqlite3_open_v2(temporary_path, &database->connection,
-                                    SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, "unix-none"));
-    if (!*database->failure.message)
-        execute(database, "PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; BEGIN");
-    if (!*database->failure.message)
+    database->output.fd = database->file.fd = -1;
+    if (open_files(database, path, &database->failure) == 0)
+        check(database, database_file_connect(&database->file, &database->connection));
+    if (!database_has_failed(database))
+        database_execute(database, "BEGIN");
+    if (!database_has_failed(database))
         return database;
     *err = database->failure;
     database_close(database);
@@ -77,7 +90,7 @@ struct database_table *database_add_table(struct database *database, const char 
 {
     struct buffer sql = {0};
     buffer_printf(&sql, "CREATE TABLE \"%s\" (%s)", name, columns);
-    execute(database, buffer_string(&sql));
+    database_execute(database, buffer_string(&sql));
     sql.size = 0;
     buffer_printf(&sql, "SELECT * FROM \"%s\"", name);
     sqlite3_stmt *select = prepare(database, &sql);
@@ -94,7 +107,7 @@ struct database_table *database_add_table(struct database *database, const char 
 
 static bool has_failed(const struct database_table *table)
 {
-    return *table->database->failure.message;
+    return database_has_failed(table->database);
 }
 
 void database_put_text(struct database_table *table, struct text text)
@@ -146,17 +159,38 @@ static void disconnect(struct database *database)
     database->connection = NULL;
 }
 
+sqlite3 *database_finish(struct database *database, struct error *err)
+{
+    database_execute(database, "COMMIT");
+    if (!database_has_failed(database))
+        return database->connection;
+    *err = database->failure;
+    return NULL;
+}
+
+static int copy_to_output(struct database *database, struct error *err)
+{
+    struct output *output = &database->output;
+    ssize_t size = 1;
+    for (off_t at = 0; size && !output->write_errno; at += size) {
+        size = files_read_at(database->file.fd, buffer_room(&output->pending, COPY_SIZE), COPY_SIZE,
+                             at);
+        if (size < 0)
+            return error_from_errno(err, "cannot read %s", database->file_name);
+        output->pending.size += (size_t)size;
+        output_drain(output);
+    }
+    return 0;
+}
+
 int database_commit(struct database *database, struct error *err)
 {
-    execute(database, "COMMIT");
+    if (!database_finish(database, err))
+        return -1;
     disconnect(database);
-    if (*database->failure.message)
-        return error_set(err, "%s", database->failure.message);
-    if (rename(database->temporary_path, database->path) < 0)
-        return error_from_errno(err, "cannot write %s", database->path);
-    free(database->temporary_path);
-    database->temporary_path = NULL;
-    return 0;
+    if (!database->output.target && copy_to_output(database, err) < 0)
+        return -1;
+    return output_commit(&database->output, err);
 }
 
 void database_close(struct database *database)
@@ -169,10 +203,10 @@ void database_close(struct database *database)
         free(database->tables);
         database->tables = next;
     }
-    if (database->temporary_path)
-        unlink(database->temporary_path);
-    free(database->temporary_path);
-    free(database->path);
+    if (!database->output.target && database->file.fd >= 0)
+        close(database->file.fd);
+    output_close(&database->output);
+    free(database->file_name);
     buffer_free(&database->scratch);
     free(database);
 }

@@ -6,6 +6,7 @@
 #include "export/kineto.h"
 #include "export/msprof/msprof.h"
 #include "export/perfetto.h"
+#include "export/sqlite/sqlite.h"
 
 const struct exporter exporters[] = {
     {"perfetto", "timeline for ui.perfetto.dev, as protobuf", perfetto_write},
@@ -16,6 +17,7 @@ const struct exporter exporters[] = {
     {"folded", "the same, for other flame graph viewers", folded_write, true},
     {"kineto", "the PyTorch profiler's JSON, a file for each rank",
      .write_directory = kineto_write},
+    {"sqlite", "tables to ask in SQL", .write_file = sqlite_write},
 };
 
 const size_t exporter_count = COUNT_OF(exporters);

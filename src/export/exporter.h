@@ -9,9 +9,10 @@ enum flame_view { VIEW_PEAK, VIEW_LIVE, VIEW_LEAKED, VIEW_CPU, VIEW_COUNT };
 #define EVERY_POOL (-1)
 
 struct run_part {
-    const char *name; /* as the user gave it */
+    const char *name; /* as the user gave it, or a pseudonym */
     struct source *source;
     const struct selection *selection;
+    bool is_redacted;
 };
 
 struct export_request {
@@ -30,6 +31,8 @@ struct exporter {
     /* In place of `write`, for a format of several files. The directory may not exist yet. */
     int (*write_directory)(const struct export_request *request, const char *directory,
                            struct error *err);
+    /* In place of `write`, for a file that is not written from its start to its end. */
+    int (*write_file)(const struct export_request *request, const char *path, struct error *err);
 };
 
 extern const struct exporter exporters[];

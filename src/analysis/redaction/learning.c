@@ -25,13 +25,21 @@ static void learn_host(struct pseudonyms *pseudonyms, const char *name)
                          text_of(name));
 }
 
+/* A file's base name is kept. */
+static bool has_extension(struct text name)
+{
+    size_t dot = name.size;
+    while (dot && isalpha((uint8_t)name.data[dot - 1]))
+        dot--;
+    return dot > 1 && dot < name.size && name.data[dot - 1] == '.';
+}
+
 static void learn_value(struct pseudonyms *pseudonyms, struct text value)
 {
     size_t letters = 0;
     for (size_t i = 0; i < value.size; i++)
         letters += isalpha((uint8_t)value.data[i]) != 0;
-    bool is_script = value.size > 3 && memcmp(value.data + value.size - 3, ".py", 3) == 0;
-    if (letters > 1 && *value.data != '-' && !is_script &&
+    if (letters > 1 && *value.data != '-' && !has_extension(value) &&
         value.size >= (letters == value.size ? SHORTEST_PLAIN_VALUE : SHORTEST_MIXED_VALUE))
         learn(pseudonyms, SECRET_VALUE, value);
 }

@@ -240,6 +240,13 @@ static size_t replace_path(struct scrubber *scrubber, enum text_kind kind, struc
             return 0;
     if (is_rooted(path))
         path = with_later_words(text, path);
+    /* Its last directory may be a known one, with a space in its name. */
+    struct text last = base_name(path);
+    size_t before = out->size;
+    size_t known =
+        last.size ? replace_word(scrubber, text, (size_t)(last.data - text.data), true, out) : 0;
+    out->size = before;
+    path.size += known > last.size ? known - last.size : 0;
     put_path(scrubber, kind, path, out);
     return path.size;
 }

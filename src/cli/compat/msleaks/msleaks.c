@@ -28,9 +28,11 @@ static char *new_path(const char *folder, const char *prefix, const char *ending
     }
 }
 
-static int open_recording(const char *path, struct reading *reading, struct error *err)
+static int open_recording(const struct msleaks_options *options, const char *path,
+                          struct reading *reading, struct error *err)
 {
-    *reading = (struct reading){path, .selection = SELECT_EVERYTHING, .from_ns = -1, .to_ns = -1};
+    *reading = (struct reading){path, .selection = SELECT_EVERYTHING, .from_ns = -1, .to_ns = -1,
+                                .redacts = options->redacts};
     return reading_open(reading, err);
 }
 
@@ -77,9 +79,10 @@ static int compare(const struct msleaks_options *options, struct buffer *out, st
     struct run_part sides[2] = {0};
     int result = 0;
     for (size_t i = 0; result == 0 && i < COUNT_OF(sides); i++) {
-        if ((result = open_recording(options->inputs[i], &readings[i], err)) < 0)
+        if ((result = open_recording(options, options->inputs[i], &readings[i], err)) < 0)
             break;
-        sides[i] = (struct run_part){options->inputs[i], readings[i].source, &options->selection};
+        sides[i] =
+            (struct run_part){reading_name(&readings[i]), readings[i].source, &options->selection};
         result = source_check_selection(sides[i].source, &options->selection, err);
         caveats_note(sides[i].source, &readings[i].selection);
         warn_of_notes(options, &sides[i].source->notes, sides[i].name);
@@ -194,7 +197,7 @@ static int analyze_recording(const struct msleaks_options *options, struct buffe
                              struct error *err)
 {
     struct reading reading;
-    if (open_recording(options->recording, &reading, err) < 0)
+    if (open_recording(options, options->recording, &reading, err) < 0)
         return -1;
     int result = analyze(options, reading.source, options->output_is_given, out, err);
     caveats_note(reading.source, &reading.selection);
@@ -267,7 +270,7 @@ static int trace(const struct msleaks_options *options, char **words)
     }
     struct reading reading;
     struct buffer out = {0};
-    int result = open_recording(run, &reading, &err);
+    int result = open_recording(options, run, &reading, &err);
     if (result == 0) {
         result = analyze(options, reading.source, true, &out, &err);
         source_close(reading.source);

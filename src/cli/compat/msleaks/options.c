@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/files.h"
+#include "cli/reading.h"
 
 #define FULL_WIDTH_COMMA "\xef\xbc\x8c"
 #define DEFAULT_DEPTH 50
@@ -14,7 +15,7 @@
 struct given {
     const char *steps, *level, *events, *call_stack, *analysis, *device, *collect_mode, *watch;
     const char *compare, *input, *output, *format, *log_level, *verbose, *quiet, *version;
-    const char *recording, *layout;
+    const char *recording, *layout, *redact;
 };
 
 struct parser {
@@ -255,6 +256,7 @@ static void parse_words(const struct command *command, char **words, struct give
         {"analyze", 0, "PATH", "no application: report on this dump or run", &given->recording},
         {"layout", 0, "NAME", "name the files as msleaks (default) or msmemscope does",
          &given->layout},
+        REDACT_OPTION(&given->redact),
         {0},
     };
     size_t count = 0, left = 0;
@@ -276,6 +278,8 @@ static void check_mode(const struct command *command, const struct given *given,
         command_misused(command, "no application to run");
     if (modes > 1)
         command_misused(command, "give only one of an application, --compare and --analyze");
+    if (given->redact && words[0])
+        command_misused(command, "--redact is for --compare and --analyze: a run is kept as it is");
 }
 
 static void warn_of_unhonoured(const struct parser *parser, const struct given *given)
@@ -303,8 +307,9 @@ void msleaks_options_parse(struct msleaks_options *options, const struct command
     parse_words(command, words, &given);
     if (given.version)
         exit(puts("steptrace " STEPTRACE_VERSION) < 0);
-    *options =
-        (struct msleaks_options){.selection = SELECT_EVERYTHING, .recording = given.recording};
+    *options = (struct msleaks_options){.selection = SELECT_EVERYTHING,
+                                        .recording = given.recording,
+                                        .redacts = given.redact != NULL};
     parse_inputs(&parser, &given);
     parse_steps(&parser, given.steps);
     parse_log_level(&parser, &given);

@@ -10,7 +10,7 @@ struct msleaks_options {
     const char *steps, *recording;
     char *output;
     char *inputs[2], *input_list; /* with --compare; the list owns both */
-    bool finds_leaks, is_database, is_memscope, output_is_given;
+    bool finds_leaks, is_database, is_memscope, output_is_given, redacts;
     enum { LOG_INFO, LOG_WARNINGS, LOG_ERRORS } log_level;
 };
 
