@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/heap.h"
 
 /* Of records and their entries together. Sorting takes half as much again for the entries. */
 #define BATCH_SIZE (24 << 20)
@@ -201,26 +202,15 @@ static bool advance(struct spool *spool, struct head *head)
     return true;
 }
 
-static bool comes_before(const struct spool_reader *reader, uint32_t left, uint32_t right)
+static bool comes_before(const struct head *heads, const uint32_t *left, const uint32_t *right)
 {
-    const struct spool_record *a = &reader->heads[left].record, *b = &reader->heads[right].record;
+    const struct spool_record *a = &heads[*left].record, *b = &heads[*right].record;
     if (a->key != b->key)
         return a->key < b->key;
-    return a->tie != b->tie ? a->tie < b->tie : left < right;
+    return a->tie != b->tie ? a->tie < b->tie : *left < *right;
 }
 
-static void sift_down(struct spool_reader *reader, size_t at)
-{
-    uint32_t *heap = reader->heap, moving = heap[at];
-    for (size_t child; (child = 2 * at + 1) < reader->heap_count; at = child) {
-        child +=
-            child + 1 < reader->heap_count && comes_before(reader, heap[child + 1], heap[child]);
-        if (!comes_before(reader, heap[child], moving))
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = moving;
-}
+DEFINE_HEAP(heap, uint32_t, comes_before)
 
 struct spool_reader *spool_read(struct spool *spool, uint32_t lane)
 {
@@ -233,8 +223,7 @@ struct spool_reader *spool_read(struct spool *spool, uint32_t lane)
         if (advance(spool, &reader->heads[i]))
             reader->heap[reader->heap_count++] = i;
     }
-    for (size_t at = reader->heap_count / 2; at-- > 0;)
-        sift_down(reader, at);
+    heap_build(reader->heads, reader->heap, reader->heap_count);
     return reader;
 }
 
@@ -243,7 +232,7 @@ bool spool_next(struct spool_reader *reader, struct spool_record *record)
     if (reader->has_given && reader->heap_count) {
         if (!advance(reader->spool, &reader->heads[reader->heap[0]]))
             reader->heap[0] = reader->heap[--reader->heap_count];
-        sift_down(reader, 0);
+        heap_settle(reader->heads, reader->heap, reader->heap_count);
     }
     reader->has_given = true;
     if (reader->heap_count)

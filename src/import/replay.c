@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/heap.h"
 #include "import/open_calls.h"
 #include "model/event_begin.h"
 #include "model/memory_fold.h"
@@ -118,35 +119,13 @@ static void end_step(struct replay *replay)
 }
 
 /* Of two that end together, the later to begin is the inner one. */
-static bool ends_before(const struct replay *replay, uint32_t left, uint32_t right)
+static bool ends_before(const struct open_span *spans, const uint32_t *left, const uint32_t *right)
 {
-    const struct open_span *a = &replay->spans[left], *b = &replay->spans[right];
+    const struct open_span *a = &spans[*left], *b = &spans[*right];
     return a->end.time_ns != b->end.time_ns ? a->end.time_ns < b->end.time_ns : a->order > b->order;
 }
 
-static void push_span(struct replay *replay, uint32_t slot)
-{
-    size_t at = replay->open_count++;
-    for (; at && ends_before(replay, slot, replay->slots[(at - 1) / 2]); at = (at - 1) / 2)
-        replay->slots[at] = replay->slots[(at - 1) / 2];
-    replay->slots[at] = slot;
-}
-
-static uint32_t pop_span(struct replay *replay)
-{
-    uint32_t *heap = replay->slots, first = heap[0], last = heap[--replay->open_count];
-    size_t at = 0;
-    for (size_t child; (child = 2 * at + 1) < replay->open_count; at = child) {
-        child +=
-            child + 1 < replay->open_count && ends_before(replay, heap[child + 1], heap[child]);
-        if (!ends_before(replay, heap[child], last))
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = last;
-    heap[replay->open_count] = first;
-    return first;
-}
+DEFINE_HEAP(slots, uint32_t, ends_before)
 
 static void unpack(struct replay *replay, struct text bytes, struct packed *packed)
 {
@@ -193,7 +172,7 @@ static bool begin_span(struct replay *replay, struct event *event)
     open->end.time_ns =
         span->flags & SPAN_STILL_OPEN ? replay->feed->process.end_ns : packed.other_ns;
     open->order = replay->order++;
-    push_span(replay, slot);
+    slots_push(replay->spans, replay->slots, &replay->open_count, slot);
     if (span->kind == SPAN_FUNCTION) {
         uint64_t *stack = map_at(&replay->stacks, event->thread);
         open->outer_stack = *stack;
@@ -209,7 +188,8 @@ static bool begin_span(struct replay *replay, struct event *event)
 
 static void end_span(struct replay *replay, struct event *event)
 {
-    const struct open_span *open = &replay->spans[pop_span(replay)];
+    uint32_t slot = slots_pop(replay->spans, replay->slots, &replay->open_count);
+    const struct open_span *open = &replay->spans[slot];
     *event = open->end;
     if (event->span.kind == SPAN_FUNCTION)
         *map_at(&replay->stacks, event->thread) = open->outer_stack;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/heap.h"
 #include "base/map.h"
 #include "model/nesting.h"
 #include "model/tasks.h"
@@ -51,34 +52,21 @@ static bool is_late(const struct event *event)
     return event->late_ns || event->kind == EVENT_DEVICE_CALL;
 }
 
-static bool comes_before(const struct held *a, const struct held *b)
+static bool comes_before(const void *context, struct held *const *left, struct held *const *right)
 {
+    (void)context;
+    const struct held *a = *left, *b = *right;
     return a->event.time_ns != b->event.time_ns ? a->event.time_ns < b->event.time_ns
                                                 : a->order < b->order;
 }
+
+DEFINE_HEAP(heap, struct held *, comes_before)
 
 static void push(struct late_cursor *late, struct held *held)
 {
     /* NOLINTNEXTLINE(bugprone-sizeof-expression): it holds pointers */
     ARRAY_RESERVE(late->heap, late->capacity, late->count + 1);
-    size_t at = late->count++;
-    for (; at && comes_before(held, late->heap[(at - 1) / 2]); at = (at - 1) / 2)
-        late->heap[at] = late->heap[(at - 1) / 2];
-    late->heap[at] = held;
-}
-
-static struct held *pop(struct late_cursor *late)
-{
-    struct held *first = late->heap[0], *last = late->heap[--late->count];
-    size_t at = 0;
-    for (size_t child; (child = 2 * at + 1) < late->count; at = child) {
-        child += child + 1 < late->count && comes_before(late->heap[child + 1], late->heap[child]);
-        if (!comes_before(late->heap[child], last))
-            break;
-        late->heap[at] = late->heap[child];
-    }
-    late->heap[at] = last;
-    return first;
+    heap_push(NULL, late->heap, &late->count, held);
 }
 
 /* `current` is the step that the scout has reached. */
@@ -232,7 +220,7 @@ static void move_up(struct late_cursor *late, struct held *held)
 
 static bool give_held(struct late_cursor *late, struct event *event)
 {
-    struct held *held = late->given = pop(late);
+    struct held *held = late->given = heap_pop(NULL, late->heap, &late->count);
     move_up(late, held);
     if (held->event.kind == EVENT_DEVICE_TASK)
         find_launch(late, &held->event.device_task);
@@ -289,7 +277,7 @@ static bool next_in_place(struct cursor *cursor, struct event *event)
         else if (late->has_next)
             given = give_punctual(late, event);
         else if (late->count)
-            late->given = pop(late);
+            late->given = heap_pop(NULL, late->heap, &late->count);
         else
             return false;
     }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/heap.h"
 #include "base/old_systems.h"
 
 /* Minutes on any clock. A stamp this far ahead was never read from one. */
@@ -35,23 +36,14 @@ void ring_destroy(struct ring *ring)
         munmap(ring, sizeof *ring);
 }
 
-static bool comes_before(const struct drain_head *a, const struct drain_head *b)
+static bool comes_before(const void *context, const struct drain_head *a,
+                         const struct drain_head *b)
 {
+    (void)context;
     return a->next.ticks != b->next.ticks ? a->next.ticks < b->next.ticks : a->ticket < b->ticket;
 }
 
-static void sift_down(struct ring_drain *drain, size_t at)
-{
-    struct drain_head *heap = drain->heap;
-    for (size_t child; (child = 2 * at + 1) < drain->heap_size; at = child) {
-        child += child + 1 < drain->heap_size && comes_before(&heap[child + 1], &heap[child]);
-        if (!comes_before(&heap[child], &heap[at]))
-            break;
-        struct drain_head moved = heap[at];
-        heap[at] = heap[child];
-        heap[child] = moved;
-    }
-}
+DEFINE_HEAP(heap, struct drain_head, comes_before)
 
 /* Whether the chunk has another record for this pass, which is then in `head`. */
 static bool peek(struct ring_drain *drain, struct drain_head *head)
@@ -101,8 +93,7 @@ void ring_drain_start(struct ring_drain *drain, uint64_t watermark)
             drain->heap[drain->heap_size++] = head;
         }
     }
-    for (size_t at = drain->heap_size / 2; at-- > 0;)
-        sift_down(drain, at);
+    heap_build(NULL, drain->heap, drain->heap_size);
 }
 
 static void take_author(struct ring_drain *drain, struct drained *record)
@@ -135,7 +126,7 @@ bool ring_drain_next(struct ring_drain *drain, struct drained *record)
     drain->read[head->chunk] += head->next.size;
     if (!peek(drain, head))
         *head = drain->heap[--drain->heap_size];
-    sift_down(drain, 0);
+    heap_settle(NULL, drain->heap, drain->heap_size);
     return true;
 }
 

@@ -1,6 +1,7 @@
 #include "support/check.h"
 
 #include "base/escape.h"
+#include "base/heap.h"
 #include "base/map.h"
 #include "base/median.h"
 #include "base/number_set.h"
@@ -25,6 +26,45 @@ static void map_agrees_with_an_array(void **state)
         }
     }
     map_free(&map);
+}
+
+static bool has_smaller_key(const uint64_t *keys, const size_t *left, const size_t *right)
+{
+    return keys[*left] < keys[*right];
+}
+
+DEFINE_HEAP(heap, size_t, has_smaller_key)
+
+static void a_heap_gives_the_smallest_first(void **state)
+{
+    (void)state;
+    enum { ITEMS = 41 };
+    uint64_t keys[ITEMS], seed = 1;
+    size_t items[ITEMS], count = ITEMS / 2;
+    for (size_t i = 0; i < ITEMS; i++) {
+        keys[i] = random_below(&seed, 50);
+        items[i] = i;
+    }
+    heap_build(keys, items, count);
+    for (int round = 0; round < 20000; round++) {
+        for (size_t i = 0; i < count; i++)
+            assert_true(keys[items[0]] <= keys[items[i]]);
+        uint64_t choice = random_below(&seed, 3);
+        if (choice == 0 && count < ITEMS) {
+            heap_push(keys, items, &count, items[count]);
+        } else if (choice == 1 && count) {
+            size_t first = items[0];
+            assert_int_equal(heap_pop(keys, items, &count), first);
+            assert_int_equal(items[count], first);
+        } else {
+            keys[items[0]] = random_below(&seed, 50);
+            heap_settle(keys, items, count);
+        }
+    }
+    uint64_t seen = 0;
+    for (size_t i = 0; i < ITEMS; i++)
+        seen |= 1ULL << items[i];
+    assert_int_equal(seen, (1ULL << ITEMS) - 1);
 }
 
 static void table_numbers_texts_in_order(void **state)
@@ -127,6 +167,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(map_agrees_with_an_array),
+        cmocka_unit_test(a_heap_gives_the_smallest_first),
         cmocka_unit_test(table_numbers_texts_in_order),
         cmocka_unit_test(number_lists_parse_or_say_why_not),
         cmocka_unit_test(number_sets_merge_neighbours),
