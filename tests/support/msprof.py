@@ -1,13 +1,16 @@
-"""Reads PROF directories."""
+"""Reads PROF directories, and what `steptrace msprof` prints."""
 
 import csv
 import json
+import re
 from collections import Counter, defaultdict
 from decimal import Decimal
 
 from support.ascend import ns
 
 OUTPUT = "mindstudio_profiler_output"
+ALWAYS = {"op_summary", "task_time", "op_statistic", "api_statistic"}
+SAVED = "[INFO] Process profiling data complete. Data is saved in "
 
 
 class Prof:
@@ -75,3 +78,13 @@ def union_ns(rows):
         total += max(end - max(start, until), 0)
         until = max(until, end)
     return total
+
+
+def query_rows(stdout):
+    return [
+        [cell.strip() for cell in line.split("\t")] for line in stdout.splitlines() if "\t" in line
+    ]
+
+
+def unhonoured(result):
+    return set(re.findall(r"--([\w-]+)=\S+ is not honoured", result.stderr))
