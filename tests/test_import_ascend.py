@@ -298,6 +298,26 @@ def test_counters_keep_their_values(steptrace, tmp_path):
     assert values == {"APP/HBM": [1536], "npu:1 APP/HBM": [2048], "read_ost 3": [7]}
 
 
+@pytest.mark.parametrize(("session", "ranges"), [(EPOCH * 1000, 1), (5, 2)])
+def test_rows_of_another_session_are_left_out(steptrace, tmp_path, session, ranges):
+    """Unless the session holds none of the work, and so is itself what is wrong."""
+    ns, later = EPOCH * 1000, EPOCH * 1000 + 639 * 86400 * 10**9
+    database = sqlite3.connect(tmp_path / "msprof_0.db")
+    database.executescript(f"""
+        CREATE TABLE STRING_IDS AS SELECT 1 AS id, 'x' AS value;
+        CREATE TABLE SESSION_TIME_INFO AS SELECT {session} startTimeNs, {session + 900} endTimeNs;
+        CREATE TABLE CANN_API (globalTid, name, connectionId, startNs, endNs);
+        INSERT INTO CANN_API VALUES (7, 1, 1, {ns}, {ns + 100});
+        CREATE TABLE MSTX_EVENTS (globalTid, message, startNs, endNs);
+        INSERT INTO MSTX_EVENTS VALUES (7, 1, {ns + 950}, {ns + 1000}), (7, 1, {later}, {later + 9});
+    """)
+    database.close()
+    query = "SELECT count() AS n, run.duration_ns AS ns FROM spans, run WHERE kind = 'range'"
+    answer = steptrace.json("sql", tmp_path, query)
+    assert answer["rows"] == [{"n": ranges, "ns": 1000 if ranges == 1 else later + 9 - ns}]
+    assert any("1 event from over a day outside" in n for n in answer["notes"]) == (ranges == 1)
+
+
 def test_a_database_is_read_and_its_views_are_not_run(steptrace, tmp_path):
     ns = EPOCH * 1000
     database = sqlite3.connect(tmp_path / "a b?.db")

@@ -5,6 +5,8 @@
 #define MAX_FRAME_TEXT_BYTES (32 << 20)
 #define MAX_NAMED_THREADS 65536
 #define MAX_STEPS (1 << 22)
+/* More than any time zone, or any step of a clock. */
+#define SESSION_MARGIN_NS (NS_PER_SECOND * 24 * 3600)
 /* Apart from the numbers that importers give their calls. */
 #define OWN_CALL (1ULL << 63)
 /* At one time, spans begin before other events, and the longer first. */
@@ -56,6 +58,10 @@ static bool take_times(struct feed *feed, int64_t begin_ns, int64_t end_ns)
         feed->impossible_times++;
         return false;
     }
+    if (feed->latest_ns && (begin_ns < feed->earliest_ns || begin_ns > feed->latest_ns)) {
+        feed->foreign_times++;
+        return false;
+    }
     process->begin_ns = MIN(process->begin_ns, begin_ns);
     process->end_ns = MAX(process->end_ns, end_ns);
     feed->has_events = true;
@@ -71,6 +77,14 @@ static void notice_device(struct feed *feed, struct device device)
 void feed_set_epoch(struct feed *feed, int64_t epoch_ns)
 {
     feed->epoch_ns = epoch_ns;
+}
+
+void feed_set_session(struct feed *feed, int64_t begin_ns, int64_t end_ns)
+{
+    if (!time_is_plausible(begin_ns) || !time_is_plausible(end_ns) || end_ns < begin_ns)
+        return;
+    feed->earliest_ns = begin_ns - SESSION_MARGIN_NS;
+    feed->latest_ns = end_ns + SESSION_MARGIN_NS;
 }
 
 int64_t feed_step_count(const struct feed *feed)

@@ -25,6 +25,8 @@ uint32_t feed_stack(struct feed *feed, const struct frame *frame);
 
 /* All its times, earlier and later ones too, count from here. For a file that says so last. */
 void feed_set_epoch(struct feed *feed, int64_t epoch_ns);
+/* When the file says that it was recorded. Later events from over a day away are left out. */
+void feed_set_session(struct feed *feed, int64_t begin_ns, int64_t end_ns);
 int64_t feed_step_count(const struct feed *feed);
 
 /* Steps may have gaps between them, in time and in number. There may be none. */

@@ -93,6 +93,12 @@ static void finish_feed(struct feed *feed)
         process_note(process, "%s event%s with negative, reversed or absurd times %s left out.",
                      count_label(feed->impossible_times).text, plural(feed->impossible_times),
                      feed->impossible_times == 1 ? "is" : "are");
+    if (feed->foreign_times)
+        process_note(process,
+                     "%s event%s from over a day outside the session that the file records %s left "
+                     "out.",
+                     count_label(feed->foreign_times).text, plural(feed->foreign_times),
+                     feed->foreign_times == 1 ? "is" : "are");
     if (feed->has_lost_stacks)
         process_note(process, "There are so many stacks that some lack their inner calls.");
     if (!feed->has_events || feed->is_dropped)

@@ -31,8 +31,9 @@ struct feed {
     struct table frames;     /* of struct fed_frame; a stack's number is its index plus 1 */
     struct map thread_names; /* to numbers in `frame_texts` */
     uint64_t call_count;
-    int64_t epoch_ns; /* added as events leave */
-    int64_t impossible_times;
+    int64_t epoch_ns;               /* added as events leave */
+    int64_t earliest_ns, latest_ns; /* at which an event may begin; 0 and 0 for any time */
+    int64_t impossible_times, foreign_times;
     bool has_events, has_lost_stacks, is_dropped;
 };
 

@@ -43,6 +43,11 @@ static void take_rank(struct capture *capture, sqlite3_stmt *row)
         facts->rank = number_at(row, 0);
 }
 
+static void take_session(struct capture *capture, sqlite3_stmt *row)
+{
+    feed_set_session(capture->feed, number_at(row, 0), number_at(row, 1));
+}
+
 static void take_pid(struct capture *capture, sqlite3_stmt *row)
 {
     feed_process(capture->feed)->id.pid = number_at(row, 0);
@@ -165,6 +170,11 @@ static void take_device_memory(struct capture *capture, sqlite3_stmt *row)
 #define TASK_COLUMNS \
     NAMED("t.taskType") ", deviceId, streamId, connectionId, startNs, endNs, modelId"
 #define COLLECTIVE NAMED("opName") "," NAMED("groupName") ", connectionId, startNs, endNs,"
+/* A session that holds none of the work may be on another clock, and is not believed. */
+#define SESSION_WITH(table)                                                            \
+    "SELECT startTimeNs, endTimeNs FROM SESSION_TIME_INFO WHERE (SELECT count() FROM " \
+    "SESSION_TIME_INFO) = 1 AND EXISTS (SELECT 1 FROM " table                          \
+    " WHERE startNs BETWEEN startTimeNs AND endTimeNs)"
 #define PAYLOAD "(SELECT name FROM ENUM_HCCL_DATA_TYPE WHERE id = dataType), count,"
 
 /* Releases differ in their columns, so the first query that fits a table is used. */
@@ -176,6 +186,9 @@ static const struct {
     {"HOST_INFO", take_host, {"SELECT hostName FROM HOST_INFO LIMIT 1"}},
     {"RANK_DEVICE_MAP", take_rank, {"SELECT rankId FROM RANK_DEVICE_MAP LIMIT 1"}},
     {"META_DATA", take_metadata, {"SELECT name, value FROM META_DATA"}},
+    {"SESSION_TIME_INFO",
+     take_session,
+     {SESSION_WITH("TASK"), SESSION_WITH("CANN_API"), "SELECT 1 WHERE 0"}},
     {"TASK", take_pid, {"SELECT globalPid FROM TASK LIMIT 1"}},
     {"TASK",
      take_task,
