@@ -309,7 +309,8 @@ def test_rows_of_another_session_are_left_out(steptrace, tmp_path, session, rang
         CREATE TABLE CANN_API (globalTid, name, connectionId, startNs, endNs);
         INSERT INTO CANN_API VALUES (7, 1, 1, {ns}, {ns + 100});
         CREATE TABLE MSTX_EVENTS (globalTid, message, startNs, endNs);
-        INSERT INTO MSTX_EVENTS VALUES (7, 1, {ns + 950}, {ns + 1000}), (7, 1, {later}, {later + 9});
+        INSERT INTO MSTX_EVENTS VALUES (7, 1, {ns + 950}, {ns + 1000}),
+            (7, 1, {later}, {later + 9});
     """)
     database.close()
     query = "SELECT count() AS n, run.duration_ns AS ns FROM spans, run WHERE kind = 'range'"

@@ -123,6 +123,22 @@ def test_an_aged_run(steptrace, tmp_path):
     assert ask(database, "SELECT max(count) > 1, sum(count * finished) FROM steps") == [(1, 48)]
 
 
+def test_two_nodes_are_on_one_clock(steptrace, tmp_path):
+    run, ahead_ns = tmp_path / "run", 5 * 10**9
+    move = steptrace.build / "jobs" / "move_ranks"
+    subprocess.check_call([move, STORED, run, "1", "other", str(ahead_ns), "0"])
+    database = export(steptrace, run, tmp_path)
+    assert ask(database, "SELECT host FROM ranks") == [("node",), ("other",)]
+    ends = "SELECT max(end_ns) - min(end_ns) AS apart FROM collectives GROUP BY sequence"
+    apart = ask(database, ends)
+    assert len(apart) >= 24 and max(apart)[0] < ahead_ns / 50
+    assert [(row["apart"],) for row in steptrace.json("sql", run, ends)["rows"]] == apart
+    report = steptrace.json("report", run)
+    assert ask(database, "SELECT message FROM findings") == [
+        (finding["message"],) for finding in report["findings"]
+    ]
+
+
 def test_an_import(steptrace, device_file, tmp_path):
     database = export(steptrace, device_file, tmp_path)
     check_totals(steptrace, device_file, database)
@@ -293,7 +309,8 @@ def test_forms(steptrace, database):
     [
         (["SELECT * FROM step"], 1, "no such table: step; the tables are run, processes, ranks,"),
         (["SELECT time FROM marks"], 1, "no such column: time; marks has process, rank, thread,"),
-        (["SELEC 1"], 1, 'near "SELEC": syntax error'),
+        ([".tables"], 1, "the tables are run,"),
+        (["-- A comment is no option.\nSELEC 1"], 1, 'near "SELEC": syntax error'),
         ([" ; "], 1, "the query is empty"),
         (["SELECT 1; SELECT 2"], 1, "one statement is expected"),
         (["DELETE FROM steps"], 1, "may only read"),

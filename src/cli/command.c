@@ -100,7 +100,9 @@ void command_parse(const struct command *command, char **words, const struct opt
     char **kept = words;
     for (bool options_ended = false; *words; words++) {
         const char *word = *words, *value = NULL;
-        if (options_ended || word[0] != '-' || !word[1]) {
+        /* A query may start with a comment. */
+        bool is_comment = strncmp(word, "-- ", strlen("-- ")) == 0;
+        if (options_ended || word[0] != '-' || !word[1] || is_comment) {
             *kept++ = *words;
             options_ended |= command->takes_command;
             continue;

@@ -69,7 +69,7 @@ static void explain_failure(sqlite3 *connection, const char *query, struct error
     struct buffer message = {0};
     bool is_refused = sqlite3_errcode(connection) == SQLITE_AUTH;
     buffer_add_string(&message, is_refused ? ONLY_READS : sqlite3_errmsg(connection));
-    if (text_starts_with(buffer_text(&message), "no such table"))
+    if (text_starts_with(buffer_text(&message), "no such table") || *query == '.')
         add_what_exists(connection, NULL, &message);
     else if (strstr(buffer_string(&message), "column"))
         add_what_exists(connection, query, &message);
