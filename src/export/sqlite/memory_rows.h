@@ -18,5 +18,5 @@ struct memory_rows {
 void memory_rows_take(struct memory_rows *rows, const struct event *event);
 /* Writes the blocks that were not freed, and frees it all. */
 void memory_rows_finish(struct memory_rows *rows);
-/* `memory_pools` and `memory_sites`, as a visitor for memory_survey(). */
-void memory_rows_of_totals(void *filling, const struct memory *memory);
+/* `memory_pools` and `memory_sites`, as a visitor for memory_survey() with a filling. */
+void memory_rows_of_totals(void *context, const struct memory *memory);
