@@ -5,6 +5,7 @@
 #include "model/host_counter.h"
 #include "ring/cann_options.h"
 #include "ring/function_list.h"
+#include "ring/launchers.h"
 
 static const struct {
     const char *variable;
@@ -102,6 +103,20 @@ static void check_counters_only(const struct command *command, const struct sett
                                  "add --host-sys cpu,mem,disk,network or --device-sys all");
 }
 
+/* The same on every node, and known here before torchrun puts it in a variable. */
+static const char *rendezvous_id_in(char **words)
+{
+    for (; *words; words++) {
+        if (!text_starts_with(text_of(*words), "--rdzv-id") &&
+            !text_starts_with(text_of(*words), "--rdzv_id"))
+            continue;
+        const char *rest = *words + strlen("--rdzv-id");
+        if (*rest == '=' || !*rest)
+            return *rest ? rest + 1 : words[1];
+    }
+    return getenv("PET_RDZV_ID");
+}
+
 const char *run_options_parse(struct settings *settings, struct counters_only *alone,
                               const struct command *command, char **words)
 {
@@ -128,6 +143,9 @@ const char *run_options_parse(struct settings *settings, struct counters_only *a
     for (size_t i = 0; i < COUNT_OF(passed_on); i++)
         if (values[i])
             setenv(passed_on[i].variable, options[i].value_name ? values[i] : "1", 1);
+    const char *rendezvous_id = *launchers_job_id() ? NULL : rendezvous_id_in(words);
+    if (rendezvous_id)
+        setenv(VARIABLE_RUN_ID, rendezvous_id, 1);
     struct error err;
     if (settings_read(settings, &err) < 0 || function_list_check(&err) < 0 ||
         cann_options_read(&(struct cann_options){0}, settings, &err) < 0)

@@ -1,152 +1,136 @@
 #include "model/attempts.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/map.h"
+#include "model/gatherings.h"
+#include "model/restarts.h"
 
-#define NONE SIZE_MAX
-
-/* The processes of one launch that share a restart count. */
-struct launch {
+struct turn {
+    size_t gathering;
     const struct process_facts *facts;
-    int64_t begin_ns, end_ns;
-    int64_t lowest_rank;
-    bool ended;
-    size_t attempt;
+    int64_t time_ns, requeue, step;
 };
 
-struct gathering {
-    struct launch first;
-    struct map ended_at; /* a member's lowest rank to its end */
-    int64_t end_ns;
-};
-
-struct sorter {
-    struct table launch_keys, launch_names;
-    struct launch *launches;
-    size_t *newest_launch; /* by index in launch_names */
-    struct gathering *attempts;
-    size_t attempt_count;
-};
-
-static size_t add_to_launch(struct sorter *sorter, const struct process *process)
+static int compare_numbers(int64_t a, int64_t b)
 {
-    char *key = xasprintf("%s/%" PRId64, process->facts.launch, process->facts.restart);
-    size_t known = sorter->launch_keys.count, index = table_add(&sorter->launch_keys, text_of(key));
-    free(key);
-    struct launch *launch = &sorter->launches[index];
-    if (index == known) {
-        *launch = (struct launch){&process->facts, process->begin_ns, 0, -1, true, NONE};
-        sorter->newest_launch[table_add(&sorter->launch_names, text_of(process->facts.launch))] =
-            index;
-    }
-    launch->end_ns = MAX(launch->end_ns, process->end_ns);
-    launch->ended &= process->ended != 0;
-    if ((uint64_t)process->facts.rank < (uint64_t)launch->lowest_rank) {
-        launch->lowest_rank = process->facts.rank;
-        launch->facts = &process->facts;
-    }
-    return index;
-}
-
-static bool belongs(const struct launch *launch, const struct gathering *attempt)
-{
-    const struct process_facts *ours = launch->facts, *theirs = attempt->first.facts;
-    if (ours->restart != theirs->restart || strcmp(ours->job, theirs->job) != 0)
-        return false;
-    const uint64_t *twin_end = map_find(&attempt->ended_at, (uint64_t)launch->lowest_rank);
-    /* One job id may cover several tries, as in an interactive allocation. */
-    if (*ours->job)
-        return !twin_end || (int64_t)*twin_end > launch->begin_ns;
-    /* Without an id, only different ranks that ran at one time and met at one place. */
-    return launch->lowest_rank >= 0 && attempt->first.lowest_rank >= 0 && !twin_end &&
-           ours->world_size == theirs->world_size && launch->begin_ns <= attempt->end_ns &&
-           strcmp(ours->rendezvous, theirs->rendezvous) == 0;
-}
-
-static void place_launch(struct sorter *sorter, struct launch *launch)
-{
-    for (size_t i = sorter->attempt_count; i-- > 0 && launch->attempt == NONE;)
-        if (belongs(launch, &sorter->attempts[i]))
-            launch->attempt = i;
-    if (launch->attempt == NONE) {
-        launch->attempt = sorter->attempt_count++;
-        sorter->attempts[launch->attempt].first = *launch;
-    }
-    struct gathering *attempt = &sorter->attempts[launch->attempt];
-    *map_at(&attempt->ended_at, (uint64_t)launch->lowest_rank) = (uint64_t)launch->end_ns;
-    attempt->end_ns = MAX(attempt->end_ns, launch->ended ? launch->end_ns : INT64_MAX);
-}
-
-/* A launcher outlives restarts, so its record goes with the last one. */
-static size_t launch_of_launcher(struct sorter *sorter, const struct process *launcher)
-{
-    uint32_t name = table_find(&sorter->launch_names, text_of(launcher->facts.launch));
-    return name == TABLE_MISSING ? add_to_launch(sorter, launcher) : sorter->newest_launch[name];
-}
-
-static int by_begin(const void *left, const void *right, void *launches)
-{
-    int64_t a = ((struct launch *)launches)[*(const size_t *)left].begin_ns;
-    int64_t b = ((struct launch *)launches)[*(const size_t *)right].begin_ns;
     return (a > b) - (a < b);
 }
 
-static void place_launches(struct sorter *sorter)
+static int by_schedule(const void *left, const void *right)
 {
-    size_t count = sorter->launch_keys.count, *order = xcalloc(count, sizeof *order);
-    for (size_t i = 0; i < count; i++)
-        order[i] = i;
-    qsort_r(order, count, sizeof *order, by_begin, sorter->launches);
-    for (size_t i = 0; i < count; i++)
-        place_launch(sorter, &sorter->launches[order[i]]);
-    free(order);
+    const struct turn *a = left, *b = right;
+    return strcmp(a->facts->job, b->facts->job)
+               ?: compare_numbers(a->requeue, b->requeue) ?: compare_numbers(a->step, b->step);
 }
 
-static void add_to_attempt(struct attempt *attempt, const struct process *process)
+static int by_time(const void *left, const void *right)
 {
-    attempt->end_ns = MAX(attempt->end_ns, process->end_ns);
+    const struct turn *a = left, *b = right;
+    return compare_numbers(a->time_ns, b->time_ns)
+               ?: compare_numbers((int64_t)a->gathering, (int64_t)b->gathering);
+}
+
+/* Slurm's counts tell the order even of attempts that share no node, and so no clock. */
+static void obey_the_scheduler(struct turn *turns, size_t count)
+{
+    qsort(turns, count, sizeof *turns, by_schedule);
+    int64_t requeued_ns = INT64_MIN, floor_ns = INT64_MIN, latest_ns = INT64_MIN,
+            latest_step_ns = INT64_MIN;
+    const struct turn *last = NULL;
+    for (struct turn *turn = turns; turn < turns + count; turn++) {
+        if (!*turn->facts->job_step)
+            continue;
+        if (last && strcmp(last->facts->job, turn->facts->job) != 0)
+            requeued_ns = floor_ns = latest_ns = latest_step_ns = INT64_MIN;
+        else if (last && last->requeue != turn->requeue)
+            requeued_ns = floor_ns = latest_ns;
+        else if (last && last->step != turn->step)
+            floor_ns = MAX(requeued_ns, latest_step_ns);
+        turn->time_ns = MAX(turn->time_ns, saturating_add(floor_ns, 1));
+        latest_ns = MAX(latest_ns, turn->time_ns);
+        if (turn->step >= 0)
+            latest_step_ns = MAX(latest_step_ns, turn->time_ns);
+        last = turn;
+    }
+}
+
+/* Gives each gathering's place among the attempts. */
+static size_t *put_in_order(const struct gatherings *gatherings)
+{
+    struct turn *turns = xcalloc(gatherings->count, sizeof *turns);
+    for (size_t i = 0; i < gatherings->count; i++) {
+        const struct process_facts *facts = &gatherings->items[i].first->lead->facts;
+        turns[i] =
+            (struct turn){i, facts, gatherings->items[i].begin_ns,
+                          facts->restart / RESTARTS_PER_REQUEUE, number_parse(facts->job_step)};
+    }
+    obey_the_scheduler(turns, gatherings->count);
+    qsort(turns, gatherings->count, sizeof *turns, by_time);
+    size_t *places = xcalloc(gatherings->count, sizeof *places);
+    for (size_t i = 0; i < gatherings->count; i++)
+        places[turns[i].gathering] = i;
+    free(turns);
+    return places;
+}
+
+static void add_status(struct attempt *attempt, const struct process *process)
+{
     attempt->ended &= process->ended != 0;
     /* Of several launchers, the first failure speaks for the attempt. */
-    if (process->facts.role == ROLE_LAUNCHER && attempt->exit_code <= 0 &&
+    if (process->facts.role == ROLE_LAUNCHER && process->ended && attempt->exit_code <= 0 &&
         attempt->exit_signal < 0) {
         attempt->exit_code = process->exit_code;
         attempt->exit_signal = process->exit_signal;
     }
 }
 
+/* An attempt's times are on the clock of its first round. */
+static void add_times(struct attempt *attempt, const struct process *process,
+                      const struct gatherings *gatherings, size_t gathering, uint32_t node)
+{
+    size_t own = gatherings_round_at(gatherings, gathering, node);
+    size_t first =
+        gatherings_round_at(gatherings, gathering, gatherings->items[gathering].first->node);
+    if (own == NO_ROUND)
+        return;
+    int64_t shift_ns = saturating_add(gatherings->ahead_ns[first], -gatherings->ahead_ns[own]);
+    if (process->facts.role != ROLE_LAUNCHER)
+        attempt->begin_ns = MIN(attempt->begin_ns, saturating_add(process->begin_ns, shift_ns));
+    attempt->end_ns = MAX(attempt->end_ns, saturating_add(process->end_ns, shift_ns));
+}
+
 struct attempt *attempts_find(const struct process *processes, size_t count, size_t *attempt_of,
                               size_t *attempt_count)
 {
-    struct sorter sorter = {
-        .launches = xcalloc(count, sizeof *sorter.launches),
-        .newest_launch = xcalloc(count, sizeof *sorter.newest_launch),
-        .attempts = xcalloc(count, sizeof *sorter.attempts),
-    };
-    size_t *launch_of = attempt_of;
-    for (size_t i = 0; i < count; i++)
-        if (processes[i].facts.role != ROLE_LAUNCHER)
-            launch_of[i] = add_to_launch(&sorter, &processes[i]);
-    for (size_t i = 0; i < count; i++)
-        if (processes[i].facts.role == ROLE_LAUNCHER)
-            launch_of[i] = launch_of_launcher(&sorter, &processes[i]);
-    place_launches(&sorter);
+    struct rounds rounds;
+    struct gatherings gatherings;
+    rounds_find(&rounds, processes, count);
+    gatherings_find(&gatherings, &rounds);
+    size_t *places = put_in_order(&gatherings);
 
-    struct attempt *attempts = xcalloc(sorter.attempt_count, sizeof *attempts);
-    for (size_t i = 0; i < sorter.attempt_count; i++) {
-        attempts[i] = (struct attempt){sorter.attempts[i].first.begin_ns, 0, -1, -1, true};
-        map_free(&sorter.attempts[i].ended_at);
+    size_t *last_of_launch = xcalloc(rounds.launch_count, sizeof *last_of_launch); /* plus 1 */
+    for (const struct placement *at = rounds.of; at < rounds.of + count; at++) {
+        size_t *last = &last_of_launch[at->launch];
+        if (at->round != NO_ROUND &&
+            (!*last || places[gatherings.of[at->round]] > places[*last - 1]))
+            *last = gatherings.of[at->round] + 1;
     }
+    struct attempt *attempts = xcalloc(gatherings.count, sizeof *attempts);
+    for (size_t i = 0; i < gatherings.count; i++)
+        attempts[places[i]] =
+            (struct attempt){gatherings.items[i].first->begin_ns, 0, -1, -1, true};
     for (size_t i = 0; i < count; i++) {
-        attempt_of[i] = sorter.launches[launch_of[i]].attempt;
-        add_to_attempt(&attempts[attempt_of[i]], &processes[i]);
+        const struct placement *at = &rounds.of[i];
+        size_t gathering =
+            at->round == NO_ROUND ? last_of_launch[at->launch] - 1 : gatherings.of[at->round];
+        attempt_of[i] = places[gathering];
+        add_status(&attempts[attempt_of[i]], &processes[i]);
+        add_times(&attempts[attempt_of[i]], &processes[i], &gatherings, gathering, at->node);
     }
-    *attempt_count = sorter.attempt_count;
-    table_free(&sorter.launch_keys);
-    table_free(&sorter.launch_names);
-    free(sorter.launches);
-    free(sorter.newest_launch);
-    free(sorter.attempts);
+    *attempt_count = gatherings.count;
+    free(last_of_launch);
+    free(places);
+    gatherings_free(&gatherings);
+    rounds_free(&rounds);
     return attempts;
 }

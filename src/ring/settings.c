@@ -7,14 +7,14 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "ring/launchers.h"
 #include "ring/storage_limit.h"
 
 #define DEFAULT_BUDGET_PPM 5000
 #define DEFAULT_DEVICE_HZ 2
 #define PPM_PER_PERCENT 10000
 
-/* An empty variable counts as unset. */
-static const char *variable(const char *name)
+const char *settings_variable(const char *name)
 {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
@@ -23,7 +23,7 @@ static const char *variable(const char *name)
 int settings_absolute_path(const char *path, char absolute[PATH_MAX], struct error *err)
 {
     char base[PATH_MAX] = "";
-    const char *home = variable("HOME");
+    const char *home = settings_variable("HOME");
     if (home && *home == '/' && path[0] == '~' && (!path[1] || path[1] == '/')) {
         STRING_COPY(base, home);
         path++;
@@ -53,26 +53,10 @@ int settings_absolute_path(const char *path, char absolute[PATH_MAX], struct err
     return 0;
 }
 
-static const char *job_id(void)
-{
-    static const char *const names[] = {
-        VARIABLE_RUN_ID,
-        "SLURM_JOB_ID",
-        "PBS_JOBID",
-        "LSB_JOBID",
-        "OMPI_MCA_ess_base_jobid",
-        "PMIX_NAMESPACE",
-        VARIABLE_SYSTRACE_JOB_NAME,
-    };
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (variable(names[i]))
-            return variable(names[i]);
-    return "";
-}
-
 static int read_output(struct settings *settings, struct error *err)
 {
-    const char *named = variable(VARIABLE_OUTPUT) ?: variable(VARIABLE_SYSTRACE_DUMP_PATH);
+    const char *named =
+        settings_variable(VARIABLE_OUTPUT) ?: settings_variable(VARIABLE_SYSTRACE_DUMP_PATH);
     if (named)
         return settings_absolute_path(named, settings->output, err);
     char name[sizeof settings->job + 16];
@@ -108,7 +92,7 @@ int64_t settings_parse_decimal(struct text text, int64_t unit)
 static int read_duration(const char *name, const char *what, int64_t unit_ns, int64_t *ns,
                          struct error *err)
 {
-    const char *value = variable(name);
+    const char *value = settings_variable(name);
     int64_t parsed = value ? settings_parse_decimal(text_of(value), unit_ns) : *ns;
     if (parsed < 0)
         return error_set(err, "bad %s: '%s' is not a number of %s", what, value,
@@ -119,7 +103,8 @@ static int read_duration(const char *name, const char *what, int64_t unit_ns, in
 
 static int read_window(struct settings *settings, struct error *err)
 {
-    const char *steps = variable(VARIABLE_STEPS), *duration = variable(VARIABLE_DURATION);
+    const char *steps = settings_variable(VARIABLE_STEPS),
+               *duration = settings_variable(VARIABLE_DURATION);
     struct error cause;
     if (steps && number_list_parse(&settings->steps, steps, &cause) < 0)
         return error_set(err, "bad steps: %s", cause.message);
@@ -129,7 +114,7 @@ static int read_window(struct settings *settings, struct error *err)
         return -1;
     if (duration && !settings->duration_ns)
         return error_set(err, "bad duration: '%s' is not a number of seconds above 0", duration);
-    settings->is_timed = duration || variable(VARIABLE_DELAY);
+    settings->is_timed = duration || settings_variable(VARIABLE_DELAY);
     if (settings->level == LEVEL_STEP && (steps || settings->is_timed))
         return error_set(err, "%s say when operators are on, and level step has none",
                          steps ? "chosen steps" : "a delay and a duration");
@@ -138,7 +123,7 @@ static int read_window(struct settings *settings, struct error *err)
 
 static int read_detail(struct settings *settings, struct error *err)
 {
-    const char *level = variable(VARIABLE_LEVEL);
+    const char *level = settings_variable(VARIABLE_LEVEL);
     settings->level = LEVEL_AUTO;
     if (level && level_parse(level) < 0)
         return error_set(err, "unknown level '%s': use step, auto, op or kernel", level);
@@ -158,7 +143,7 @@ static int read_detail(struct settings *settings, struct error *err)
 
 static int read_budget(uint32_t *ppm, struct error *err)
 {
-    const char *value = variable(VARIABLE_BUDGET);
+    const char *value = settings_variable(VARIABLE_BUDGET);
     *ppm = DEFAULT_BUDGET_PPM;
     if (!value)
         return 0;
@@ -175,8 +160,8 @@ static int read_budget(uint32_t *ppm, struct error *err)
 static void read_launch(struct settings *settings)
 {
     settings->read_ns = clock_ns(CLOCK_REALTIME);
-    if (variable(VARIABLE_LAUNCH))
-        STRING_COPY(settings->launch, variable(VARIABLE_LAUNCH));
+    if (settings_variable(VARIABLE_LAUNCH))
+        STRING_COPY(settings->launch, settings_variable(VARIABLE_LAUNCH));
     else
         snprintf(settings->launch, sizeof settings->launch, "%" PRIx64 "-%x",
                  (uint64_t)settings->read_ns, (unsigned)getpid());
@@ -188,7 +173,7 @@ static void read_launch(struct settings *settings)
 
 static int read_first_step(struct settings *settings, struct error *err)
 {
-    const char *first = variable(VARIABLE_FIRST_STEP);
+    const char *first = settings_variable(VARIABLE_FIRST_STEP);
     settings->first_step = first ? number_parse(first) : 1;
     if (settings->first_step >= 0)
         return 0;
@@ -198,7 +183,7 @@ static int read_first_step(struct settings *settings, struct error *err)
 
 static int read_switch(const char *name, bool *on, struct error *err)
 {
-    const char *value = variable(name);
+    const char *value = settings_variable(name);
     *on = value && strcmp(value, "1") == 0;
     if (!value || *on || strcmp(value, "0") == 0)
         return 0;
@@ -208,7 +193,7 @@ static int read_switch(const char *name, bool *on, struct error *err)
 static int read_rate(const char *name, const char *what, uint32_t limit, uint32_t *hz,
                      struct error *err)
 {
-    const char *value = variable(name);
+    const char *value = settings_variable(name);
     int64_t number = value ? number_parse(value) : *hz;
     if (number < 0 || number > limit)
         return error_set(err, "bad %s: '%s' is not a whole number up to %u", what, value, limit);
@@ -218,7 +203,7 @@ static int read_rate(const char *name, const char *what, uint32_t limit, uint32_
 
 static int read_host_sources(uint32_t *sources, struct error *err)
 {
-    for (const char *at = variable(VARIABLE_HOST_SYS); at && *at; at += *at == ',') {
+    for (const char *at = settings_variable(VARIABLE_HOST_SYS); at && *at; at += *at == ',') {
         struct text name = {at, strcspn(at, ",")};
         int source = 0;
         while (source < HOST_SOURCE_COUNT && !text_equal(name, text_of(host_source_name(source))))
@@ -241,7 +226,7 @@ static int read_device_sys(struct host_options *host, struct error *err)
         host->device_hz = DEFAULT_DEVICE_HZ;
         result = error_set(err, "bad device counter rate: it must be at least 1");
     }
-    for (const char *at = variable(VARIABLE_DEVICE_SYS); at && *at; at += *at == ',') {
+    for (const char *at = settings_variable(VARIABLE_DEVICE_SYS); at && *at; at += *at == ',') {
         struct text name = {at, strcspn(at, ",")};
         uint32_t named = 0;
         for (int source = 0; source < DEVICE_SOURCE_COUNT; source++)
@@ -279,7 +264,7 @@ static int read_host(struct host_options *host, struct error *err)
 int settings_read(struct settings *settings, struct error *err)
 {
     memset(settings, 0, sizeof *settings);
-    STRING_COPY(settings->job, job_id());
+    STRING_COPY(settings->job, launchers_job_id());
     read_launch(settings);
     int result = read_first_step(settings, err);
     result |= read_detail(settings, err);
@@ -288,7 +273,8 @@ int settings_read(struct settings *settings, struct error *err)
     result |= read_switch(VARIABLE_HOST_HEAP, &settings->host_heap, err);
     result |= read_switch(VARIABLE_MINDSPORE_POOL, &settings->mindspore_pool, err);
     result |= read_switch(VARIABLE_ACCESSES, &settings->accesses, err);
-    result |= storage_limit_parse(variable(VARIABLE_STORAGE_LIMIT), &settings->storage_limit, err);
+    result |= storage_limit_parse(settings_variable(VARIABLE_STORAGE_LIMIT),
+                                  &settings->storage_limit, err);
     result |= read_host(&settings->host, err);
     return result | read_output(settings, err);
 }
@@ -310,20 +296,14 @@ void settings_read_rank(struct process_facts *facts)
     };
     for (size_t i = 0; facts->rank_source < RANK_FROM_PROCESS_GROUP && i < COUNT_OF(launchers);
          i++) {
-        int64_t rank = number_parse(variable(launchers[i].rank));
+        int64_t rank = number_parse(settings_variable(launchers[i].rank));
         if (rank >= 0) {
             facts->rank = rank;
-            facts->world_size = number_parse(variable(launchers[i].size));
+            facts->world_size = number_parse(settings_variable(launchers[i].size));
             facts->rank_source = launchers[i].source;
             return;
         }
     }
-}
-
-static int64_t restart_count(const char *name)
-{
-    int64_t count = number_parse(variable(name));
-    return count < 0 ? 0 : count % 1000000;
 }
 
 void settings_describe(const struct settings *settings, struct process_facts *facts)
@@ -335,10 +315,6 @@ void settings_describe(const struct settings *settings, struct process_facts *fa
     facts->first_step = settings->first_step;
     facts->host = settings->host;
     facts->storage_limit = settings->storage_limit;
-    facts->restart = restart_count("SLURM_RESTART_COUNT") * 1000000 +
-                     restart_count("TORCHELASTIC_RESTART_COUNT");
-    if (variable("MASTER_ADDR") && variable("MASTER_PORT"))
-        snprintf(facts->rendezvous, sizeof facts->rendezvous, "%s:%s", variable("MASTER_ADDR"),
-                 variable("MASTER_PORT"));
+    launchers_describe(facts);
     settings_read_rank(facts);
 }

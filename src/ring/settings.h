@@ -52,6 +52,8 @@ struct settings {
     char launch[40], job[96];
 };
 
+/* NULL for an empty one too. */
+const char *settings_variable(const char *name);
 /* On failure, each bad value is replaced by its default, except an output that is left empty. */
 int settings_read(struct settings *settings, struct error *err);
 /* A number such as 1.5, times `unit`, in any locale. -1 for anything else. */
