@@ -118,3 +118,10 @@ int64_t procfs_tick_ns(void)
 {
     return NS_PER_SECOND / sysconf(_SC_CLK_TCK);
 }
+
+void procfs_boot(char *id, size_t capacity)
+{
+    char whole[40] = "";
+    files_read_string("/proc/sys/kernel/random/boot_id", whole, sizeof whole);
+    text_copy(id, capacity, (struct text){whole, strspn(whole, "0123456789abcdef")});
+}

@@ -26,5 +26,7 @@ void procfs_command(int64_t pid, char *line, size_t capacity);
 int64_t procfs_number(const char *path, const char *key);
 /* The same in a file that has been read. */
 int64_t procfs_number_in(const char *lines, const char *key);
+/* As much of the boot id as fits; empty if it cannot be read. */
+void procfs_boot(char *id, size_t capacity);
 /* The length of the clock ticks that /proc counts in. */
 int64_t procfs_tick_ns(void);

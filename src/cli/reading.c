@@ -122,6 +122,8 @@ static struct source *open_source(const struct reading *reading, struct error *e
         error_set(err, "--attempt is for a steptrace run, and %s is none", path);
     else
         source = import_open(path, err);
+    if (!source && run_has_copies_at(path))
+        source = run_open(path, (struct attempt_choice){reading->attempt}, err);
     free(path);
     return source;
 }

@@ -162,6 +162,7 @@ static struct observer *open_machine(const char *run_directory, const struct pro
     machine.begin_ns = machine.end_ns = MAX(first->begin_ns, first->end_ns);
     machine.facts.storage_limit = first->facts.storage_limit;
     STRING_COPY(machine.host, first->host);
+    STRING_COPY(machine.boot, first->boot);
     return start_with_files(run_directory, &machine, err);
 }
 

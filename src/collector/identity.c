@@ -27,6 +27,7 @@ bool identity_describe(struct process *process, int64_t pid, int64_t now_ns)
     struct utsname node;
     uname(&node);
     STRING_COPY(process->host, node.nodename);
+    procfs_boot(process->boot, sizeof process->boot);
     STRING_COPY(process->device, identity_accelerator() ? "" : "cpu");
     process->begin_ns = process->end_ns = now_ns;
     process->id.pid = pid;

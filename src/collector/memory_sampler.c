@@ -12,6 +12,7 @@
 #define ACTIVE_INTERVAL_NS (15 * NS_PER_MS)
 #define IDLE_INTERVAL_NS (200 * NS_PER_MS)
 /* PSS walks the job's page tables, so it gets a fixed share of the time however large they are. */
+#define SIGN_OF_LIFE_NS NS_PER_SECOND
 #define PSS_DUTY 500
 #define SMALLEST_CHANGE (256 << 10)
 
@@ -91,6 +92,12 @@ unsigned memory_sampler_update(struct memory_sampler *sampler, struct process *p
                        set(sampler, MEMORY_OUTSIDE_TENSORS, own - tensor_bytes, SMALLEST_CHANGE) |
                        set(sampler, MEMORY_MAPPED_OUTSIDE_TENSORS,
                            bytes[STATM_WRITABLE] - tensor_bytes, SMALLEST_CHANGE);
+    /* So that readers can tell a rank that is idle from a node that has gone. */
+    if (process->facts.role == ROLE_RANK && process->facts.world_size > 1 &&
+        now_ns - sampler->shown_ns >= SIGN_OF_LIFE_NS)
+        changed |= 1U << MEMORY_RSS;
+    if (changed)
+        sampler->shown_ns = now_ns;
     if (limits_due) {
         /* A victim can run on for a moment, so a new count holds only once it has been seen twice.
          */

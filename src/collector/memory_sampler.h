@@ -7,7 +7,7 @@
 struct memory_sampler {
     struct cgroup cgroup;
     int64_t values[MEMORY_COUNTER_COUNT]; /* -1 until known */
-    int64_t sampled_ns, limits_due_ns, pss_due_ns;
+    int64_t sampled_ns, shown_ns, limits_due_ns, pss_due_ns;
     int64_t kills, newer_kills;
 };
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "model/namesakes.h"
 
 const char *control_source_name(enum control_source source)
 {
@@ -21,7 +22,7 @@ struct order_name orders_address_of(const struct process *process)
 {
     struct order_name name;
     snprintf(name.text, sizeof name.text, "%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-",
-             text_stable_hash(text_of(process->host)), (uint64_t)process->id.pid,
+             text_stable_hash(namesake_plain_name(process->host)), (uint64_t)process->id.pid,
              (uint64_t)process->id.started);
     return name;
 }

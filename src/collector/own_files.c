@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "trace/age.h"
+#include "trace/node_directory.h"
 
 static void add_matches(struct segment_list *files, size_t *capacity, const char *directory,
                         const char *stem)
@@ -30,7 +31,7 @@ struct segment_list own_files_find(const char *run_directory, const struct proce
 {
     struct segment_list files = {0};
     size_t capacity = 0;
-    char *directory = xasprintf("%s/%s", run_directory, process->host);
+    char *directory = node_directory_path(run_directory, process->host);
     char *stem =
         xasprintf("%" PRId64 "-%" PRIx64 ".", process->id.pid, (uint64_t)process->begin_ns);
     add_matches(&files, &capacity, directory, stem);

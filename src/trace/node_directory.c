@@ -11,16 +11,21 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/number_list.h"
+#include "base/procfs.h"
+#include "model/process.h"
 #include "trace/block.h"
 
 #define DISK_BLOCK 4096LL
 #define ENTRY_COST 256
-/* The usage file, the run's own directory, and this one's next growth. */
-#define FIXED_COST (5 * DISK_BLOCK)
+/* The usage and owner files, the run's own directory, and this one's next growth. */
+#define FIXED_COST (6 * DISK_BLOCK)
 /* Whoever holds the lock may have been stopped. */
 #define BRIEF_WAIT_NS (100 * NS_PER_MS)
 #define LONG_WAIT_NS (2 * NS_PER_SECOND)
 #define TENDING_MARK 0
+#define OWNER_FILE ".boot"
+#define BOOT_SIZE sizeof(((struct process *)0)->boot)
+#define OWNER_READS 50
 
 /* Locks on a directory stay in this node's kernel, even on NFS, and only this node writes here. */
 static bool lock(const struct node_directory *node, int64_t wait_ns)
@@ -156,16 +161,82 @@ static int open_own_directory(struct node_directory *node, struct error *err)
     return node->fd < 0 ? error_from_errno(err, "cannot open %s", node->path) : 0;
 }
 
+static char *plain_path(const char *run_directory, const char *host)
+{
+    char *path = xasprintf("%s/%s", run_directory, *host ? host : "node");
+    char *name = path + strlen(run_directory) + 1;
+    for (char *at = name; *at; at++)
+        if (*at == '/' || (at == name && *at == '.'))
+            *at = '_';
+    return path;
+}
+
+/* Its owner creates the file a moment before it writes to it. */
+static bool is_a_namesakes(const char *path, const char *boot)
+{
+    char *file = xasprintf("%s/" OWNER_FILE, path), owner[BOOT_SIZE] = "";
+    for (int i = 0; i < OWNER_READS; i++) {
+        int fd = open(file, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+        if (fd < 0)
+            break;
+        ssize_t size = files_read_at(fd, owner, sizeof owner - 1, 0);
+        close(fd);
+        if (size)
+            break;
+        nanosleep(&(struct timespec){0, NS_PER_MS}, NULL);
+    }
+    free(file);
+    return *owner && *boot && strcmp(owner, boot) != 0;
+}
+
+char *node_directory_path(const char *run_directory, const char *host)
+{
+    char *path = plain_path(run_directory, host), boot[BOOT_SIZE];
+    procfs_boot(boot, sizeof boot);
+    if (!is_a_namesakes(path, boot))
+        return path;
+    char *own = xasprintf("%s" NAMESAKE_MARK "%s", path, boot);
+    free(path);
+    return own;
+}
+
+static void claim(const struct node_directory *node)
+{
+    char boot[BOOT_SIZE];
+    procfs_boot(boot, sizeof boot);
+    int fd = *boot ? files_create_at(node->fd, OWNER_FILE, O_WRONLY | O_EXCL) : -1;
+    if (fd < 0)
+        return;
+    if (files_write_all(fd, boot, strlen(boot)) < 0)
+        unlinkat(node->fd, OWNER_FILE, 0);
+    close(fd);
+}
+
+/* Locks and marks do not reach another machine, so two with one name cannot share a directory. */
+static int open_unshared(struct node_directory *node, const char *run_directory, const char *host,
+                         struct error *err)
+{
+    if (open_own_directory(node, err) < 0)
+        return -1;
+    claim(node);
+    char *path = node_directory_path(run_directory, host);
+    bool is_ours = strcmp(path, node->path) == 0;
+    free(node->path);
+    node->path = path;
+    if (is_ours)
+        return 0;
+    close(node->fd);
+    node->fd = -1;
+    return open_own_directory(node, err);
+}
+
 int node_directory_open(struct node_directory *node, const char *run_directory, const char *host,
                         int64_t limit, struct error *err)
 {
     *node = (struct node_directory){-1, -1, MIN(MAX(limit, 0), NUMBER_MAX),
-                                    xasprintf("%s/%s", run_directory, *host ? host : "node")};
-    char *name = node->path + strlen(run_directory) + 1;
-    for (char *at = name; *at; at++)
-        if (*at == '/' || (at == name && *at == '.'))
-            *at = '_';
-    if (files_make_directory(run_directory, err) == 0 && open_own_directory(node, err) == 0 &&
+                                    plain_path(run_directory, host)};
+    if (files_make_directory(run_directory, err) == 0 &&
+        open_unshared(node, run_directory, host, err) == 0 &&
         (!node->limit || open_usage(node, err) == 0))
         return 0;
     node_directory_close(node);

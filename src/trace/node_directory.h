@@ -40,6 +40,8 @@ struct node_files {
     size_t count, capacity;
 };
 
+/* RUN/host, or if another machine of that name has it, RUN/host+boot. For the caller to free. */
+char *node_directory_path(const char *run_directory, const char *host);
 /* Makes the directory if need be. On failure there is nothing to close. */
 int node_directory_open(struct node_directory *node, const char *run_directory, const char *host,
                         int64_t limit, struct error *err);

@@ -9,9 +9,13 @@
 #include "base/files.h"
 #include "model/attempts.h"
 #include "model/late.h"
+#include "model/namesakes.h"
 #include "model/ranks.h"
 #include "trace/aged_notes.h"
+#include "trace/copies.h"
 #include "trace/node_directory.h"
+
+enum { NODE_LEVEL = 1, COPIED_NODE_LEVEL };
 
 struct run {
     struct source source;
@@ -19,6 +23,8 @@ struct run {
     size_t path_count, path_capacity;
     struct segment_list *streams; /* by a process's `stream` */
     char **machine_paths;
+    struct copies copies;
+    int deepest; /* level of directories to look in */
 };
 
 static void add_path(struct run *run, char *path)
@@ -27,26 +33,35 @@ static void add_path(struct run *run, char *path)
     run->paths[run->path_count++] = path;
 }
 
-static int find_files(struct run *run, const char *directory, bool with_nodes, struct error *err)
+static int find_files(struct run *run, const char *directory, int level, struct error *err)
 {
     DIR *listing = opendir(directory);
     if (!listing)
         return error_from_errno(err, "cannot read %s", directory);
+    bool is_empty = level > 0;
     for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (copies_is_unfinished(entry->d_name))
+            table_add(&run->copies.unfinished, text_of(directory));
         if (entry->d_name[0] == '.')
             continue;
         if (strcmp(entry->d_name, USAGE_FILE) == 0)
             aged_note_removals(&run->source.notes, directory);
+        else
+            is_empty = false;
         char *path = xasprintf("%s/%s", directory, entry->d_name);
         if (trace_is_file_name(entry->d_name)) {
+            run->copies.are_nested |= level == COPIED_NODE_LEVEL;
             add_path(run, path);
             continue;
         }
         struct error node_err;
-        if (with_nodes && find_files(run, path, false, &node_err) < 0 && errno != ENOTDIR)
+        if (level < run->deepest && entry->d_type != DT_REG &&
+            find_files(run, path, level + 1, &node_err) < 0 && errno != ENOTDIR && !level)
             notes_add(&run->source.notes, "Part of the run may be missing: %s.", node_err.message);
         free(path);
     }
+    if (is_empty)
+        table_add(&run->copies.empty, text_of(directory));
     closedir(listing);
     return 0;
 }
@@ -57,7 +72,7 @@ static int list_files(struct run *run, const char *path, struct error *err)
     if (stat(path, &status) < 0)
         return error_from_errno(err, "cannot open %s", path);
     if (S_ISDIR(status.st_mode)) {
-        if (find_files(run, path, true, err) < 0)
+        if (find_files(run, path, 0, err) < 0)
             return -1;
     } else if (trace_is_file_name(path)) {
         add_path(run, xstrdup(path));
@@ -101,6 +116,8 @@ static int read_processes(struct run *run, struct error *err)
 {
     struct source *source = &run->source;
     qsort(run->paths, run->path_count, sizeof *run->paths, by_path);
+    if (run->copies.are_nested)
+        run->path_count = copies_drop_repeats(run->paths, run->path_count);
     run->streams = xcalloc(run->path_count, sizeof *run->streams);
     size_t capacity = 0, machine_capacity = 0;
     for (size_t first = 0, end; first < run->path_count; first = end) {
@@ -137,9 +154,9 @@ static int keep_one_attempt(struct source *source, struct attempt_choice choice,
     source->attempts =
         attempts_find(source->processes, source->process_count, attempt_of, &source->attempt_count);
     source->attempt = choice.number ? (size_t)choice.number - 1 : source->attempt_count - 1;
-    for (size_t i = 0; choice.launch && i < source->process_count; i++)
+    for (size_t i = 0, newest = 0; choice.launch && i < source->process_count; i++)
         if (strcmp(source->processes[i].facts.launch, choice.launch) == 0)
-            source->attempt = attempt_of[i];
+            source->attempt = newest = MAX(newest, attempt_of[i]);
     size_t kept = 0;
     for (size_t i = 0; i < source->process_count; i++)
         if (attempt_of[i] == source->attempt)
@@ -245,6 +262,7 @@ static void run_close(struct source *source)
     free(run->path);
     free(run->streams);
     free(run->machine_paths);
+    copies_free(&run->copies);
     free(source->processes);
     free(source->machines);
     free(source->attempts);
@@ -255,16 +273,28 @@ static void run_close(struct source *source)
 bool run_is_at(const char *path)
 {
     struct run *run = xcalloc(1, sizeof *run);
+    run->deepest = NODE_LEVEL;
     struct error ignored;
     bool is_run = list_files(run, path, &ignored) == 0 || notes_count(&run->source.notes);
     run_close(&run->source);
     return is_run;
 }
 
+bool run_has_copies_at(const char *path)
+{
+    struct run *run = xcalloc(1, sizeof *run);
+    run->deepest = COPIED_NODE_LEVEL;
+    struct error ignored;
+    bool found = list_files(run, path, &ignored) == 0 && run->copies.are_nested;
+    run_close(&run->source);
+    return found;
+}
+
 struct source *run_open(const char *path, struct attempt_choice choice, struct error *err)
 {
     struct run *run = xcalloc(1, sizeof *run);
     struct source *source = &run->source;
+    run->deepest = COPIED_NODE_LEVEL;
     source->read = run_read;
     source->close = run_close;
     run->path = files_expand_home(path);
@@ -273,12 +303,14 @@ struct source *run_open(const char *path, struct attempt_choice choice, struct e
         run_close(source);
         return NULL;
     }
+    namesakes_tell_apart(source);
     keep_machines(run);
     ranks_assign(source->processes, source->process_count, &source->notes);
     qsort(source->processes, source->process_count, sizeof *source->processes, ranks_compare);
     find_aged(run, source->processes, source->process_count);
     find_aged(run, source->machines, source->machine_count);
     aged_note(source);
+    copies_note(&run->copies, source, run->streams);
     return source;
 }
 

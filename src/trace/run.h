@@ -10,7 +10,9 @@ struct attempt_choice {
 
 /* Whether the path is for run_open(), and not for an importer. */
 bool run_is_at(const char *path);
-/* `path` may also be one node's directory, or one file. */
+/* Whether any directory in it is a run. */
+bool run_has_copies_at(const char *path);
+/* `path` may also be one node's directory, one file, or hold copies of runs side by side. */
 struct source *run_open(const char *path, struct attempt_choice choice, struct error *err);
 /* These two take a source that run_open() gave. */
 const char *run_path(const struct source *source);
