@@ -74,7 +74,7 @@ def test_a_dead_worker_is_named(steptrace, died):
 
 def test_a_survivor_is_not_blamed_for_a_rank_without_a_record(steptrace, died):
     [crash] = troubles(steptrace, died.part("is_killed", "0"))
-    assert "may not be at fault" in crash["advice"]
+    assert 0 not in crash["ranks"] and "no record is in this run" in crash["message"]
 
 
 def test_a_clean_end_is_no_crash(steptrace, died):

@@ -2,26 +2,33 @@
 
 #include <stdlib.h>
 
+#include "analysis/absences.h"
 #include "base/number_set.h"
 #include "base/units.h"
+#include "model/whereabouts.h"
 
-/* A world size beyond this is a mistake in a variable, and no reason to list its ranks. */
-#define LARGEST_WORLD (1 << 20)
 /* In bytes. A longer list of names goes on in another note. */
 #define LONGEST_LIST 1500
 
 struct caveats {
     struct table lines;
-    struct number_set *ranks; /* by line */
+    struct subjects {
+        struct number_set ranks;
+        struct table hosts;
+    } * of; /* by line */
+    bool names_hosts;
     size_t capacity;
 };
 
 static void add(struct caveats *caveats, struct text line, const struct process *process)
 {
     uint32_t index = table_add(&caveats->lines, line);
-    ARRAY_RESERVE(caveats->ranks, caveats->capacity, (size_t)index + 1);
-    if (process->rank >= 0)
-        number_set_add(&caveats->ranks[index], process->rank);
+    ARRAY_RESERVE(caveats->of, caveats->capacity, (size_t)index + 1);
+    if (process->rank < 0)
+        return;
+    number_set_add(&caveats->of[index].ranks, process->rank);
+    if (caveats->names_hosts && *process->host)
+        table_add(&caveats->of[index].hosts, text_of(process->host));
 }
 
 static void add_lines(struct caveats *caveats, const char *line, const struct process *process)
@@ -61,24 +68,6 @@ static void add_process(struct caveats *caveats, const struct source *source,
             text_of("Some device times were reversed or absurd. They are left out of all sums and "
                     "verdicts."),
             process);
-}
-
-static void note_missing_ranks(struct source *source, const struct number_set *present,
-                               int64_t world_size)
-{
-    struct number_set missing = {0};
-    for (int64_t rank = 0; world_size <= LARGEST_WORLD && rank < world_size; rank++)
-        if (!number_set_has(present, rank))
-            number_set_add(&missing, rank);
-    if (missing.count) {
-        struct buffer list = {0};
-        number_set_describe(&missing, "rank", &list);
-        notes_add(&source->notes, "The job has %s ranks; this %s has no record of %s.",
-                  count_label(world_size).text, source->imported_from ? "import" : "attempt",
-                  buffer_string(&list));
-        buffer_free(&list);
-    }
-    number_set_free(&missing);
 }
 
 /* Gives the line's name, and moves to the next line. */
@@ -136,16 +125,13 @@ static void note_untimed_functions(struct source *source)
 void caveats_note(struct source *source, const struct selection *selection)
 {
     struct caveats caveats = {0};
-    struct number_set present = {0};
-    int64_t world_size = 0, lost = 0, chosen_ranks = 0;
+    int64_t lost = 0, chosen_ranks = 0;
+    for (size_t i = 1; i < source->process_count; i++)
+        caveats.names_hosts |= strcmp(source->processes[i].host, source->processes->host) != 0;
     for (size_t i = 0; i < source->process_count; i++) {
         const struct process *process = &source->processes[i];
         bool chosen = selection_has_rank(selection, process->rank);
-        if (process->role == ROLE_RANK) {
-            number_set_add(&present, process->rank);
-            world_size = MAX(world_size, process->facts.world_size);
-            chosen_ranks += chosen;
-        }
+        chosen_ranks += chosen && process->role == ROLE_RANK;
         if (chosen) {
             add_process(&caveats, source, process);
             lost = saturating_add(lost, process->lost_events);
@@ -154,23 +140,23 @@ void caveats_note(struct source *source, const struct selection *selection)
     for (uint32_t i = 0; i < caveats.lines.count; i++) {
         struct text line = table_text(&caveats.lines, i);
         struct buffer which = {0};
-        if (caveats.ranks[i].count && number_set_size(&caveats.ranks[i]) < chosen_ranks) {
+        if (caveats.of[i].ranks.count && number_set_size(&caveats.of[i].ranks) < chosen_ranks) {
             buffer_add_string(&which, " (");
-            number_set_describe(&caveats.ranks[i], "rank", &which);
+            whereabouts_describe(&caveats.of[i].ranks, &caveats.of[i].hosts, &which);
             buffer_add_string(&which, ")");
         }
         notes_add(&source->notes, "%.*s%s", (int)line.size, line.data, buffer_string(&which));
         buffer_free(&which);
-        number_set_free(&caveats.ranks[i]);
+        number_set_free(&caveats.of[i].ranks);
+        table_free(&caveats.of[i].hosts);
     }
     if (lost)
         notes_add(&source->notes,
                   "%s event%s lost, as a buffer was full or a write failed; counts may "
                   "be too low.",
                   count_label(lost).text, lost == 1 ? " was" : "s were");
-    note_missing_ranks(source, &present, world_size);
+    absences_note(source);
     note_untimed_functions(source);
-    number_set_free(&present);
-    free(caveats.ranks);
+    free(caveats.of);
     table_free(&caveats.lines);
 }

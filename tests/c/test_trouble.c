@@ -302,6 +302,92 @@ static void a_crash_yields_to_an_oom_of_its_rank(void **state)
     assert_int_equal(findings.items->kind, FINDING_OOM);
 }
 
+/* On its node's clock, which is `ahead` seconds ahead: it finished call 4 at second 99. */
+static void put_on(const char *host, int64_t ahead, struct process *process)
+{
+    struct ending *ending = &process->ending;
+    int64_t *times[] = {&process->end_ns, &process->snapshot_ns, &process->stall.since_ns,
+                        &ending->gone_ns, &ending->lost_peer_ns};
+    for (size_t i = 0; i < COUNT_OF(times); i++)
+        *times[i] += *times[i] ? SECONDS(ahead) : 0;
+    STRING_COPY(process->host, host);
+    process->facts.world_size = 3;
+    memory_source_add(run, EVENT_COLLECTIVE, SECONDS(99 + ahead))->collective =
+        (struct collective){text_of("g"),        text_of("0-2"), text_of("all_reduce"), text_of(""),
+                            COLLECTIVE_FINISHED, PATTERN_ALL,    .sequence = 4};
+    memory_source_sort(run, run->source.process_count - 1);
+}
+
+static void put_last_on(const char *host)
+{
+    put_on(host, 0, &run->source.processes[run->source.process_count - 1]);
+}
+
+static void a_node_that_falls_silent_is_named_after_a_long_wait(void **state)
+{
+    (void)state;
+    for (int64_t rank = 0; rank < 2; rank++) {
+        add_waiter(rank, "0-2", 5);
+        put_last_on("a");
+    }
+    struct process *silent = add_moving(2);
+    silent->end_ns = SECONDS(100);
+    put_on("b", 7200, silent);
+    assert_no_finding();
+    run->source.processes[0].end_ns = SECONDS(170);
+    assert_finding(FINDING_HANG, "rank 2", "the record stops");
+    /* It is at work, behind a file system that lags. */
+    silent->end_ns = SECONDS(7200 + 140);
+    assert_no_finding();
+}
+
+static void a_half_copied_node_does_not_hide_the_culprit(void **state)
+{
+    (void)state;
+    add_waiter(0, "0-2", 5);
+    put_last_on("a");
+    put_on("a", 0, add_stalled(1, WORK_LINE, THREAD_SLEEPING));
+    struct process *copied = add_moving(2);
+    copied->end_ns = SECONDS(50);
+    put_on("b", 7200, copied);
+    assert_finding(FINDING_HANG, "rank 1", "has not entered");
+}
+
+static void a_stall_where_a_copy_stops_is_no_hang(void **state)
+{
+    (void)state;
+    put_on("a", 0, add_stalled(0, WORK_LINE, THREAD_SLEEPING));
+    add_waiter(1, "0-1", 5);
+    put_last_on("a");
+    put_on("b", -90, add_dead(2, 50000, 0, -1));
+    assert_no_finding();
+}
+
+static void the_first_fault_is_found_across_skewed_clocks(void **state)
+{
+    (void)state;
+    put_on("a", 0, add_dead(0, 2000, 1, -1));
+    put_on("b", 7200, add_dead(1, 0, -1, SIGSEGV));
+    assert_finding(FINDING_CRASH, "rank 1", "signal 11");
+}
+
+static void victims_of_a_node_that_vanished_are_not_blamed(void **state)
+{
+    (void)state;
+    for (int64_t rank = 0; rank < 2; rank++) {
+        struct process *victim = add_dead(rank, 500, 1, -1);
+        victim->ending.lost_peer_ns = SECONDS(100);
+        put_on("a", 0, victim);
+    }
+    assert_finding(FINDING_CRASH, "rank 2", "no record is in this run");
+    struct process *vanished = add_moving(2);
+    vanished->end_ns = SECONDS(100);
+    put_on("b", 7200, vanished);
+    assert_finding(FINDING_CRASH, "rank 2", "the record stops without an end");
+    vanished->end_ns += SECONDS(5);
+    assert_finding(FINDING_CRASH, "rank 0", "No recorded rank failed");
+}
+
 static void new_places_are_progress_and_a_round_of_old_ones_is_not(void **state)
 {
     (void)state;
@@ -466,6 +552,11 @@ int main(void)
         TEST_OF_RANKS(a_call_fails_after_a_stall_for_a_rank_that_left),
         TEST_OF_RANKS(without_a_status_the_others_losses_tell),
         TEST_OF_RANKS(a_crash_yields_to_an_oom_of_its_rank),
+        TEST_OF_RANKS(a_node_that_falls_silent_is_named_after_a_long_wait),
+        TEST_OF_RANKS(a_half_copied_node_does_not_hide_the_culprit),
+        TEST_OF_RANKS(a_stall_where_a_copy_stops_is_no_hang),
+        TEST_OF_RANKS(the_first_fault_is_found_across_skewed_clocks),
+        TEST_OF_RANKS(victims_of_a_node_that_vanished_are_not_blamed),
         cmocka_unit_test(new_places_are_progress_and_a_round_of_old_ones_is_not),
         cmocka_unit_test(a_trickle_of_output_is_no_progress),
         TEST_IN_DIRECTORY(the_source_tells_what_is_inside_the_loop),

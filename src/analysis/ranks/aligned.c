@@ -103,6 +103,17 @@ static void close_source(struct source *source)
     free(alignment);
 }
 
+static void align_process(const struct clock_curve *ahead, struct process *process)
+{
+    struct ending *ending = &process->ending;
+    int64_t *times[] = {&process->begin_ns,       &process->end_ns,      &process->snapshot_ns,
+                        &process->stall.since_ns, &ending->gone_ns,      &ending->failed_ns,
+                        &ending->lost_peer_ns,    &ending->signalled_ns, &ending->seen_ns};
+    for (size_t i = 0; i < COUNT_OF(times); i++)
+        if (*times[i] && time_is_plausible(*times[i]))
+            to_reference(ahead, times[i]);
+}
+
 void source_align(struct source *source)
 {
     if (source->alignment)
@@ -125,11 +136,10 @@ void source_align(struct source *source)
         struct process *process =
             is_machine ? &source->machines[i - source->process_count] : &source->processes[i];
         const struct clock_curve *ahead = source_clock_ahead(source, process->host);
-        if (ahead) {
-            to_reference(ahead, &process->begin_ns);
-            to_reference(ahead, &process->end_ns);
-        }
-        if (is_machine)
+        if (ahead)
+            align_process(ahead, process);
+        /* A launcher may be on a node of its own, whose clock nothing tells. */
+        if (is_machine || !(ahead || strcmp(process->host, clocks.nodes->host) == 0))
             continue;
         attempt->begin_ns = MIN(attempt->begin_ns, process->begin_ns);
         attempt->end_ns = MAX(attempt->end_ns, process->end_ns);

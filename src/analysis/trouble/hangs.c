@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "analysis/absences.h"
 #include "analysis/trouble/origins.h"
 
 #define LINES_SHOWN 6
@@ -109,12 +110,21 @@ static bool lacks_starts(const struct meeting *meeting)
            meeting->call->stage == COLLECTIVE_ISSUED;
 }
 
+static void describe_lack(struct buffer *out, int64_t silent_ns)
+{
+    if (silent_ns)
+        buffer_printf(out, "the record stops %s before the rest of the run, without an end, and ",
+                      duration_label(silent_ns).text);
+    else
+        buffer_add_string(out, "no record is in this run, and ");
+}
+
 /* It follows the name of the culprits. */
 static void describe(const struct origin *origin, bool with_waiters, struct buffer *out)
 {
     const struct meeting *meeting = origin->meeting;
     if (origin->kind == ORIGIN_UNRECORDED) {
-        buffer_add_string(out, "no record is in this run, and ");
+        describe_lack(out, meeting->silent ? meeting->silent->silent_ns : 0);
         add_ranks(out, &meeting->waiting, "rank", "has", "have");
         buffer_printf(out, " waited for %s in ",
                       duration_label(stalled_ns(process_of(origin->rank))).text);
@@ -159,6 +169,8 @@ static void advise(struct finding *finding, const struct origin *origin)
     if (origin->kind == ORIGIN_DEADLOCK)
         finding->advice = "Make all members issue the same calls in the same order: look for a "
                           "branch, a size or a count of batches that differs between ranks.";
+    else if (origin->kind == ORIGIN_UNRECORDED && origin->meeting->silent)
+        finding->advice = ADVICE_FOR_SILENCE;
     else if (origin->kind == ORIGIN_UNRECORDED)
         finding->advice = "Check that those ranks have started, and that they are traced into this "
                           "directory.";
@@ -275,8 +287,8 @@ static void describe_other_waits(struct finding *finding, const struct waits *wa
     if (first->meeting && first->meeting->unrecorded.count && first->kind != ORIGIN_UNRECORDED) {
         line.size = 0;
         add_ranks(&line, &first->meeting->unrecorded, "Rank", "has", "have");
-        notes_add(&finding->evidence, "%s no record in this run, and may be missing from it too.",
-                  buffer_string(&line));
+        notes_add(&finding->evidence, "%s no record %s, and may be missing from it too.",
+                  buffer_string(&line), first->meeting->silent ? "of that time" : "in this run");
     }
     buffer_free(&line);
 }
@@ -379,6 +391,8 @@ static void add_finding(struct findings *findings, struct snapshots *snapshots,
     describe_origins(finding, origins);
     describe_other_waits(finding, waits, first);
     describe_untimed_calls(finding, first);
+    if (first->kind == ORIGIN_UNRECORDED)
+        absences_note_hosts(snapshots->source, &finding->evidence);
     advise(finding, first);
     group_stacks(finding, snapshots, waits);
 }

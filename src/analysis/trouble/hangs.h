@@ -4,6 +4,10 @@
 #include "analysis/findings.h"
 #include "analysis/trouble/snapshots.h"
 
+#define ADVICE_FOR_SILENCE                                                                      \
+    "Check whether that node is down, frozen or cut off from this directory. If its files are " \
+    "still on their way, read the run again."
+
 /* Whether it added a finding. That then takes over the snapshots' stacks. */
 bool hangs_explain(struct snapshots *snapshots, struct findings *findings);
 /* Names the call in the finding's own fields. */

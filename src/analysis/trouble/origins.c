@@ -24,18 +24,14 @@ static const struct stall *stall_of(const struct waiter *waiter)
     return &waiter->snapshot->process->stall;
 }
 
-static int64_t size_of(const struct meeting *meeting)
-{
-    return number_set_size(&meeting->waiting);
-}
-
 /* The call that lacks the fewest ranks says most about one of them. */
 static bool is_closer(const struct meeting *meeting, const struct meeting *other)
 {
     if (!other)
         return meeting->waiting.count > 0;
-    int64_t fewer = number_set_size(&other->absent) - number_set_size(&meeting->absent);
-    return meeting->waiting.count && (fewer ? fewer > 0 : size_of(meeting) > size_of(other));
+    int64_t fewer = other->absent_count - meeting->absent_count;
+    return meeting->waiting.count &&
+           (fewer ? fewer > 0 : meeting->waiting_count > other->waiting_count);
 }
 
 static void add(struct search *search, struct origin origin)
@@ -130,7 +126,7 @@ static void judge_meeting(struct search *search, const struct meeting *meeting)
 /* Lower for a call that fewer ranks have made, and then for one from a line not used before. */
 static int64_t conformity(const struct waiter *rank)
 {
-    return 2 * size_of(rank->meeting) + (rank->meeting->fewest_uses > 0);
+    return 2 * rank->meeting->waiting_count + (rank->meeting->fewest_uses > 0);
 }
 
 static void judge_circle(struct search *search, const struct component *circle)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "analysis/absences.h"
 #include "model/tasks.h"
 
 #define MAX_DEPTH 256
@@ -99,14 +100,51 @@ static void read_one(struct snapshots *snapshots, struct snapshot *snapshot, str
     cursor->close(cursor);
 }
 
+static bool can_be_timed(const struct snapshot *snapshot)
+{
+    return snapshot->process->role == ROLE_RANK && snapshot->skew.is_measured;
+}
+
+/*
+ * What a rank last did is out of date once others have gone on. If they only wait, it may be at
+ * work behind a file system that lags, and gets as long as a rank without a record.
+ */
+static void find_silent(struct snapshots *snapshots)
+{
+    struct snapshot *end = snapshots->items + snapshots->count;
+    int64_t present_ns = 0, progress_ns = 0, patience_ns = SILENCE_NS;
+    for (const struct snapshot *at = snapshots->items; at < end; at++) {
+        const struct process *rank = at->process;
+        if (!can_be_timed(at))
+            continue;
+        present_ns = MAX(present_ns, snapshot_end_ns(at));
+        progress_ns = MAX(progress_ns, skew_undo(at->skew, rank->stall.since_ns ?: rank->end_ns));
+        patience_ns = MAX(patience_ns,
+                          saturating_multiply(rank->stall.limit_ns,
+                                              rank->facts.host.hang_after_ns ? 1 : STALL_PATIENCE));
+    }
+    for (struct snapshot *at = snapshots->items; at < end; at++) {
+        const struct process *rank = at->process;
+        int64_t end_ns = MAX(snapshot_end_ns(at), 0);
+        if (can_be_timed(at) && !rank->ended && rank->facts.world_size > 1 &&
+            (progress_ns - end_ns > SILENCE_NS ||
+             (!rank->stall.since_ns && present_ns - end_ns > patience_ns)))
+            at->silent_ns = present_ns - end_ns;
+    }
+}
+
 void snapshots_read(struct snapshots *snapshots, struct source *source)
 {
-    *snapshots = (struct snapshots){xcalloc(source->process_count, sizeof *snapshots->items),
-                                    source->process_count};
+    *snapshots = (struct snapshots){
+        source, xcalloc(source->process_count, sizeof *snapshots->items), source->process_count};
+    struct skew *skews = skews_estimate(source);
+    for (size_t i = 0; i < source->process_count; i++)
+        snapshots->items[i] = (struct snapshot){&source->processes[i], skews[i], .place = ""};
+    free(skews);
+    find_silent(snapshots);
     for (size_t i = 0; i < source->process_count; i++) {
         const struct process *process = &source->processes[i];
-        snapshots->items[i] = (struct snapshot){process, .place = ""};
-        if (process->snapshot_ns && process->rank >= 0 &&
+        if (process->snapshot_ns && process->rank >= 0 && !snapshots->items[i].silent_ns &&
             (process->stall.since_ns || (process->ended && process->role == ROLE_RANK)))
             read_one(snapshots, &snapshots->items[i], source);
     }

@@ -1,6 +1,7 @@
 /* Where each process stood at its stall or end. It reads only the last part of each record. */
 #pragma once
 
+#include "analysis/trouble/skews.h"
 #include "model/source.h"
 #include "model/stacks.h"
 
@@ -20,6 +21,10 @@ struct seen_call {
 
 struct snapshot {
     const struct process *process;
+    struct skew skew;
+    /* If its record has stopped without an end, how long before the others'. It then tells nothing.
+     */
+    int64_t silent_ns;
     struct seen_thread stepping; /* zeroed without a stall */
     const char *place;           /* of `stepping`; may be empty */
     struct seen_thread *threads;
@@ -28,6 +33,7 @@ struct snapshot {
 };
 
 struct snapshots {
+    const struct source *source;
     struct snapshot *items; /* one for each process of the source, in its order */
     size_t count;
     struct stacks stacks;
@@ -38,6 +44,12 @@ struct snapshots {
 
 void snapshots_read(struct snapshots *snapshots, struct source *source);
 void snapshots_free(struct snapshots *snapshots);
+
+/* The end of its record, on the clock of the lowest rank. */
+static inline int64_t snapshot_end_ns(const struct snapshot *snapshot)
+{
+    return skew_undo(snapshot->skew, snapshot->process->end_ns);
+}
 
 /* It failed, and then stalled on its way out. */
 static inline bool process_lingers(const struct process *process)

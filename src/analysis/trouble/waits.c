@@ -58,8 +58,10 @@ static void add_ranks(struct waits *waits, const struct snapshots *snapshots)
     int64_t waited_since_ns = 0;
     for (size_t i = 0; i < snapshots->count; i++) {
         const struct process *process = snapshots->items[i].process;
-        if (process->role == ROLE_RANK && process->stall.since_ns)
-            waited_since_ns = MAX(waited_since_ns, process->end_ns - process->stall.limit_ns);
+        if (process->role == ROLE_RANK && process->stall.since_ns && !snapshots->items[i].silent_ns)
+            waited_since_ns =
+                MAX(waited_since_ns, saturating_add(snapshot_end_ns(&snapshots->items[i]),
+                                                    -process->stall.limit_ns));
     }
     waits->ranks = xcalloc(snapshots->count, sizeof *waits->ranks);
     for (size_t i = 0; i < snapshots->count; i++) {
@@ -70,9 +72,11 @@ static void add_ranks(struct waits *waits, const struct snapshots *snapshots)
         *map_at(&waits->by_rank, (uint64_t)process->rank) = graph_add_node(&waits->graph);
         struct waiter *waiter = &waits->ranks[waits->rank_count++];
         waiter->snapshot = snapshot;
-        if (process->stall.since_ns && snapshot->thread_count)
+        if (snapshot->silent_ns)
+            waiter->standing = STANDING_SILENT;
+        else if (process->stall.since_ns && snapshot->thread_count)
             waiter->standing = STANDING_STALLED;
-        else if (process->ended && process->end_ns <= waited_since_ns)
+        else if (process->ended && snapshot_end_ns(snapshot) <= waited_since_ns)
             waiter->standing = STANDING_GONE;
         if (waiter->standing != STANDING_STALLED || waiter_is_stopped(waiter))
             continue;
@@ -168,7 +172,9 @@ static void call_the_roll(struct waits *waits, struct meeting *meeting, size_t n
     int64_t rank;
     for (int count = 0; count < LARGEST_GROUP && members_next(&walk, &rank); count++) {
         const struct waiter *member = waits_find(waits, rank);
-        if (!member) {
+        if (member && member->standing == STANDING_SILENT && !meeting->silent)
+            meeting->silent = member->snapshot;
+        if (!member || member->standing == STANDING_SILENT) {
             number_set_add(&meeting->unrecorded, rank);
             continue;
         }
@@ -186,6 +192,7 @@ static void call_the_roll(struct waits *waits, struct meeting *meeting, size_t n
                                                                                           : &busy,
                            rank);
     }
+    meeting->absent_count = number_set_size(&meeting->absent);
     link_to_all(waits, node, &meeting->absent);
     link_to_all(waits, node, &meeting->differing);
     link_to_all(waits, node, &frozen);
@@ -221,7 +228,9 @@ static size_t find_meeting(struct waits *waits, const struct waiter *waiter,
 static void join(struct waits *waits, size_t rank, size_t index, const struct seen_call *call)
 {
     struct meeting *meeting = &waits->meetings[index];
-    number_set_add(&meeting->waiting, waits->ranks[rank].snapshot->process->rank);
+    int64_t number = waits->ranks[rank].snapshot->process->rank;
+    meeting->waiting_count += !number_set_has(&meeting->waiting, number);
+    number_set_add(&meeting->waiting, number);
     if (call)
         meeting->fewest_uses = MIN(meeting->fewest_uses, call->earlier_uses);
     graph_add_edge(&waits->graph, rank, waits->rank_count + index);

@@ -9,7 +9,8 @@
 enum standing {
     STANDING_MOVES, /* or did until the others ended too */
     STANDING_STALLED,
-    STANDING_GONE, /* it ended, and the others went on waiting */
+    STANDING_GONE,   /* it ended, and the others went on waiting */
+    STANDING_SILENT, /* its record has stopped, so it counts as having none */
 };
 
 /* A collective, a message, or the forming of a group. */
@@ -18,8 +19,9 @@ struct meeting {
     const char *forming;          /* the function that forms it */
     const struct snapshot *first_waiter;
     struct number_set waiting, absent, differing, unrecorded;
-    struct number_set unreached; /* of the absent, those that have issued it to their device */
-    int64_t fewest_uses;
+    struct number_set unreached;   /* of the absent, those that have issued it to their device */
+    const struct snapshot *silent; /* the first of the unrecorded that once had a record */
+    int64_t fewest_uses, waiting_count, absent_count;
 };
 
 struct waiter {
