@@ -1,0 +1,31 @@
+"""Usage: node_training.py STEPS [slow|hangs|fails-once RANK]. One rank of a gloo job."""
+
+import os
+import sys
+import time
+
+import torch
+import torch.distributed as dist
+
+FAULTY_STEP = 10
+
+restart = int(os.environ.get("TORCHELASTIC_RESTART_COUNT", 0))
+rank = int(os.environ.get("RANK") or os.environ["SLURM_PROCID"])
+size = int(os.environ.get("WORLD_SIZE") or os.environ["SLURM_NTASKS"])
+fault = sys.argv[2] if sys.argv[3:] == [str(rank)] else None
+store, _, _ = next(dist.rendezvous("env://", rank, size))
+# torchrun's store outlives a restart, with the addresses of the ranks before.
+store = dist.PrefixStore(f"{restart}/{size}", store)
+dist.init_process_group("gloo", store=store, rank=rank, world_size=size)
+model = torch.nn.Linear(4, 4)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+for step in range(1, int(sys.argv[1]) + 1):
+    model(torch.ones(4)).sum().backward()
+    time.sleep(0.06 if fault == "slow" else 0.02)
+    if step == FAULTY_STEP and fault == "hangs":
+        time.sleep(600)  # hangs
+    if step == FAULTY_STEP and fault == "fails-once" and not restart:
+        raise ValueError("planted")
+    dist.all_reduce(model.weight.grad)
+    optimizer.step()
+dist.destroy_process_group()
