@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support.runs import JOBS, line_of, the_one_line
+from support.runs import JOBS, line_of, stepping_job, the_one_line
 from support.samples import sample
 
 STORED = Path(__file__).parent / "formats" / "1" / "run"
@@ -136,6 +136,16 @@ def test_compare_still_tells_which_setting_differs(steptrace, run):
     result = steptrace("compare", run, STORED, "--rank", "0", "--redact").stdout
     assert re.search(r"PYTORCH_ALLOC_CONF.* value-\d", result)
     assert "run-1" in result and "run-2" in result
+
+
+def test_a_missing_node_is_still_named(steptrace, tmp_path):
+    slurm = {"JOB_ID": 987654321, "STEP_ID": 0, "PROCID": 0, "NODEID": 0, "LOCALID": 0}
+    slurm |= {"NTASKS": 2, "STEP_NUM_TASKS": 2, "STEP_NODELIST": "cnrynode[1-2]"}
+    env = {f"SLURM_{name}": value for name, value in slurm.items()}
+    steptrace("run", "-o", tmp_path, "--", *stepping_job(2), env=env)
+    assert "nothing is here from cnrynode2." in steptrace("report", tmp_path).stdout
+    redacted = steptrace("report", tmp_path, "--redact").stdout
+    assert "nothing is here from host-3." in redacted and not CANARY.search(redacted.encode())
 
 
 def test_a_relative_path_is_not_taken_for_a_word(steptrace, run, tmp_path):

@@ -144,7 +144,7 @@ static void no_field_or_event_keeps_a_canary(void **state)
     STRING_COPY(facts->launch, "cnrylaunch");
     STRING_COPY(facts->job, "cnryjob");
     STRING_COPY(facts->job_step, "cnrystep");
-    STRING_COPY(facts->node_list, "cnryhost,cnrynode[1-2]");
+    STRING_COPY(facts->node_list, "cnrynode[1-2],cnryhost");
     STRING_COPY(facts->rendezvous, "cnrymaster:1");
     STRING_COPY(facts->environment, "A=cnry\nmalloc=libc\n");
     STRING_COPY(facts->notes, "For cnryjob.\n");
@@ -164,6 +164,7 @@ static void no_field_or_event_keeps_a_canary(void **state)
     struct source *source = source_redact(&memory->source, "cnryrun", &scrubber);
     assert_false(holds_canary(source->processes, sizeof *source->processes));
     assert_string_equal(source->processes->ending.place, "run (libx.so)");
+    assert_string_equal(source->processes->facts.node_list, "host-[2-3,1-1]");
     assert_non_null(strstr(source->processes->facts.environment, "\nmalloc=libc\n"));
     struct cursor *cursor = source->read(source, source->processes, &SELECT_EVERYTHING);
     notes_add(&memory->source.notes, "cnryrun/cnryother/1.stt is corrupt.");

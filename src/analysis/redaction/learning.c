@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 
 #include "analysis/redaction/addresses.h"
+#include "base/host_list.h"
+#include "model/namesakes.h"
 
 /* A value shorter than these is likely to be an ordinary word, such as "adam" or "bf16". */
 #define SHORTEST_MIXED_VALUE 6
@@ -20,9 +22,10 @@ static void learn(struct pseudonyms *pseudonyms, enum secret kind, struct text w
 static void learn_host(struct pseudonyms *pseudonyms, const char *name)
 {
     learn(pseudonyms, SECRET_HOST, text_of(name));
+    pseudonyms_learn(pseudonyms, SECRET_HOST, namesake_plain_name(name), text_of(name));
     if (!isdigit((uint8_t)*name))
-        pseudonyms_learn(pseudonyms, SECRET_HOST, (struct text){name, strcspn(name, ".")},
-                         text_of(name));
+        pseudonyms_learn(pseudonyms, SECRET_HOST,
+                         (struct text){name, strcspn(name, "." NAMESAKE_MARK)}, text_of(name));
 }
 
 /* A file's base name is kept. */
@@ -87,6 +90,21 @@ static void learn_from_process(struct pseudonyms *pseudonyms, const struct proce
     }
 }
 
+static void learn_listed_hosts(struct pseudonyms *pseudonyms, const struct source *source)
+{
+    struct table lists = {0}, hosts = {0};
+    for (size_t i = 0; i < source->process_count; i++) {
+        const char *list = source->processes[i].facts.node_list;
+        size_t known = lists.count;
+        if (table_add(&lists, text_of(list)) == known)
+            host_list_expand(list, &hosts);
+    }
+    for (uint32_t i = 0; i < hosts.count; i++)
+        learn(pseudonyms, SECRET_HOST, table_text(&hosts, i));
+    table_free(&lists);
+    table_free(&hosts);
+}
+
 void learn_from_source(struct pseudonyms *pseudonyms, const struct source *source)
 {
     for (size_t i = 0; i < source->process_count; i++)
@@ -102,6 +120,7 @@ void learn_from_source(struct pseudonyms *pseudonyms, const struct source *sourc
         if (source->imported_from)
             learn(pseudonyms, SECRET_PATH, text_of(process->title));
     }
+    learn_listed_hosts(pseudonyms, source);
 }
 
 static int is_visible_directory(const struct dirent *entry)

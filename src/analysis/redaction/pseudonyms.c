@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "base/host_list.h"
+
 /* Keeps memory bounded when a job names millions of files. Later ones share a stand-in. */
 #define MAX_NUMBERED 200000
 #define LONGEST_WORD 128
@@ -37,6 +39,21 @@ void pseudonyms_put(struct pseudonyms *pseudonyms, enum secret kind, struct text
                     struct buffer *out)
 {
     put_number(kind, number_of(pseudonyms, kind, secret), out);
+}
+
+void pseudonyms_put_hosts(struct pseudonyms *pseudonyms, const char *list, struct buffer *out)
+{
+    struct table hosts = {0};
+    size_t count = host_list_expand(list, &hosts) ? hosts.count : 0;
+    for (uint32_t at = 0; at < count;) {
+        buffer_add_string(out, at ? "," : "host-[");
+        uint32_t first = number_of(pseudonyms, SECRET_HOST, table_text(&hosts, at)), last = first;
+        while (++at < count &&
+               number_of(pseudonyms, SECRET_HOST, table_text(&hosts, at)) == last + 1)
+            last++;
+        buffer_printf(out, "%u-%u%s", first, last, at == count ? "]" : "");
+    }
+    table_free(&hosts);
 }
 
 static struct text lower(struct pseudonyms *pseudonyms, struct text text)

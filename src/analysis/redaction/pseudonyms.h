@@ -30,6 +30,8 @@ struct pseudonyms {
 /* Numbers count in the order of first use, so they tell nothing of what they stand for. */
 void pseudonyms_put(struct pseudonyms *pseudonyms, enum secret kind, struct text secret,
                     struct buffer *out);
+/* For a list as in base/host_list.h: another such, in the same order. */
+void pseudonyms_put_hosts(struct pseudonyms *pseudonyms, const char *list, struct buffer *out);
 /* From now on, `word` is found in texts and shown as `secret` is. Everyday words are not. */
 void pseudonyms_learn(struct pseudonyms *pseudonyms, enum secret kind, struct text word,
                       struct text secret);

@@ -22,7 +22,10 @@ struct redacted {
     struct scrubber *scrubber;
     char *path;
     size_t notes_taken;
-    struct table titles; /* of its own processes, as they were */
+    struct table titles;     /* of its own processes, as they were */
+    struct table node_lists; /* each is expanded once, however many ranks have it */
+    struct buffer *clean_node_lists;
+    size_t node_list_capacity;
     struct memo memos[TEXT_KIND_COUNT];
 };
 
@@ -275,6 +278,19 @@ static void redact_place(struct scrubber *scrubber, struct ending *ending)
     set_field(ending->place, sizeof ending->place, &clean);
 }
 
+static void redact_node_list(struct redacted *redacted, struct process_facts *facts)
+{
+    size_t known = redacted->node_lists.count;
+    size_t index = table_add(&redacted->node_lists, text_of(facts->node_list));
+    ARRAY_RESERVE(redacted->clean_node_lists, redacted->node_list_capacity, index + 1);
+    struct buffer *clean = &redacted->clean_node_lists[index];
+    if (index == known)
+        pseudonyms_put_hosts(&redacted->scrubber->pseudonyms, facts->node_list, clean);
+    memset(facts->node_list, 0, sizeof facts->node_list);
+    if (clean->size < sizeof facts->node_list)
+        STRING_COPY(facts->node_list, buffer_string(clean));
+}
+
 #define FIELD(array) (array), sizeof(array)
 
 static void redact_process(struct redacted *redacted, struct process *process)
@@ -287,7 +303,7 @@ static void redact_process(struct redacted *redacted, struct process *process)
     replace_field(scrubber, SECRET_ADDRESS, FIELD(facts->rendezvous));
     memset(process->boot, 0, sizeof process->boot);
     memset(facts->job_step, 0, sizeof facts->job_step);
-    memset(facts->node_list, 0, sizeof facts->node_list);
+    redact_node_list(redacted, facts);
     memset(process->command, 0, sizeof process->command);
     if (redacted->inner->imported_from) {
         replace_field(scrubber, SECRET_PATH, FIELD(process->title));
@@ -326,6 +342,10 @@ static void close_source(struct source *source)
         table_free(&redacted->memos[kind].results);
         free(redacted->memos[kind].result_of);
     }
+    for (size_t i = 0; i < redacted->node_lists.count; i++)
+        buffer_free(&redacted->clean_node_lists[i]);
+    free(redacted->clean_node_lists);
+    table_free(&redacted->node_lists);
     table_free(&redacted->titles);
     free(redacted->path);
     free(source->processes);
