@@ -110,7 +110,7 @@ void findings_remove(struct findings *findings, size_t index)
     memmove(finding, finding + 1, (--findings->count - index) * sizeof *finding);
 }
 
-static int by_severity(const void *left, const void *right)
+int findings_compare(const void *left, const void *right)
 {
     const struct finding *a = left, *b = right;
     if (a->resolved != b->resolved)
@@ -124,7 +124,7 @@ static int by_severity(const void *left, const void *right)
 void findings_sort(struct findings *findings)
 {
     if (findings->count)
-        qsort(findings->items, findings->count, sizeof *findings->items, by_severity);
+        qsort(findings->items, findings->count, sizeof *findings->items, findings_compare);
 }
 
 void finding_message(const struct finding *finding, struct buffer *out)

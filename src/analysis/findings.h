@@ -99,6 +99,8 @@ struct finding *findings_add(struct findings *findings, enum finding_kind kind, 
 struct finding *findings_join(struct findings *findings, enum finding_kind kind, const char *id,
                               const struct process *process);
 void findings_remove(struct findings *findings, size_t index);
+/* For qsort: the worst first, and the resolved last. */
+int findings_compare(const void *left, const void *right);
 void findings_sort(struct findings *findings);
 void findings_free(struct findings *findings);
 

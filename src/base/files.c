@@ -6,10 +6,12 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/old_systems.h"
 #include "base/text.h"
 
 static int make_one_directory(const char *path, struct error *err)
@@ -131,4 +133,12 @@ int files_open_temporary(void)
     if (fd >= 0)
         unlink(path);
     return fd;
+}
+
+void files_close_from(int first)
+{
+    struct rlimit limit;
+    if (syscall(SYS_close_range, first, ~0U, 0) < 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        for (int fd = first; fd < (int)MIN(limit.rlim_cur, 1 << 20); fd++)
+            close(fd);
 }

@@ -26,3 +26,5 @@ const char *files_temporary_directory(void);
 int files_open_temporary(void);
 /* Follows no link. -1 with errno set. */
 int files_remove_tree(const char *path);
+/* Closes this descriptor and all above it. Safe after a fork. */
+void files_close_from(int first);

@@ -25,7 +25,7 @@ void grid_add(struct grid *grid, const char *format, ...)
 }
 
 /* Characters from U+3000 on are mostly CJK, and two columns wide. */
-static size_t width_of(struct text cell)
+size_t grid_width_of(struct text cell)
 {
     size_t width = 0;
     for (size_t i = 0; i < cell.size; i++) {
@@ -40,14 +40,14 @@ void grid_finish(struct grid *grid, struct buffer *out)
     size_t columns = strlen(grid->alignments), *widths = xcalloc(columns, sizeof *widths);
     struct scanner in = scanner_over(buffer_text(&grid->cells));
     for (size_t i = 0; !scanner_done(&in); i = i + 1 == columns ? 0 : i + 1) {
-        size_t width = width_of(scan_text(&in));
+        size_t width = grid_width_of(scan_text(&in));
         widths[i] = MAX(widths[i], width);
     }
     in = scanner_over(buffer_text(&grid->cells));
     size_t owed = 0; /* spaces, which are not written at the end of a line */
     for (size_t i = 0; !scanner_done(&in); i = i + 1 == columns ? 0 : i + 1) {
         struct text cell = scan_text(&in);
-        size_t padding = widths[i] - width_of(cell);
+        size_t padding = widths[i] - grid_width_of(cell);
         bool right = grid->alignments[i] == 'r';
         owed += (i ? 2 : 0) + (right ? padding : 0);
         if (cell.size) {

@@ -13,3 +13,5 @@ void grid_add_text(struct grid *grid, struct text cell);
 void grid_add(struct grid *grid, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Also frees the cells. */
 void grid_finish(struct grid *grid, struct buffer *out);
+/* In columns. */
+size_t grid_width_of(struct text cell);

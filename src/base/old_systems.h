@@ -25,6 +25,9 @@
 #ifndef MADV_WIPEONFORK
 #define MADV_WIPEONFORK 18
 #endif
+#ifndef SYS_close_range
+#define SYS_close_range 436 /* on every architecture */
+#endif
 #if !defined(SYS_memfd_create) && defined(__x86_64__)
 #define SYS_memfd_create 319
 #elif !defined(SYS_memfd_create) && defined(__aarch64__)

@@ -16,11 +16,17 @@ static struct {
     int64_t total, done, due_ns;
     int width; /* as last drawn */
 } bar;
+static bool is_forbidden;
+
+void progress_bar_allow(bool is_allowed)
+{
+    is_forbidden = !is_allowed;
+}
 
 void progress_bar_begin(const char *label, int64_t total)
 {
     progress_bar_end();
-    if (!isatty(STDERR_FILENO))
+    if (is_forbidden || !isatty(STDERR_FILENO))
         return;
     bar.label = label;
     bar.total = MAX(total, 1);

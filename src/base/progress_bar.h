@@ -1,8 +1,11 @@
 /* The one bar of a program's long work. It shows only on a terminal, and after half a second. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
+/* Not while the terminal is a job's or a live view's. */
+void progress_bar_allow(bool is_allowed);
 void progress_bar_begin(const char *label, int64_t total);
 /* Does nothing without a bar. */
 void progress_bar_advance(int64_t amount);

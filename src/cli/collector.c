@@ -9,10 +9,12 @@
 
 #include "base/number_list.h"
 #include "cli/command.h"
+#include "cli/live/lookout.h"
 #include "collector/collector.h"
 #include "collector/devices/reader.h"
 #include "collector/devices/vendor.h"
-#include "ring/socket.h"
+#include "ring/settings.h"
+#include "ring/spawn.h"
 
 static void drop_descriptors(void)
 {
@@ -57,6 +59,22 @@ static void outlast_the_job(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
+/* Without `run`. It has the job's variables and directory, and ends once this process has. */
+static void start_lookout(const char *run_directory)
+{
+    static struct lookout_options options;
+    struct lookout lookout;
+    struct error ignored;
+    options.run_directory = run_directory;
+    on_finding_read_options(&options.on_finding, &ignored);
+    lookout_start(&lookout, &options);
+    char **kept = environ;
+    for (char **entry = environ; *entry; entry++)
+        if (collector_needs_variable(*entry))
+            *kept++ = *entry;
+    *kept = NULL;
+}
+
 static int serve(const struct command *command, char **words)
 {
     int listening = 0;
@@ -68,6 +86,8 @@ static int serve(const struct command *command, char **words)
     drop_descriptors();
     drop_limits();
     outlast_the_job();
+    if (settings_want_a_lookout())
+        start_lookout(words[0]);
     device_readers_enable();
     struct error err;
     if (chdir("/") < 0 || collector_serve(words[0], COLLECTOR_LISTENER_FD, &err) < 0)

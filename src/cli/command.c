@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +21,15 @@ void command_warn(const char *format, ...)
     escape_for_terminal(&line, text_of(message));
     fprintf(stderr, "steptrace: %s\n", buffer_string(&line));
     buffer_free(&line);
+}
+
+void command_warn_lines(const char *lines)
+{
+    while (*(lines += strspn(lines, "\n"))) {
+        size_t size = strcspn(lines, "\n");
+        command_warn("%.*s", (int)size, lines);
+        lines += size;
+    }
 }
 
 int command_fail(const struct error *err)
@@ -43,7 +53,7 @@ int command_print(struct buffer *text)
 {
     struct error err;
     int status = EXIT_DONE;
-    if (files_write_all(STDOUT_FILENO, text->data, text->size) < 0) {
+    if (files_write_all(STDOUT_FILENO, text->data, text->size) < 0 && errno != EPIPE) {
         error_from_errno(&err, "cannot write to standard output");
         status = command_fail(&err);
     }

@@ -28,6 +28,7 @@ extern const struct command run_command, report_command, ops_command, host_comma
     compare_command, export_command, sql_command, ctl_command, doctor_command, collector_command,
     device_reader_command;
 extern const struct command summarize_command;
+extern const struct command watch_command;
 extern const struct command msprof_command, msleaks_command, systrace_command, links_command;
 
 /*
@@ -43,5 +44,8 @@ int command_fail(const struct error *err);
 _Noreturn void command_misused(const struct command *command, const char *format, ...)
     PRINTF_LIKE(2, 3);
 
-/* Writes and frees `text`, and gives the exit status. */
+/* The same for each line that is not empty. */
+void command_warn_lines(const char *lines);
+
+/* Writes and frees `text`, and gives the exit status. A reader that has left is no failure. */
 int command_print(struct buffer *text);

@@ -1,7 +1,16 @@
 #include "cli/findings.h"
 
+#include <unistd.h>
+
 #include "base/escape.h"
 #include "cli/finding_stacks.h"
+#include "cli/terminal.h"
+
+#define OVER " (over)"
+
+static const char *const titles[FINDING_KIND_COUNT] = {
+    "OUT OF MEMORY", "CRASH", "HANG", "LEAK", "SLOW RANK", "SLOW STEPS", "IMBALANCE",
+};
 
 void findings_write_slowdown(struct json *json, double slowdown)
 {
@@ -24,11 +33,10 @@ static void write_call(const struct named_call *call, struct json *json)
     json_end_object(json);
 }
 
-static void write_finding(const struct finding *finding, struct json *json)
+void finding_write_fields(const struct finding *finding, struct json *json)
 {
     struct buffer message = {0};
     finding_message(finding, &message);
-    json_begin_object(json, NULL);
     json_string(json, "id", finding->id);
     json_string(json, "state", finding->resolved ? "resolved" : "active");
     json_string(json, "kind", finding_kind_name(finding->kind));
@@ -76,30 +84,34 @@ static void write_finding(const struct finding *finding, struct json *json)
     for (size_t i = 0; i < notes_count(&finding->evidence); i++)
         json_text(json, NULL, notes_line(&finding->evidence, i));
     json_end_array(json);
-    json_end_object(json);
     buffer_free(&message);
 }
 
 void findings_as_json(const struct findings *findings, struct json *json)
 {
     json_begin_array(json, "findings");
-    for (size_t i = 0; i < findings->count; i++)
-        write_finding(&findings->items[i], json);
+    for (size_t i = 0; i < findings->count; i++) {
+        json_begin_object(json, NULL);
+        finding_write_fields(&findings->items[i], json);
+        json_end_object(json);
+    }
     json_end_array(json);
+}
+
+void finding_as_line(const struct finding *finding, struct buffer *out)
+{
+    struct buffer message = {0};
+    finding_message(finding, &message);
+    buffer_printf(out, "%s%s  ", titles[finding->kind], finding->resolved ? OVER : "");
+    escape_for_terminal(out, buffer_text(&message));
+    buffer_free(&message);
 }
 
 void findings_as_text(const struct findings *findings, struct buffer *out)
 {
-    static const char *const titles[FINDING_KIND_COUNT] = {
-        "OUT OF MEMORY", "CRASH", "HANG", "LEAK", "SLOW RANK", "SLOW STEPS", "IMBALANCE",
-    };
-    struct buffer message = {0};
     for (size_t f = 0; f < findings->count; f++) {
         const struct finding *finding = &findings->items[f];
-        message.size = 0;
-        finding_message(finding, &message);
-        buffer_printf(out, "%s%s  ", titles[finding->kind], finding->resolved ? " (over)" : "");
-        escape_for_terminal(out, buffer_text(&message));
+        finding_as_line(finding, out);
         for (size_t i = 0; i < notes_count(&finding->evidence); i++) {
             buffer_add_string(out, "\n  ");
             escape_for_terminal(out, notes_line(&finding->evidence, i));
@@ -110,11 +122,65 @@ void findings_as_text(const struct findings *findings, struct buffer *out)
             buffer_printf(out, "\n  %s\n", finding->advice);
         buffer_add_string(out, "\n");
     }
-    buffer_free(&message);
+}
+
+/* 0 unless the line starts a finding. */
+static size_t title_size(struct text line, const char **style)
+{
+    for (int kind = 0; kind < FINDING_KIND_COUNT; kind++) {
+        size_t size = strlen(titles[kind]);
+        if (!text_starts_with(line, titles[kind]))
+            continue;
+        bool is_over = text_starts_with((struct text){line.data + size, line.size - size}, OVER);
+        *style = is_over ? STYLE_BOLD : kind <= FINDING_HANG ? STYLE_RED : STYLE_YELLOW;
+        return size + (is_over ? strlen(OVER) : 0);
+    }
+    return 0;
+}
+
+void findings_colour_line(struct text line, struct buffer *out)
+{
+    const char *style;
+    size_t size = title_size(line, &style);
+    if (size)
+        buffer_printf(out, "%s%.*s" STYLE_PLAIN, style, (int)size, line.data);
+    buffer_add(out, line.data + size, line.size - size);
+}
+
+static bool is_row_of_a_table(struct text line)
+{
+    const char *style;
+    size_t start = title_size(line, &style);
+    while (start < line.size && line.data[start] == ' ')
+        start++;
+    return memmem(line.data + start, line.size - start, "  ", 2);
+}
+
+/* In a pipe, a sentence stays on its line, for grep. */
+static void dress(struct buffer *text, const struct terminal *terminal)
+{
+    struct buffer wrapped = {0};
+    for (struct text lines = buffer_text(text); lines.size;) {
+        struct text line = terminal_next_line(&lines);
+        terminal_wrap(line, is_row_of_a_table(line) ? SIZE_MAX : terminal->columns, &wrapped);
+    }
+    text->size = 0;
+    for (struct text lines = buffer_text(&wrapped); lines.size; buffer_add_string(text, "\n")) {
+        struct text line = terminal_next_line(&lines);
+        if (terminal->has_colour)
+            findings_colour_line(line, text);
+        else
+            buffer_add(text, line.data, line.size);
+    }
+    buffer_free(&wrapped);
 }
 
 int findings_print_result(struct buffer *out, bool fail)
 {
+    struct terminal terminal = terminal_at(STDOUT_FILENO);
+    bool is_json = text_starts_with(buffer_text(out), "{");
+    if (terminal.is_one && !is_json)
+        dress(out, &terminal);
     int status = command_print(out);
     return status == EXIT_DONE && fail ? EXIT_FINDINGS : status;
 }

@@ -11,8 +11,14 @@
     }
 
 void findings_as_json(const struct findings *findings, struct json *json);
+/* Within an object that the caller has begun. */
+void finding_write_fields(const struct finding *finding, struct json *json);
 /* null unless it is known. */
 void findings_write_slowdown(struct json *json, double slowdown);
 void findings_as_text(const struct findings *findings, struct buffer *out);
-/* Prints `out`, and gives the exit status. */
+/* Its title and message, with no newline. */
+void finding_as_line(const struct finding *finding, struct buffer *out);
+/* Copies a line, and colours a finding's title at its start. */
+void findings_colour_line(struct text line, struct buffer *out);
+/* Prints `out`, wrapped and coloured on a terminal, and gives the exit status. */
 int findings_print_result(struct buffer *out, bool fail);

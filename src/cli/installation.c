@@ -96,3 +96,16 @@ int installation_preload(const struct installation *installation, const struct s
     buffer_free(&list);
     return 0;
 }
+
+void installation_unload(void)
+{
+    struct buffer list = {0};
+    add_other_preloads(&list, &(struct text){0});
+    list.size -= list.size > 0;
+    if (list.size)
+        setenv("LD_PRELOAD", buffer_string(&list), 1);
+    else
+        unsetenv("LD_PRELOAD");
+    unsetenv(VARIABLE_LAUNCH);
+    buffer_free(&list);
+}

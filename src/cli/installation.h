@@ -21,3 +21,5 @@ int installation_find(struct installation *installation, struct error *err);
  */
 int installation_preload(const struct installation *installation, const struct settings *settings,
                          const struct cann *cann, struct error *err);
+/* Takes them out again, for a program that is not to be traced. */
+void installation_unload(void);

@@ -6,11 +6,11 @@
 #include "cli/compat/programs.h"
 
 static const struct command *const commands[] = {
-    &run_command,           &report_command,   &ops_command,    &host_command,
-    &memory_command,        &compare_command,  &export_command, &sql_command,
-    &summarize_command,     &ctl_command,      &doctor_command, &msprof_command,
-    &msleaks_command,       &systrace_command, &links_command,  &collector_command,
-    &device_reader_command,
+    &run_command,       &report_command,        &watch_command,    &ops_command,
+    &host_command,      &memory_command,        &compare_command,  &export_command,
+    &sql_command,       &summarize_command,     &ctl_command,      &doctor_command,
+    &msprof_command,    &msleaks_command,       &systrace_command, &links_command,
+    &collector_command, &device_reader_command,
 };
 
 static int show_help(void)

@@ -148,9 +148,10 @@ static void write_json(const struct overview *overview, struct buffer *out)
 
 static int report(const struct command *command, char **words)
 {
-    const char *as_json = NULL, *fail = NULL;
+    const char *as_json = NULL, *all_ranks = NULL, *fail = NULL;
     const struct option options[] = {
         {"json", 0, NULL, "print one JSON object", &as_json},
+        {"all-ranks", 0, NULL, "a row for every rank, and not just one screen", &all_ranks},
         FAIL_ON_FINDINGS_OPTION(&fail),
         {0},
     };
@@ -166,7 +167,7 @@ static int report(const struct command *command, char **words)
     if (as_json)
         write_json(&overview, &out);
     else
-        report_as_text(&overview, &out);
+        report_as_text(&overview, all_ranks || reading.selection.ranks.count, &out);
     bool failed = fail && overview.findings.count;
     overview_free(&overview);
     source_close(reading.source);

@@ -53,16 +53,14 @@ static void describe_overhead(const struct overview *overview, struct buffer *ou
     const struct rank_overview *rank = dearest_rank(overview);
     if (!rank)
         return;
-    buffer_printf(out, "Estimated overhead: %s of the steps' time",
-                  percent_label(overhead_of(rank)).text);
+    buffer_printf(out, "Estimated overhead: %s", percent_label(overhead_of(rank)).text);
     if (overview->rank_count > 1)
-        buffer_printf(out, " on rank %" PRId64 ", the most", rank->process->rank);
+        buffer_printf(out, " at most (rank %" PRId64 ")", rank->process->rank);
     if (rank->cost_ns[COST_DETAIL])
-        buffer_printf(out, "; detail alone, %s",
+        buffer_printf(out, "; detail %s",
                       percent_label(share_of(rank, rank->cost_ns[COST_DETAIL])).text);
     if (rank->cost_ns[COST_DETAIL] && rank->process->facts.level == LEVEL_AUTO)
-        buffer_printf(out, " (auto's budget over a long run: %g%%)",
-                      rank->process->facts.budget_ppm / 1e4);
+        buffer_printf(out, ", long-run budget %g%%", rank->process->facts.budget_ppm / 1e4);
     if (overview->devices.count)
         buffer_add_string(out, ". That leaves out the cost of recording kernels");
     buffer_add_string(out, ".\n");

@@ -4,8 +4,6 @@
 
 #include "base/grid.h"
 
-#define DEVICES_SHOWN 32
-
 /* In which nothing else runs. */
 static int64_t copy_ns(const struct device_time *time)
 {
@@ -38,7 +36,17 @@ void report_devices_as_json(const struct overview *overview, const struct proces
     json_end_array(json);
 }
 
-void report_devices_as_text(const struct overview *overview, struct buffer *out)
+static bool has_row(const struct overview *overview, const struct report_rows *rows,
+                    const struct process *rank)
+{
+    bool found = rows->count == overview->rank_count;
+    for (size_t i = 0; !found && i < rows->count; i++)
+        found = rows->ranks[i]->process == rank;
+    return found;
+}
+
+void report_devices_as_text(const struct overview *overview, const struct report_rows *rows,
+                            struct buffer *out)
 {
     static const char *const headings[] = {"rank",          "device", "span",   "compute",
                                            "communication", "both",   "copies", "idle"};
@@ -47,8 +55,13 @@ void report_devices_as_text(const struct overview *overview, struct buffer *out)
     struct grid grid = {"rlrrrrrr"};
     for (size_t i = 0; i < COUNT_OF(headings); i++)
         grid_add(&grid, "%s", headings[i]);
-    for (size_t i = 0; i < MIN(overview->devices.count, DEVICES_SHOWN); i++) {
+    size_t shown = 0;
+    for (size_t i = 0; i < overview->devices.count; i++) {
         const struct device_time *time = &overview->devices.items[i];
+        bool is_last_chance = !shown && i + 1 == overview->devices.count;
+        if (!has_row(overview, rows, time->rank) && !is_last_chance)
+            continue;
+        shown++;
         int64_t parts[] = {time->compute_ns - time->overlap_ns,
                            time->communication_ns - time->overlap_ns, time->overlap_ns,
                            copy_ns(time), time->span_ns - time->busy_ns};
@@ -58,9 +71,11 @@ void report_devices_as_text(const struct overview *overview, struct buffer *out)
         for (size_t part = 0; part < COUNT_OF(parts); part++)
             grid_add(&grid, "%s", share_label(parts[part], time->span_ns).text);
     }
-    buffer_add_string(out, "\nWhat each device did, while its kernels were recorded:\n");
+    report_rows_gap(rows, out);
+    if (shown < overview->devices.count)
+        buffer_printf(out, "What %zu of the %s devices did, while kernels were recorded:\n", shown,
+                      count_label((int64_t)overview->devices.count).text);
+    else
+        buffer_add_string(out, "What each device did, while its kernels were recorded:\n");
     grid_finish(&grid, out);
-    if (overview->devices.count > DEVICES_SHOWN)
-        buffer_printf(out, "... and %zu more devices: see --rank or --json.\n",
-                      overview->devices.count - DEVICES_SHOWN);
 }

@@ -7,8 +7,6 @@
 #include "analysis/ranks/aligned.h"
 #include "base/grid.h"
 
-#define ROUTES_SHOWN 3
-
 const struct member_pace *report_pace_of(const struct overview *overview,
                                          const struct process *rank)
 {
@@ -102,7 +100,6 @@ static void describe_uses(const struct overview *overview, struct buffer *out)
     struct label shares[STEP_USE_COUNT];
     for (int use = 0; use < STEP_USE_COUNT; use++)
         shares[use] = uses[use] ? share_label(uses[use], all_ns) : (struct label){"0%"};
-    buffer_add_string(out, "\n");
     if (all_ns)
         buffer_printf(out,
                       "Of a step, %s is compute, %s communication, %s both at once and %s idle.\n",
@@ -110,7 +107,7 @@ static void describe_uses(const struct overview *overview, struct buffer *out)
                       shares[STEP_USE_OVERLAP].text, shares[STEP_USE_IDLE].text);
 }
 
-static void describe_routes(const struct pace *pace, struct buffer *out)
+static void describe_routes(const struct pace *pace, size_t shown, struct buffer *out)
 {
     static const char *const headings[] = {"collective", "ranks",    "calls",
                                            "size",       "transfer", "bandwidth"};
@@ -118,11 +115,12 @@ static void describe_routes(const struct pace *pace, struct buffer *out)
     struct grid grid = {"llrrrr"};
     for (size_t i = 0; i < COUNT_OF(headings); i++)
         grid_add(&grid, "%s", headings[i]);
-    for (const struct route *route = routes;
-         route < routes + MIN(pace->routes.keys.count, ROUTES_SHOWN); route++) {
+    for (const struct route *route = routes; route < routes + MIN(pace->routes.keys.count, shown);
+         route++) {
         grid_add_text(&grid, table_text(&pace->team.operations, route->key.operation));
         if (route->key.sender == NO_MEMBER)
-            grid_add(&grid, "%.40s", pace->team.groups[route->key.group].ranks_text);
+            grid_add(&grid, "%.20s%s", pace->team.groups[route->key.group].ranks_text,
+                     strlen(pace->team.groups[route->key.group].ranks_text) > 20 ? "..." : "");
         else
             grid_add(&grid, "%" PRId64 " to %" PRId64, rank_of(&pace->team, route->key.sender),
                      rank_of(&pace->team, route->key.receiver));
@@ -136,9 +134,8 @@ static void describe_routes(const struct pace *pace, struct buffer *out)
             grid_add(&grid, "-");
     }
     grid_finish(&grid, out);
-    if (pace->routes.keys.count > ROUTES_SHOWN)
-        buffer_printf(out, "... and %zu more: see --json.\n",
-                      pace->routes.keys.count - ROUTES_SHOWN);
+    if (pace->routes.keys.count > shown)
+        buffer_printf(out, "... and %zu more: see --json.\n", pace->routes.keys.count - shown);
     free(routes);
 }
 
@@ -161,11 +158,13 @@ static void describe_clocks(struct clocks clocks, struct buffer *out)
                       aligned);
 }
 
-void report_ranks_as_text(const struct overview *overview, struct buffer *out)
+void report_ranks_as_text(const struct overview *overview, const struct report_rows *rows,
+                          struct buffer *out)
 {
     if (overview->speed.pace.routes.keys.count) {
+        report_rows_gap(rows, out);
         describe_uses(overview, out);
-        describe_routes(&overview->speed.pace, out);
+        describe_routes(&overview->speed.pace, rows->layout.routes, out);
     }
     describe_clocks(source_clocks(overview->source), out);
 }

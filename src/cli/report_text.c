@@ -1,6 +1,7 @@
 #include "cli/report_text.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "base/escape.h"
 #include "base/grid.h"
@@ -10,9 +11,14 @@
 #include "cli/reading.h"
 #include "cli/report_cost.h"
 #include "cli/report_devices.h"
+#include "cli/report_ending.h"
 #include "cli/report_ranks.h"
+#include "cli/terminal.h"
 
-#define RANKS_SHOWN 32
+/* Of the table of ranks without its hosts. */
+#define RANK_COLUMNS 66
+#define COMPILE_COLUMNS 9
+#define NARROWEST_HOST 5
 
 void report_headline(const struct overview *overview, struct buffer *out)
 {
@@ -52,20 +58,6 @@ void report_headline(const struct overview *overview, struct buffer *out)
     median_free(&median);
 }
 
-static void describe_ending(const struct attempt *attempt, struct buffer *out)
-{
-    struct label took = duration_label(attempt->end_ns - attempt->begin_ns);
-    if (attempt->exit_signal > 0)
-        buffer_printf(out, "was ended by signal %" PRId64 " (%s) after %s", attempt->exit_signal,
-                      strsignal((int)attempt->exit_signal), took.text);
-    else if (attempt->exit_code >= 0)
-        buffer_printf(out, "exited with status %" PRId64 " after %s", attempt->exit_code,
-                      took.text);
-    else
-        buffer_printf(out, attempt->ended ? "ended after %s" : "has %s recorded, and no end",
-                      took.text);
-}
-
 static void describe_attempts(const struct source *source, struct buffer *out)
 {
     if (!source_has_clock(source))
@@ -80,8 +72,8 @@ static void describe_attempts(const struct source *source, struct buffer *out)
             buffer_add_string(out, "The job ");
         else
             buffer_printf(out, "Attempt %zu%s ", i + 1, i == source->attempt ? " (this one)" : "");
-        describe_ending(&source->attempts[i], out);
-        buffer_add_string(out, ".\n");
+        report_ending(&source->attempts[i], out);
+        buffer_add_string(out, "\n");
     }
 }
 
@@ -108,51 +100,107 @@ static void add_workers_cell(struct grid *grid, const struct rank_overview *rank
     number_set_free(&workers);
 }
 
-static void describe_ranks(const struct overview *overview, struct buffer *out)
+static void describe_choice(const struct overview *overview, const struct report_rows *rows,
+                            struct buffer *out)
+{
+    if (rows->count == overview->rank_count)
+        return;
+    buffer_printf(out, "Of %s ranks, %s (--all-ranks has all):\n",
+                  count_label((int64_t)overview->rank_count).text,
+                  rows->count == 1           ? "a typical one"
+                  : overview->findings.count ? "a few, the busiest first"
+                                             : "the busiest, middle and idlest");
+}
+
+static void add_rank_row(struct grid *grid, const struct rank_overview *rank, bool is_wide,
+                         size_t host_columns)
+{
+    grid_add(grid, "%" PRId64, rank->process->rank);
+    report_add_host(grid, rank->process->host, is_wide ? SIZE_MAX : host_columns);
+    if (is_wide && rank->process->id.pid)
+        grid_add(grid, "%" PRId64, rank->process->id.pid);
+    else if (is_wide)
+        grid_add(grid, "-");
+    grid_add(grid, "%s", count_label(rank->steps).text);
+    grid_add(grid, "%s", duration_label(rank->median_step_ns).text);
+}
+
+static void describe_ranks(const struct overview *overview, const struct report_rows *rows,
+                           struct buffer *out)
 {
     static const enum phase order[] = {PHASE_LOADER,    PHASE_FORWARD, PHASE_BACKWARD,
                                        PHASE_OPTIMIZER, PHASE_COMPILE, PHASE_NONE};
-    static const char *const headings[] = {"rank", "host", "pid", "steps", "median"};
     bool compiles = false, has_phases = !overview->source->imported_from;
-    for (size_t i = 0; i < overview->rank_count; i++) {
-        const struct rank_overview *rank = &overview->ranks[i];
+    bool is_wide = rows->layout.is_wide;
+    int64_t most_steps = 0;
+    for (size_t i = 0; i < rows->count; i++) {
+        const struct rank_overview *rank = rows->ranks[i];
         compiles |= rank->phase_ns[PHASE_COMPILE] > 0;
         has_phases |= rank->phase_ns[PHASE_NONE] < rank->typical_ns;
+        most_steps = MAX(most_steps, rank->steps);
     }
     size_t phases = has_phases ? COUNT_OF(order) : 0;
+    size_t taken = RANK_COLUMNS + (compiles ? COMPILE_COLUMNS : 0) +
+                   MAX(strlen(count_label(most_steps).text), strlen("steps")) - strlen("steps");
+    char alignments[] = "rlrrrrrrrrrr";
+    size_t columns = 4 + is_wide + phases - (has_phases && !compiles);
+    strcpy(alignments + columns, is_wide ? "l" : ""); /* NOLINT(*-insecureAPI.strcpy) */
 
-    struct grid grid = {compiles ? "rlrrrrrrrrrl" : has_phases ? "rlrrrrrrrrl" : "rlrrrl"};
-    for (size_t i = 0; i < COUNT_OF(headings); i++)
-        grid_add(&grid, "%s", headings[i]);
+    struct grid grid = {alignments};
+    grid_add(&grid, "rank");
+    grid_add(&grid, "host");
+    if (is_wide)
+        grid_add(&grid, "pid");
+    grid_add(&grid, "steps");
+    grid_add(&grid, "median");
     for (size_t i = 0; i < phases; i++)
         if (compiles || order[i] != PHASE_COMPILE)
             grid_add(&grid, "%s", phase_name(order[i]));
-    grid_add_text(&grid, text_of(""));
-    for (size_t r = 0; r < MIN(overview->rank_count, RANKS_SHOWN); r++) {
-        const struct rank_overview *rank = &overview->ranks[r];
-        grid_add(&grid, "%" PRId64, rank->process->rank);
-        grid_add(&grid, "%s", *rank->process->host ? rank->process->host : "-");
-        if (rank->process->id.pid)
-            grid_add(&grid, "%" PRId64, rank->process->id.pid);
-        else
-            grid_add(&grid, "-");
-        grid_add(&grid, "%s", count_label(rank->steps).text);
-        grid_add(&grid, "%s", duration_label(rank->median_step_ns).text);
+    if (is_wide)
+        grid_add_text(&grid, text_of(""));
+    for (size_t r = 0; r < rows->count; r++) {
+        const struct rank_overview *rank = rows->ranks[r];
+        add_rank_row(&grid, rank, is_wide, MAX(SCREEN_COLUMNS, taken + NARROWEST_HOST) - taken);
         for (size_t i = 0; i < phases; i++)
             if (compiles || order[i] != PHASE_COMPILE)
                 grid_add(&grid, "%s", share_label(rank->phase_ns[order[i]], rank->typical_ns).text);
-        add_workers_cell(&grid, rank);
+        if (is_wide)
+            add_workers_cell(&grid, rank);
     }
+    describe_choice(overview, rows, out);
     grid_finish(&grid, out);
-    if (overview->rank_count > RANKS_SHOWN)
-        buffer_printf(out, "... and %zu more ranks: see --rank or --json.\n",
-                      overview->rank_count - RANKS_SHOWN);
 }
 
-static void describe_parts(const struct overview *overview, struct buffer *out)
+static const char *const part_headings[PART_COUNT] = {"work",        "loader", "GC",       "I/O",
+                                                      "other ranks", "device", "CPU queue"};
+
+static void describe_mean_parts(const struct overview *overview, struct buffer *out)
 {
-    static const char *const headings[PART_COUNT] = {"work",        "loader", "GC",       "I/O",
-                                                     "other ranks", "device", "CPU queue"};
+    int64_t parts[PART_COUNT] = {0}, all_ns = 0;
+    for (const struct rank_overview *rank = overview->ranks;
+         rank < overview->ranks + overview->rank_count; rank++) {
+        for (int part = 0; rank->typical_steps && part < PART_COUNT; part++) {
+            parts[part] = saturating_add(parts[part], rank->part_ns[part] / rank->typical_steps);
+            all_ns = saturating_add(all_ns, rank->part_ns[part] / rank->typical_steps);
+        }
+    }
+    if (all_ns <= 0)
+        return;
+    buffer_printf(out, "Over all ranks: %s work", share_label(MAX(parts[0], 1), all_ns).text);
+    bool any = false;
+    for (int part = 1; part < PART_COUNT; part++) {
+        if (parts[part] < all_ns / 100)
+            continue;
+        buffer_printf(out, "%s%s %s", any ? ", " : "; waits for ", part_headings[part],
+                      share_label(parts[part], all_ns).text);
+        any = true;
+    }
+    buffer_add_string(out, ".\n");
+}
+
+static void describe_parts(const struct overview *overview, const struct report_rows *rows,
+                           struct buffer *out)
+{
     bool shown[PART_COUNT] = {0};
     char alignments[PART_COUNT + 3] = "rr";
     /* What another profiler's file does not show, it may not have looked for. */
@@ -167,16 +215,18 @@ static void describe_parts(const struct overview *overview, struct buffer *out)
     }
     if (!has_waits)
         return;
+    if (!rows->layout.has_parts)
+        return describe_mean_parts(overview, out);
     alignments[strlen(alignments) - !is_own] = '\0';
     struct grid grid = {alignments};
     grid_add(&grid, "rank");
     for (int part = 0; part < PART_COUNT; part++)
         if (shown[part])
-            grid_add(&grid, "%s", headings[part]);
+            grid_add(&grid, "%s", part_headings[part]);
     if (is_own)
         grid_add(&grid, "(on a CPU)");
-    for (size_t r = 0; r < MIN(overview->rank_count, RANKS_SHOWN); r++) {
-        const struct rank_overview *rank = &overview->ranks[r];
+    for (size_t r = 0; r < rows->count; r++) {
+        const struct rank_overview *rank = rows->ranks[r];
         grid_add(&grid, "%" PRId64, rank->process->rank);
         for (int part = 0; part < PART_COUNT; part++)
             if (shown[part])
@@ -187,7 +237,8 @@ static void describe_parts(const struct overview *overview, struct buffer *out)
         if (is_own)
             grid_add(&grid, "%s", share_label(rank->on_cpu_ns, rank->scheduled_ns).text);
     }
-    buffer_add_string(out, "\nThe same time, by what a rank worked on or waited for:\n");
+    report_rows_gap(rows, out);
+    buffer_add_string(out, "The same time, by what a rank worked on or waited for:\n");
     grid_finish(&grid, out);
 }
 
@@ -235,7 +286,57 @@ static void describe_others(const struct source *source, struct buffer *out)
     buffer_add_string(out, ".\n");
 }
 
-void report_as_text(const struct overview *overview, struct buffer *out)
+static void describe_run(const struct overview *overview, struct report_layout layout,
+                         struct buffer *out)
+{
+    const struct source *source = overview->source;
+    struct report_rows rows = report_rows_choose(overview, layout);
+    bool has_times = false;
+    for (size_t i = 0; i < overview->rank_count; i++)
+        has_times |= !source->imported_from || overview->ranks[i].steps;
+    has_times &= source_has_clock(source);
+    buffer_add_string(out, has_times && !overview->findings.count ? "No findings. " : "");
+    report_headline(overview, out);
+    buffer_add_string(out, "\n");
+    describe_attempts(source, out);
+    report_killed_ranks(overview, "", "\n", out);
+    if (has_times) {
+        report_rows_gap(&rows, out);
+        describe_ranks(overview, &rows, out);
+        describe_parts(overview, &rows, out);
+    }
+    report_devices_as_text(overview, &rows, out);
+    report_ranks_as_text(overview, &rows, out);
+    if (has_times) {
+        report_rows_gap(&rows, out);
+        describe_method(overview, out);
+    }
+    describe_others(source, out);
+    size_t gap = out->size;
+    reading_notes_as_text(source, out);
+    if (!layout.is_spaced && out->size > gap)
+        memmove(out->data + gap, out->data + gap + 1, --out->size - gap);
+    free(rows.ranks);
+}
+
+/* With a line to spare for the prompt. Only tables have runs of spaces, and they must not wrap. */
+static bool fits_a_screen(struct text lines)
+{
+    struct buffer wrapped = {0};
+    bool fits = true;
+    while (lines.size) {
+        struct text line = terminal_next_line(&lines);
+        fits &= grid_width_of(line) <= SCREEN_COLUMNS || !memmem(line.data, line.size, "  ", 2);
+        terminal_wrap(line, SCREEN_COLUMNS, &wrapped);
+    }
+    size_t count = 0;
+    for (size_t i = 0; i < wrapped.size; i++)
+        count += wrapped.data[i] == '\n';
+    buffer_free(&wrapped);
+    return fits && count < SCREEN_ROWS;
+}
+
+void report_as_text(const struct overview *overview, bool all_ranks, struct buffer *out)
 {
     const struct source *source = overview->source;
     if (!overview->rank_count && source->machine_count) {
@@ -247,24 +348,26 @@ void report_as_text(const struct overview *overview, struct buffer *out)
         return;
     }
     findings_as_text(&overview->findings, out);
-    report_headline(overview, out);
-    buffer_add_string(out, "\n");
-    describe_attempts(overview->source, out);
-    bool has_times = false;
-    for (size_t i = 0; i < overview->rank_count; i++)
-        has_times |= !source->imported_from || overview->ranks[i].steps;
-    if (has_times && source_has_clock(source)) {
-        buffer_add_string(out, "\n");
-        describe_ranks(overview, out);
-        describe_parts(overview, out);
-        report_devices_as_text(overview, out);
-        report_ranks_as_text(overview, out);
-        buffer_add_string(out, "\n");
-        describe_method(overview, out);
-    } else {
-        report_devices_as_text(overview, out);
-        report_ranks_as_text(overview, out);
+    /* Fullest first. Findings come on top of the screenful. */
+    static const struct report_layout layouts[] = {
+        {SIZE_MAX, 3, .is_wide = true, .has_parts = true, .is_spaced = true},
+        {SIZE_MAX, 3, .has_parts = true, .is_spaced = true},
+        {SIZE_MAX, 1, .has_parts = true, .is_spaced = true},
+        {SIZE_MAX, 1, .has_parts = true},
+        {SIZE_MAX, 1, .is_spaced = true},
+        {SIZE_MAX, 1},
+        {3, 1, .has_parts = true, .is_spaced = true},
+        {3, 1, .is_spaced = true},
+        {3, 1},
+        {1, 1},
+    };
+    size_t start = out->size;
+    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+        if (!all_ranks && MIN(layouts[i].ranks, overview->rank_count) > SCREEN_ROWS)
+            continue;
+        out->size = start;
+        describe_run(overview, layouts[i], out);
+        if (all_ranks || fits_a_screen((struct text){(char *)out->data + start, out->size - start}))
+            return;
     }
-    describe_others(overview->source, out);
-    reading_notes_as_text(overview->source, out);
 }

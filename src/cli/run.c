@@ -10,8 +10,8 @@
 #include "base/files.h"
 #include "cli/blind_spots.h"
 #include "cli/cann.h"
-#include "cli/hang_watch.h"
 #include "cli/installation.h"
+#include "cli/live/lookout.h"
 #include "cli/run_options.h"
 #include "cli/verdict.h"
 #include "collector/identity.h"
@@ -22,6 +22,7 @@
 #define START_TIMEOUT_MS 10000
 #define FINISH_TIMEOUT_MS 30000
 #define RETRY_PAUSE_NS (5 * NS_PER_SECOND)
+#define LONGEST_WAIT_MS 1000
 #define FIRST_LOOK_MS 2
 #define LAST_LOOK_MS 30000
 
@@ -35,7 +36,7 @@ struct launch {
     int connection;
     int64_t call_due_ns;
     struct blind_spots spots;
-    struct hang_watch hangs;
+    struct lookout lookout;
 };
 
 /* Starts one if need be. While `run` is connected, it stays. */
@@ -110,13 +111,11 @@ static void note_signal(struct launch *launch, const struct job *job)
 static void supervise(struct launch *launch, struct job *job)
 {
     blind_spots_check_program(&launch->spots, launch->program);
-    launch->hangs.settings = &launch->settings;
     int64_t look_due_ns = 0;
     for (int pause_ms = FIRST_LOOK_MS;
-         !job_wait(job, pause_ms ? MIN(pause_ms, HANG_WATCH_PAUSE_MS) : HANG_WATCH_PAUSE_MS);) {
+         !job_wait(job, pause_ms ? MIN(pause_ms, LONGEST_WAIT_MS) : LONGEST_WAIT_MS);) {
         note_signal(launch, job);
         keep_a_collector(launch);
-        hang_watch_poll(&launch->hangs);
         int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
         if (!pause_ms || now_ns < look_due_ns)
             continue;
@@ -144,7 +143,7 @@ static void record_end(struct launch *launch, int status)
     if (failed || *call.reply.failure.message)
         snprintf(note, sizeof note, "The run is incomplete: %s.",
                  failed ? err.message : call.reply.failure.message);
-    else if (!verdict_await_traces(&launch->settings))
+    else if (!verdict_await_traces(launch->settings.output, launch->settings.launch))
         blind_spots_explain(&launch->spots, note, sizeof note);
     collector_hang_up(launch->connection);
     if (*note)
@@ -155,6 +154,18 @@ static void record_end(struct launch *launch, int status)
     trace_writer_close(launch->writer);
 }
 
+/* First of all, so that it has none of the job's variables and holds no file of the run. */
+static void start_lookout(struct launch *launch, const struct command *command,
+                          const char *shown_path)
+{
+    struct lookout_options options = {launch->settings.output, launch->settings.launch, shown_path};
+    struct error err;
+    if (on_finding_read_options(&options.on_finding, &err) < 0)
+        command_misused(command, "%s", err.message);
+    lookout_start(&launch->lookout, &options);
+    free(options.on_finding.command);
+}
+
 bool run_to_the_end(const struct command *command, char **words, struct job *job)
 {
     static struct launch launch;
@@ -163,6 +174,8 @@ bool run_to_the_end(const struct command *command, char **words, struct job *job
     const char *shown_path = run_options_parse(&launch.settings, &alone, command, words);
     *job = (struct job){0};
     sigprocmask(SIG_BLOCK, NULL, &job->outer_mask);
+    if (words[0])
+        start_lookout(&launch, command, shown_path);
     if ((words[0] ? prepare(&launch, words[0], &err)
                   : counters_only_record(&alone, &launch.settings, &err)) < 0) {
         command_fail(&err);
@@ -181,9 +194,9 @@ bool run_to_the_end(const struct command *command, char **words, struct job *job
         blind_spots_check_command(&launch.spots, words[0], words[1]);
         supervise(&launch, job);
         record_end(&launch, job->status);
-        hang_watch_finish(&launch.hangs);
     }
-    verdict_print(&launch.settings, shown_path);
+    if (!words[0] || !lookout_finish(&launch.lookout, job->status != 0))
+        verdict_print(launch.settings.output, launch.settings.launch, shown_path);
     return true;
 }
 

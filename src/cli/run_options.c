@@ -60,6 +60,10 @@ static const struct {
      {"storage-limit", 0, "SIZE", "the most that a node keeps on disk (default 2GB)"}},
     {VARIABLE_HANG_AFTER,
      {"hang-after", 0, "SECONDS", "call a stall this long a hang (default: by the steps)"}},
+    {VARIABLE_ON_FINDING,
+     {"on-finding", 0, "COMMAND", "give it each new or resolved finding, as JSON on its input"}},
+    {VARIABLE_ON_FINDING_LIMIT,
+     {"on-finding-limit", 0, "SECONDS", "kill that command after this long (default 30)"}},
 };
 
 static struct counters_only parse_target(const struct command *command, char **words,

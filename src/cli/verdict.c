@@ -1,34 +1,37 @@
 #include "cli/verdict.h"
 
 #include <poll.h>
+#include <stdlib.h>
 
-#include "cli/reading.h"
+#include "cli/command.h"
+#include "cli/live/peers.h"
+#include "cli/report_ending.h"
 #include "cli/report_text.h"
 #include "collector/identity.h"
+#include "ring/settings.h"
 #include "trace/run.h"
 
 #define FINDINGS_SHOWN 3
 #define AWAIT_TRIES 20
 #define AWAIT_PAUSE_MS 50
 
-static struct source *open_own_attempt(const struct settings *settings, struct error *err)
+static struct source *open_own_attempt(const char *path, const char *launch, struct error *err)
 {
-    return run_open(settings->output, (struct attempt_choice){0, settings->launch}, err);
+    return run_open(path, (struct attempt_choice){0, launch}, err);
 }
 
 /* A job in another network namespace has a collector of its own, which cannot be asked. */
-bool verdict_await_traces(const struct settings *settings)
+static bool await_traces_in(const char *path, const char *launch)
 {
     bool traced = false, awaited = true;
     for (int try = 0; awaited && try < AWAIT_TRIES; try++) {
         poll(NULL, 0, try ? AWAIT_PAUSE_MS : 0);
         struct error ignored;
-        struct source *source = open_own_attempt(settings, &ignored);
+        struct source *source = open_own_attempt(path, launch, &ignored);
         awaited = false;
         for (size_t i = 0; source && i < source->process_count; i++) {
             const struct process *process = &source->processes[i];
-            if (process->role == ROLE_LAUNCHER ||
-                strcmp(process->facts.launch, settings->launch) != 0)
+            if (process->role == ROLE_LAUNCHER || strcmp(process->facts.launch, launch) != 0)
                 continue;
             traced = true;
             awaited |= !process->ended && !identity_is_alive(process->id);
@@ -38,48 +41,116 @@ bool verdict_await_traces(const struct settings *settings)
     return traced;
 }
 
-static void add_shell_word(struct buffer *out, const char *word)
+bool verdict_await_traces(const char *run_directory, const char *launch)
+{
+    char *own_directory = peers_own_directory(run_directory);
+    bool traced = await_traces_in(own_directory, launch) || await_traces_in(run_directory, launch);
+    free(own_directory);
+    return traced;
+}
+
+static void add_pointer(struct buffer *out, const char *command, const char *word)
 {
     bool is_plain = !word[strcspn(word, " \t\n'\"\\$`&|;<>()*?[]{}#!")];
-    buffer_add_string(out, is_plain ? "" : "'");
+    buffer_printf(out, " See: steptrace %s %s", command, is_plain ? "" : "'");
     for (; *word; word++)
         buffer_add(out, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
     buffer_add_string(out, is_plain ? "" : "'");
 }
 
-void verdict_print(const struct settings *settings, const char *shown_path)
+void verdict_compose(const struct overview *overview, const char *shown_path, struct notes *lines)
+{
+    const struct source *source = overview->source;
+    const struct attempt *attempt = source_attempt(source);
+    struct buffer line = {0};
+    size_t findings = overview->findings.count;
+    for (size_t i = 0; i < MIN(findings, FINDINGS_SHOWN); i++) {
+        finding_message(&overview->findings.items[i], &line);
+        notes_add(lines, "%s", buffer_string(&line));
+        line.size = 0;
+    }
+    bool only_counters = !overview->rank_count && source->machine_count;
+    if (only_counters)
+        buffer_printf(&line, "Host counters were taken for %s.",
+                      duration_label(attempt->end_ns - attempt->begin_ns).text);
+    else
+        report_headline(overview, &line);
+    if (attempt->exit_signal > 0 || (attempt->exit_code > 0 && overview->rank_count)) {
+        buffer_add_string(&line, " The job ");
+        report_ending(attempt, &line);
+    }
+    report_killed_ranks(overview, " ", "", &line);
+    if (findings > FINDINGS_SHOWN)
+        buffer_printf(&line, " There are %zu findings in all.", findings);
+    if (overview->rank_count || only_counters)
+        add_pointer(&line, only_counters ? "host" : "report", shown_path);
+    notes_add(lines, "%s", buffer_string(&line));
+    for (size_t i = 0; i < notes_count(&source->notes); i++) {
+        struct text note = notes_line(&source->notes, i);
+        notes_add(lines, "%.*s", (int)note.size, note.data);
+    }
+    buffer_free(&line);
+}
+
+void verdict_print_lines(const struct notes *lines)
+{
+    for (size_t i = 0; i < notes_count(lines); i++) {
+        struct text line = notes_line(lines, i);
+        command_warn("%.*s", (int)line.size, line.data);
+    }
+}
+
+void verdict_print(const char *run_directory, const char *launch, const char *shown_path)
 {
     struct error err;
-    struct source *source = open_own_attempt(settings, &err);
+    struct source *source = open_own_attempt(run_directory, launch, &err);
     if (!source) {
         command_fail(&err);
         return;
     }
     struct overview overview;
-    struct buffer line = {0};
+    struct notes lines = {0};
     overview_make(&overview, source, &SELECT_EVERYTHING);
-    size_t findings = overview.findings.count;
-    for (size_t i = 0; i < MIN(findings, FINDINGS_SHOWN); i++) {
-        finding_message(&overview.findings.items[i], &line);
-        command_warn("%s", buffer_string(&line));
-        line.size = 0;
-    }
-    bool only_counters = !overview.rank_count && source->machine_count;
-    if (only_counters)
-        buffer_printf(
-            &line, "Host counters were taken for %s.",
-            duration_label(source_attempt(source)->end_ns - source_attempt(source)->begin_ns).text);
-    else
-        report_headline(&overview, &line);
-    if (findings > FINDINGS_SHOWN)
-        buffer_printf(&line, " There are %zu findings in all.", findings);
-    if (overview.rank_count || only_counters) {
-        buffer_printf(&line, " See: steptrace %s ", only_counters ? "host" : "report");
-        add_shell_word(&line, shown_path);
-    }
-    command_warn("%s", buffer_string(&line));
-    reading_warn_of_notes(source);
-    buffer_free(&line);
+    verdict_compose(&overview, shown_path, &lines);
+    verdict_print_lines(&lines);
+    notes_free(&lines);
     overview_free(&overview);
+    source_close(source);
+}
+
+/* Under srun or mpirun, thousands of launches may share one standard error. */
+static bool is_one_of_many_tasks(void)
+{
+    struct process_facts facts;
+    process_facts_init(&facts);
+    settings_read_rank(&facts);
+    return facts.rank_source == RANK_FROM_SLURM || facts.rank_source == RANK_FROM_MPI;
+}
+
+static void print_own_ending(const struct process *launcher, const char *shown_path)
+{
+    struct buffer line = {0};
+    buffer_printf(&line, "On %s, the job ", launcher->host);
+    report_ending(&(struct attempt){launcher->begin_ns, launcher->end_ns, launcher->exit_code,
+                                    launcher->exit_signal, launcher->ended},
+                  &line);
+    buffer_add_string(&line, " Another launch gives the verdict.");
+    add_pointer(&line, "report", shown_path);
+    if (launcher->exit_code || !is_one_of_many_tasks())
+        command_warn("%s", buffer_string(&line));
+    buffer_free(&line);
+    command_warn_lines(launcher->facts.notes);
+}
+
+void verdict_print_own_part(const char *node_directory, const char *launch, const char *shown_path)
+{
+    struct error err;
+    struct source *source = open_own_attempt(node_directory, launch, &err);
+    if (!source)
+        command_fail(&err);
+    for (size_t i = 0; source && i < source->process_count; i++)
+        if (source->processes[i].role == ROLE_LAUNCHER &&
+            strcmp(source->processes[i].facts.launch, launch) == 0)
+            print_own_ending(&source->processes[i], shown_path);
     source_close(source);
 }

@@ -20,6 +20,11 @@ const char *settings_variable(const char *name)
     return value && *value ? value : NULL;
 }
 
+bool settings_want_a_lookout(void)
+{
+    return settings_variable(VARIABLE_ON_FINDING);
+}
+
 int settings_absolute_path(const char *path, char absolute[PATH_MAX], struct error *err)
 {
     char base[PATH_MAX] = "";

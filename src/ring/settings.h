@@ -29,6 +29,8 @@
 #define VARIABLE_OSRT_THRESHOLD "STEPTRACE_OSRT_THRESHOLD"
 #define VARIABLE_STORAGE_LIMIT "STEPTRACE_STORAGE_LIMIT"
 #define VARIABLE_HANG_AFTER "STEPTRACE_HANG_AFTER"
+#define VARIABLE_ON_FINDING "STEPTRACE_ON_FINDING"
+#define VARIABLE_ON_FINDING_LIMIT "STEPTRACE_ON_FINDING_LIMIT"
 /* sysTrace's, which stand in for VARIABLE_OUTPUT and VARIABLE_RUN_ID. */
 #define VARIABLE_SYSTRACE_DUMP_PATH "SYSTRACE_DUMP_PATH"
 #define VARIABLE_SYSTRACE_JOB_NAME "ENV_ARGO_WORKFLOW_NAME"
@@ -56,6 +58,8 @@ struct settings {
 const char *settings_variable(const char *name);
 /* On failure, each bad value is replaced by its default, except an output that is left empty. */
 int settings_read(struct settings *settings, struct error *err);
+/* Whether a collector must start a reader beside it. `run` takes these variables for its own. */
+bool settings_want_a_lookout(void);
 /* A number such as 1.5, times `unit`, in any locale. -1 for anything else. */
 int64_t settings_parse_decimal(struct text text, int64_t unit);
 /* Expands ~, and drops "." and doubled slashes. The path need not exist. */

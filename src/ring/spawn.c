@@ -14,17 +14,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/old_systems.h"
 #include "ring/bare_calls.h"
+#include "ring/settings.h"
 
 #define STACK_SIZE ((size_t)64 << 10)
+/* Two stacks, then the environment. */
+#define MAPPED_SIZE (3 * STACK_SIZE)
 /* No fork handlers run, no memory is copied, and no SIGCHLD is sent. */
 #define QUIET_CLONE (CLONE_VM | CLONE_VFORK)
-/* One number on every architecture, which older headers lack. */
-#define CLOSE_RANGE 436
 
 struct spawn {
     const struct collector_address *address;
-    const char *arguments[4], *environment[3];
+    const char *arguments[4], **environment;
     char *stacks;
     long descriptor_limit;
     int failure;
@@ -57,7 +59,7 @@ static int become_collector(void *context)
 
 static void close_every_descriptor(long limit)
 {
-    if (bare_call(CLOSE_RANGE, 0, ~0U, 0, 0) < 0)
+    if (bare_call(SYS_close_range, 0, ~0U, 0, 0) < 0)
         for (long fd = 0; fd < limit; fd++)
             bare_call(SYS_close, fd, 0, 0, 0);
 }
@@ -88,30 +90,37 @@ static bool adopts_orphans(void)
     return is_subreaper || getpid() == 1;
 }
 
-/* Above all no LD_PRELOAD. */
+/* Above all no LD_PRELOAD. A command for findings needs the rest, and the collector drops it. */
 static void choose_environment(struct spawn *spawn)
 {
+    bool needs_all = settings_want_a_lookout();
     size_t count = 0;
-    for (char **entry = environ; entry && *entry && count + 1 < COUNT_OF(spawn->environment);
-         entry++)
-        if (text_starts_with(text_of(*entry), "LD_LIBRARY_PATH=") ||
-            text_starts_with(text_of(*entry), "STEPTRACE_CLOCK="))
+    spawn->environment = (const char **)(spawn->stacks + 2 * STACK_SIZE);
+    for (char **entry = environ; entry && *entry && count + 1 < STACK_SIZE / sizeof *entry; entry++)
+        if (needs_all ? !text_starts_with(text_of(*entry), "LD_PRELOAD=")
+                      : collector_needs_variable(*entry))
             spawn->environment[count++] = *entry;
+}
+
+bool collector_needs_variable(const char *entry)
+{
+    return text_starts_with(text_of(entry), "LD_LIBRARY_PATH=") ||
+           text_starts_with(text_of(entry), "STEPTRACE_CLOCK=");
 }
 
 int collector_spawn(const char *program, const char *run_directory,
                     const struct collector_address *address, struct error *err)
 {
     struct spawn spawn = {address, {program, "collector", run_directory}};
-    choose_environment(&spawn);
     spawn.stays = adopts_orphans();
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
     spawn.descriptor_limit = (long)MIN(limit.rlim_cur, 1 << 20);
-    spawn.stacks = mmap(NULL, 2 * STACK_SIZE, PROT_READ | PROT_WRITE,
+    spawn.stacks = mmap(NULL, MAPPED_SIZE, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
     if (spawn.stacks == MAP_FAILED)
         return error_from_errno(err, "cannot start the collector");
+    choose_environment(&spawn);
 
     sigset_t all, before;
     sigfillset(&all);
@@ -125,7 +134,7 @@ int collector_spawn(const char *program, const char *run_directory,
         poll(NULL, 0, 1);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (!spawn.stays)
-        munmap(spawn.stacks, 2 * STACK_SIZE);
+        munmap(spawn.stacks, MAPPED_SIZE);
 
     errno = spawn.failure;
     return errno ? error_from_errno(err, "cannot start the collector %s", program) : 0;

@@ -9,3 +9,5 @@
  */
 int collector_spawn(const char *program, const char *run_directory,
                     const struct collector_address *address, struct error *err);
+/* `entry` is NAME=VALUE. */
+bool collector_needs_variable(const char *entry);

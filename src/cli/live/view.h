@@ -10,6 +10,8 @@
 
 #define LIVE_POOLS 8
 
+struct overview;
+
 enum live_state {
     LIVE_STARTING, /* no step has ended yet */
     LIVE_RUNNING,
@@ -51,21 +53,28 @@ struct live_view {
     const char *path;
     const char *launch;  /* follows the attempts of this launch; NULL for the newest of any */
     bool judges;         /* without it there are no findings, and looks are cheap */
-    double duty;         /* the share of one core that looks may take */
+    double duty;         /* the share of one core that looks may take; 0 for no limit */
     _Atomic bool is_cut; /* another thread sets it to end a look early, to no effect */
+    bool is_ending;      /* the launch has ended, so the next look is the last */
+    size_t workers; /* processes that may share the last look */
+    /* May be NULL. The run's last look reads all of it, as `report` does. */
+    void (*take_report)(struct live_view *view, const struct overview *overview);
 
     bool has_begun; /* the run could be opened. If not, `failure` says why */
     struct error failure;
-    int64_t attempt;     /* from 1 */
-    struct attempt span; /* its times and exit status */
-    bool is_over;        /* this was the attempt's last look */
-    bool has_successor;  /* and the next look is at a later attempt */
+    int64_t attempt;      /* from 1 */
+    char attempt_key[64]; /* the same for every reader, and after older attempts have gone */
+    struct attempt span;  /* its times and exit status */
+    bool is_over;         /* this was the attempt's last look */
+    bool has_successor;   /* and the next look is at a later attempt */
     int64_t world_size;
     struct live_rank *ranks; /* in order */
     size_t rank_count;
     struct live_finding *findings; /* worst first; a resolved one stays */
     size_t finding_count;
-    int64_t earliest_ns; /* on CLOCK_MONOTONIC: a look before this would exceed the duty */
+    /* On CLOCK_MONOTONIC: a look before this would exceed the duty, or even that of urgent ones. */
+    int64_t earliest_ns, soonest_ns;
+    bool is_in_doubt; /* a hang or a death awaits a second look */
 
     struct view_memory *memory;
 };
