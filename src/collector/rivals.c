@@ -145,7 +145,9 @@ void rivals_watch(struct rivals *rivals, struct watched *watched, uint32_t threa
         return;
     bool waited = thread == rivals->thread &&
                   (double)(waiting_ns - rivals->waiting_ns) > WAITING_SHARE * (double)interval_ns;
-    *rivals = (struct rivals){thread, now_ns, waiting_ns, rivals->census_ns};
+    /* A census from before the thread was watched names processes that it never met. */
+    *rivals = (struct rivals){thread, now_ns, waiting_ns,
+                              thread == rivals->thread ? rivals->census_ns : census.end_ns};
     if (!waited)
         return;
     if (now_ns - census.end_ns >= CHECK_INTERVAL_NS && now_ns >= census.paid_off_ns)
