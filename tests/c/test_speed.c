@@ -89,6 +89,25 @@ static void a_straggler_has_its_steps_and_its_cost(void **state)
     assert_finding(finding, FINDING_SLOW_RANK, CAUSE_GC, 5, 5, 1.08);
 }
 
+FAULT(one_stray, rank == 5 && (step == 37 || step >= 40), 30 * MS, ACTIVITY_NONE)
+FAULT(strays_in_noise, rank == 5 && step >= 30,
+      step == 31 || step == 32 || step >= 40 ? 60 * MS : 8 * MS, ACTIVITY_NONE)
+FAULT(faint_spell_first, rank == 5 && step >= 10 && (step < 20 || step >= 40),
+      step < 20 ? 8 * MS : 60 * MS, ACTIVITY_NONE)
+FAULT(like_spell_first, rank == 5 && step >= 10 && (step < 20 || step >= 40), 30 * MS,
+      ACTIVITY_NONE)
+FAULT(stutter_first, rank == 5 && step >= 40 && step != 42, 30 * MS, ACTIVITY_NONE)
+
+static void noise_before_a_fault_does_not_date_it(void **state)
+{
+    (void)state;
+    assert_int_equal(judge((struct cluster){HEALTHY, .extra_ns = one_stray}, 1)->step, 40);
+    assert_int_equal(judge((struct cluster){HEALTHY, .extra_ns = strays_in_noise}, 1)->step, 40);
+    assert_int_equal(judge((struct cluster){HEALTHY, .extra_ns = faint_spell_first}, 1)->step, 40);
+    assert_int_equal(judge((struct cluster){HEALTHY, .extra_ns = like_spell_first}, 1)->step, 10);
+    assert_int_equal(judge((struct cluster){HEALTHY, .extra_ns = stutter_first}, 1)->step, 40);
+}
+
 FAULT(rank_5_throughout, rank == 5, 18 * MS, ACTIVITY_NONE)
 
 static int64_t forward_has_its_share(int rank)
@@ -113,6 +132,61 @@ static void a_core_that_is_slow_at_everything_must_stay_so(void **state)
     assert_int_equal(notes_count(&verdict.source->notes), notes + 1);
     cluster.forward_ns = forward_has_it_all;
     assert_finding(judge(cluster, 1), FINDING_SLOW_RANK, CAUSE_COMPUTE, 5, 5, 1.18);
+}
+
+static int64_t rank_5_waits(int rank)
+{
+    return rank == 5 ? 15 * MS : 0;
+}
+
+static void threads_that_move_a_late_rank_s_data_are_no_rivals(void **state)
+{
+    (void)state;
+    struct cluster cluster = {HEALTHY, .overlap_ns = 10 * MS, .rival_pid = 105,
+                              .cpu_wait_ns = rank_5_waits, .forward_ns = forward_has_its_share};
+    cluster.steps = 40;
+    judge(cluster, 0);
+    cluster.rival_pid = 7;
+    assert_finding(judge(cluster, 1), FINDING_SLOW_RANK, CAUSE_CPU_CONTENTION, 5, 5, 1.15);
+    cluster.rival_pid = 105;
+    cluster.overlap_ns = 0;
+    assert_finding(judge(cluster, 1), FINDING_SLOW_RANK, CAUSE_CPU_CONTENTION, 5, 5, 1.15);
+}
+
+FAULT(all_a_little_and_rank_5_more, step >= 50, rank == 5 ? 60 * MS : 18 * MS, ACTIVITY_NONE)
+
+static void a_slow_rank_does_not_make_a_finding_of_slower_cores(void **state)
+{
+    (void)state;
+    struct cluster cluster = {HEALTHY, .extra_ns = all_a_little_and_rank_5_more,
+                              .forward_ns = forward_has_its_share};
+    assert_int_equal(judge(cluster, 1)->kind, FINDING_SLOW_RANK);
+}
+
+static int spell_steps;
+static int64_t spell_ns;
+FAULT(gc_spell, step >= 30 && step < 50, 30 * MS, ACTIVITY_GC)
+
+static int64_t network_spell(int step)
+{
+    return step >= 30 && step < 30 + spell_steps ? spell_ns : 0;
+}
+
+static void a_spell_that_is_over_must_be_long_or_large_or_the_job_s_own(void **state)
+{
+    (void)state;
+    struct cluster cluster = {HEALTHY, .extra_transfer_ns = network_spell};
+    cluster.steps = 150;
+    spell_steps = 20, spell_ns = 30 * MS;
+    judge(cluster, 0);
+    const struct notes *notes = &verdict.source->notes;
+    assert_true(text_starts_with(notes_line(notes, notes_count(notes) - 1), "From step 30 to 49"));
+    spell_steps = 90;
+    assert_finding(judge(cluster, 1), FINDING_SLOW_STEPS, CAUSE_NETWORK, 0, 7, 1.3);
+    spell_steps = 20, spell_ns = 80 * MS;
+    assert_finding(judge(cluster, 1), FINDING_SLOW_STEPS, CAUSE_NETWORK, 0, 7, 1.8);
+    assert_finding(judge((struct cluster){HEALTHY, .extra_ns = gc_spell}, 1), FINDING_SLOW_STEPS,
+                   CAUSE_GC, 0, 7, 1.3);
 }
 
 FAULT(rank_5_briefly, rank == 5 && step >= 40 && step < 45, 300 * MS, ACTIVITY_NONE)
@@ -196,6 +270,35 @@ static void the_whole_job_can_be_slow(void **state)
     assert_finding(finding, FINDING_SLOW_STEPS, CAUSE_DATALOADER, 3, 3, 99);
     assert_int_equal(finding->step, 70);
     assert_true(finding->resolved);
+}
+
+static int first_wait;
+FAULT(prefetch_runs_out, step >= first_wait, step == first_wait ? 12 * MS : 30 * MS,
+      ACTIVITY_LOADER)
+FAULT(loader_gets_worse, true, step >= 60 ? 45 * MS : 15 * MS, ACTIVITY_LOADER)
+
+static void a_loader_that_prefetching_hid_at_first_has_its_whole_cost(void **state)
+{
+    (void)state;
+    struct cluster cluster = {HEALTHY, .extra_ns = prefetch_runs_out};
+    for (first_wait = 2; first_wait < 14; first_wait++) {
+        const struct finding *finding = judge(cluster, 1);
+        assert_int_equal(finding->cause, CAUSE_DATALOADER);
+        assert_in_range(finding->step, first_wait, first_wait + 1);
+        int64_t waited_ns = (100 - first_wait) * 30 * MS + 12 * MS;
+        assert_in_range(finding->lost_ns, waited_ns * 0.94, waited_ns * 1.02);
+    }
+
+    /* The first stretch that later ones are compared with is longer in a long run. */
+    cluster.ranks = 2;
+    cluster.steps = 1100;
+    first_wait = 45;
+    const struct finding *finding = judge(cluster, 1);
+    assert_in_range(finding->step, 45, 46);
+    assert_finding(finding, FINDING_SLOW_STEPS, CAUSE_DATALOADER, 0, 1, 1.3);
+
+    finding = judge((struct cluster){HEALTHY, .extra_ns = loader_gets_worse}, 1);
+    assert_int_equal(finding->step, 60);
 }
 
 FAULT(rank_1_at_the_very_end, rank == 1 && step > 59980, 30 * MS, ACTIVITY_NONE)
@@ -285,11 +388,16 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(noise_and_warm_up_are_no_faults),
         cmocka_unit_test(a_straggler_has_its_steps_and_its_cost),
+        cmocka_unit_test(noise_before_a_fault_does_not_date_it),
         cmocka_unit_test(a_core_that_is_slow_at_everything_must_stay_so),
+        cmocka_unit_test(threads_that_move_a_late_rank_s_data_are_no_rivals),
+        cmocka_unit_test(a_slow_rank_does_not_make_a_finding_of_slower_cores),
+        cmocka_unit_test(a_spell_that_is_over_must_be_long_or_large_or_the_job_s_own),
         cmocka_unit_test(detail_after_an_anomaly_hides_no_fault),
         cmocka_unit_test(stragglers_do_not_hide_each_other),
         cmocka_unit_test(work_that_moves_blames_no_card),
         cmocka_unit_test(the_whole_job_can_be_slow),
+        cmocka_unit_test(a_loader_that_prefetching_hid_at_first_has_its_whole_cost),
         cmocka_unit_test(a_long_run_keeps_its_latest_steps_and_a_sample_of_the_rest),
         cmocka_unit_test(clocks_are_aligned_before_any_rank_is_blamed),
         cmocka_unit_test(too_few_steps_are_not_judged),

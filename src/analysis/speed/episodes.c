@@ -13,6 +13,10 @@
 #define ODDS 500
 #define LONGEST_LULL 2
 #define FEWEST_SCATTERED 4
+/* A fault has surely begun after so many slow rows on end. */
+#define STEADY_ROWS 5
+#define STEADY_SHARE 0.9
+#define MOST_FAINT_SHARE 0.1
 
 static bool is_slow(const struct series *series, size_t row)
 {
@@ -47,6 +51,52 @@ static void mark(const struct series *series, size_t first, size_t last, bool *m
     }
 }
 
+/* Half the middling excess of the marked rows. */
+static double floor_of_marked(const struct series *series, const bool *marked, double *sum)
+{
+    double *values = xcalloc(series->count, sizeof *values);
+    size_t count = 0;
+    for (size_t row = 0; row < series->count; row++)
+        if (marked[row])
+            *sum += values[count++] = series->excess[row];
+    double floor = quantile(values, count, 0.5) / 2;
+    free(values);
+    return floor;
+}
+
+/*
+ * A few slow rows or a faint episode before a steady fault would date it too early. It begins where
+ * slow rows come to outnumber the others.
+ */
+static void unmark_early_noise(const struct series *series, bool *marked)
+{
+    double sum = 0, floor = floor_of_marked(series, marked, &sum), faint = 0;
+    size_t end = 0, on_end = 0, slow = 0;
+    for (; end < series->count && on_end < STEADY_ROWS; end++) {
+        bool is_clear = marked[end] && series->excess[end] > floor;
+        on_end = is_clear ? on_end + 1 : 0;
+        slow += is_clear;
+        faint += marked[end] && !is_clear ? series->excess[end] : 0;
+    }
+    if (on_end < STEADY_ROWS || slow - on_end >= STEADY_ROWS || faint > MOST_FAINT_SHARE * sum)
+        return;
+    size_t onset = end - on_end, later = 0, later_clear = 0;
+    for (size_t row = onset; row < series->count; row++) {
+        later += marked[row];
+        later_clear += marked[row] && series->excess[row] > floor;
+    }
+    /* In a fault that comes and goes, the early rows are like the rest. */
+    if ((double)later_clear < STEADY_SHARE * (double)later)
+        return;
+    long lead = 0, best = 0;
+    for (size_t row = onset; row-- > 0;) {
+        lead += marked[row] && series->excess[row] > floor ? 1 : -1;
+        onset = lead > best ? row : onset;
+        best = MAX(best, lead);
+    }
+    memset(marked, false, onset);
+}
+
 /* Page's cumulative sum of log likelihood ratios. */
 double episodes_find(const struct series *series, bool *marked)
 {
@@ -69,6 +119,8 @@ double episodes_find(const struct series *series, bool *marked)
         }
         first = last;
     }
+    if (total > 0)
+        unmark_early_noise(series, marked);
     return total;
 }
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "analysis/speed/searches.h"
+#include "analysis/speed/shared_cores.h"
 
 #define WORTH_A_FINDING 0.10
 /* Other ranks are named along with one that is over the mark from this share on. */
@@ -10,6 +11,22 @@
 #define FEWEST_TIMES 3
 /* Slices of time hold a job's imports for a while. */
 #define FEWEST_SLICES 10
+/* Prefetched batches or the page cache can hide a cost for about so many steps. */
+#define HIDDEN_STEPS 32
+
+/*
+ * Whether the fault tells only a part of what its cause costs. A rise soon after the start does if
+ * the steps before it had begun to pay too.
+ */
+static bool tells_part(const struct fault *fault, const struct pace *pace)
+{
+    if (fault->shape != FAULT_SHIFT)
+        return fault->shape == FAULT_UNEVEN;
+    int measure = MEASURE_PARTS + part_of_cause(fault->cause);
+    return pace->sheet.rows[fault_first_row(fault, pace)].step <=
+               pace->sheet.rows[0].step + HIDDEN_STEPS &&
+           fault->usual.of[measure] > WORTH_NAMING * fault->seen.of[measure];
+}
 
 static double explained_ns(const struct faults *faults, const struct pace *pace, uint32_t member,
                            enum cause cause)
@@ -17,7 +34,7 @@ static double explained_ns(const struct faults *faults, const struct pace *pace,
     double ns = 0;
     for (const struct fault *fault = faults->items; fault < faults->items + faults->count;
          fault++) {
-        if (fault->cause != cause || !fault->excess[member] || fault->shape == FAULT_UNEVEN)
+        if (fault->cause != cause || !fault->excess[member] || tells_part(fault, pace))
             continue;
         /* One finding on a cause is enough for a rank. */
         if (fault->shape != FAULT_STALL)
@@ -62,9 +79,6 @@ static void consider(struct faults *faults, const struct pace *pace, enum cause 
         free(shares);
         return;
     }
-    for (size_t i = faults->count; i-- > 0;)
-        if (faults->items[i].shape == FAULT_UNEVEN && faults->items[i].cause == cause)
-            faults_remove(faults, pace, i);
     struct fault *fault = faults_add(faults, pace, FAULT_HOST_COST);
     fault->cause = cause;
     fault->worst = worst;
@@ -79,6 +93,11 @@ static void consider(struct faults *faults, const struct pace *pace, enum cause 
     if (part == ACTIVITY_LOADER || part == ACTIVITY_IO)
         fault->seen.of[MEASURE_PHASES + (part == ACTIVITY_LOADER ? PHASE_LOADER : PHASE_NONE)] =
             (float)worst_ns;
+    if (!is_costly(pace, worst, part, worst_ns - own_transfer_ns(fault, pace) * fault->steps))
+        return faults_remove(faults, pace, faults->count - 1);
+    for (size_t i = faults->count; i-- > 0;)
+        if (faults->items[i].cause == cause && tells_part(&faults->items[i], pace))
+            faults_remove(faults, pace, i);
 }
 
 void find_host_costs(struct faults *faults, const struct pace *pace)

@@ -31,17 +31,17 @@ static double noise_of(const double *levels, size_t count, double *scratch)
     return quantile(scratch, count - 1, 0.5);
 }
 
-/* Each row over the best stretch before it. */
+/* Each row over the best stretch before it. A rise can begin in the first one's second half. */
 static void find_rises(const double *levels, size_t count, size_t window, double *rises)
 {
     double best = INFINITY, scratch[LONGEST_WINDOW];
     for (size_t row = 0; row < count; row++) {
-        if (row >= window) {
-            memcpy(scratch, levels + row - window, window * sizeof *scratch);
+        if (row == 0 || row > window) {
+            memcpy(scratch, levels + row - MIN(row, window), window * sizeof *scratch);
             double median = quantile(scratch, window, 0.5);
             best = MIN(best, median);
         }
-        rises[row] = row >= window ? levels[row] / MAX(best, 1) - 1 : 0;
+        rises[row] = row > window / 2 ? levels[row] / MAX(best, 1) - 1 : 0;
     }
 }
 
@@ -105,11 +105,16 @@ static void blame_transfers(struct fault *fault, const struct pace *pace)
 
 static bool is_worth_telling(const struct fault *fault)
 {
+    /* The steps still hold the wait for a slow rank, which own times are rid of by now. */
     double usual_ns = fault->usual.of[MEASURE_STEP] / fault->steps,
-           rise_ns = fault_excess(fault, MEASURE_STEP);
-    bool on_cpu =
-        fault->cause == CAUSE_COMPUTE && fault_excess(fault, MEASURE_ON_CPU) > rise_ns / 2;
-    return rise_ns > (on_cpu ? LEAST_RISE_ON_CPU : LEAST_RISE) * usual_ns;
+           rise_ns = fault_excess(fault, MEASURE_STEP),
+           own_rise_ns = MIN(rise_ns, fault_excess(fault, MEASURE_OWN));
+    /* A slower core also lengthens the queue for it. */
+    double cpu_ns = fault_excess(fault, MEASURE_ON_CPU) +
+                    MAX(fault_excess(fault, MEASURE_PARTS + PART_CPU_WAIT), 0);
+    if (fault->cause == CAUSE_COMPUTE && cpu_ns > own_rise_ns / 2)
+        return own_rise_ns > LEAST_RISE_ON_CPU * usual_ns;
+    return rise_ns > LEAST_RISE * usual_ns;
 }
 
 static bool describe(struct fault *fault, struct pace *pace, size_t window)

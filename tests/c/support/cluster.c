@@ -11,6 +11,7 @@ static int64_t own_ns(const struct cluster *cluster, int rank, int step,
     enum activity activity = ACTIVITY_NONE;
     int64_t extra_ns = cluster->extra_ns ? cluster->extra_ns(rank, step, &activity) : 0;
     int64_t work_ns = (int64_t)((double)cluster->work_ns * (1 + cluster->jitter * draw));
+    work_ns += cluster->cpu_wait_ns ? cluster->cpu_wait_ns(rank) : 0;
     activities[ACTIVITY_NONE] = work_ns;
     activities[activity] += extra_ns;
     return work_ns + extra_ns;
@@ -50,20 +51,28 @@ static void add_rank(struct memory_source *memory, const struct cluster *cluster
         if (cluster->forward_ns)
             add_phases(memory, stamp(cluster, rank, ends[step - 1]), cluster->forward_ns(rank),
                        issue_ns);
-        memory_source_add(memory, EVENT_COLLECTIVE, issue_ns)->collective = call;
+        memory_source_add(memory, EVENT_COLLECTIVE, issue_ns - cluster->overlap_ns)->collective =
+            call;
         uint32_t wait = memory_source_begin(
             memory, issue_ns,
             (struct span){.kind = SPAN_WAIT, .activity = ACTIVITY_COLLECTIVE_WAIT});
         call.stage = COLLECTIVE_FINISHED;
         memory_source_add(memory, EVENT_COLLECTIVE, end_ns)->collective = call;
         memory_source_end(memory, end_ns, wait);
+        int64_t cpu_wait_ns = cluster->cpu_wait_ns ? cluster->cpu_wait_ns(rank) : 0;
+        if (cpu_wait_ns)
+            memory_source_add(memory, EVENT_RIVAL, end_ns)->rival =
+                (struct rival){text_of("rival"), cluster->rival_pid,
+                               stamp(cluster, rank, ends[step - 1]), cpu_wait_ns};
         struct step *summary =
             &memory_source_step(memory, stamp(cluster, rank, ends[step - 1]), end_ns)->summary;
         activities[ACTIVITY_COLLECTIVE_WAIT] = end_ns - issue_ns;
         memcpy(summary->activity_ns, activities, sizeof activities);
-        summary->on_cpu_ns = cluster->forward_ns ? activities[ACTIVITY_NONE] : 0;
+        summary->on_cpu_ns = cluster->forward_ns ? activities[ACTIVITY_NONE] - cpu_wait_ns : 0;
+        summary->waiting_ns = cpu_wait_ns;
         summary->thread = memory->thread;
         summary->flags = step == 1 ? STEP_HOLDS_START_UP : 0;
+        summary->flags |= cpu_wait_ns ? STEP_SCHEDULER_KNOWN : 0;
         summary->flags |= cluster->step_flags ? cluster->step_flags(step) : 0;
     }
 }
@@ -83,8 +92,11 @@ struct source *cluster_run(const struct cluster *cluster)
                      (cluster->extra_transfer_ns ? cluster->extra_transfer_ns(step) : 0);
     }
     struct memory_source *memory = memory_source_new();
-    for (int rank = 0; rank < cluster->ranks; rank++)
+    for (int rank = 0; rank < cluster->ranks; rank++) {
         add_rank(memory, cluster, rank, ends, members);
+        if (cluster->overlap_ns)
+            memory_source_sort(memory, (size_t)rank);
+    }
     free(ends);
     return &memory->source;
 }

@@ -8,8 +8,11 @@
 struct cluster {
     int ranks, ranks_per_node, steps;
     int64_t work_ns, transfer_ns;
-    double jitter; /* work varies by up to this share */
+    double jitter;      /* work varies by up to this share */
+    int64_t overlap_ns; /* the call is issued so long before the work ends */
+    int64_t rival_pid;  /* who has the CPU while a rank waits for it; rank 0 is 100 */
     /* Each may be NULL. */
+    int64_t (*cpu_wait_ns)(int rank);
     int64_t (*extra_ns)(int rank, int step, enum activity *activity);
     int64_t (*extra_transfer_ns)(int step);
     int64_t (*forward_ns)(int rank); /* then the rest is backward, and all is on a CPU */
