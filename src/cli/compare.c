@@ -1,5 +1,7 @@
 #include "cli/compare_output.h"
+#include "cli/html_option.h"
 #include "cli/reading.h"
+#include "export/page/pages.h"
 
 #define DEFAULT_ROWS 5
 
@@ -61,9 +63,11 @@ static int open_runs(struct reading readings[SIDE_COUNT], struct error *err)
 static int compare(const struct command *command, char **words)
 {
     const char *as_json = NULL, *by = "operator", *top = NULL, *sequence = NULL, *attempt_a = NULL;
+    const char *html = NULL;
     struct reader_options given = {0};
     const struct option options[] = {
         {"json", 0, NULL, "print one JSON object, with every row", &as_json},
+        HTML_OPTION(&html),
         {"by", 0, "WHAT", "operator (default), kernel or stack", &by},
         {"top", 0, "N", "rows of each table (default 5; 0 for all)", &top},
         {"sequence", 0, NULL, "a row for each call, in the order of the calls", &sequence},
@@ -91,8 +95,11 @@ static int compare(const struct command *command, char **words)
         parse_run(&readings[side], command, words[side], &own);
     }
     struct error err;
-    if (open_runs(readings, &err) < 0)
+    struct output page;
+    if (html_open(&page, command, html, as_json, &err) < 0 || open_runs(readings, &err) < 0) {
+        html_abandon(&page);
         return command_fail(&err);
+    }
     for (int side = 0; side < SIDE_COUNT; side++) {
         request.runs[side].source = readings[side].source;
         request.runs[side].selection = &readings[side].selection;
@@ -107,6 +114,11 @@ static int compare(const struct command *command, char **words)
     int result = comparison_make(&comparison, &request, &err);
     if (result == 0)
         (as_json ? compare_write_json : compare_write_text)(&view, &out);
+    if (result == 0 && html)
+        comparison_page_write(&comparison, &request, view.paths, &page);
+    if (result == 0)
+        result = html_finish(&page, &out, &err);
+    html_abandon(&page);
     comparison_free(&comparison);
     source_close(readings[SIDE_A].source);
     source_close(readings[SIDE_B].source);

@@ -1,9 +1,11 @@
 #include "cli/findings.h"
+#include "cli/html_option.h"
 #include "cli/reading.h"
 #include "cli/report_cost.h"
 #include "cli/report_devices.h"
 #include "cli/report_ranks.h"
 #include "cli/report_text.h"
+#include "export/page/pages.h"
 
 static void write_process(struct json *json, const struct process *process)
 {
@@ -148,10 +150,11 @@ static void write_json(const struct overview *overview, struct buffer *out)
 
 static int report(const struct command *command, char **words)
 {
-    const char *as_json = NULL, *all_ranks = NULL, *fail = NULL;
+    const char *as_json = NULL, *all_ranks = NULL, *fail = NULL, *html = NULL;
     const struct option options[] = {
         {"json", 0, NULL, "print one JSON object", &as_json},
         {"all-ranks", 0, NULL, "a row for every rank, and not just one screen", &all_ranks},
+        HTML_OPTION(&html),
         FAIL_ON_FINDINGS_OPTION(&fail),
         {0},
     };
@@ -160,6 +163,11 @@ static int report(const struct command *command, char **words)
     reading_parse(&reading, command, words, options);
     if (reading_open(&reading, &err) < 0)
         return command_fail(&err);
+    struct output page;
+    if (html_open(&page, command, html, as_json, &err) < 0) {
+        source_close(reading.source);
+        return command_fail(&err);
+    }
 
     struct overview overview;
     struct buffer out = {0};
@@ -168,9 +176,15 @@ static int report(const struct command *command, char **words)
         write_json(&overview, &out);
     else
         report_as_text(&overview, all_ranks || reading.selection.ranks.count, &out);
+    if (html)
+        report_page_write(&(struct run_part){reading_name(&reading), reading.source,
+                                             &reading.selection, reading.redacts},
+                          &overview, &page);
     bool failed = fail && overview.findings.count;
     overview_free(&overview);
     source_close(reading.source);
+    if (html_finish(&page, &out, &err) < 0)
+        return command_fail(&err);
     return findings_print_result(&out, failed);
 }
 

@@ -1,8 +1,8 @@
 #include "export/flamegraph.h"
 
-#include "base/json.h"
 #include "export/embedded.h"
 #include "export/flame_graph.h"
+#include "export/template.h"
 
 EMBED_TEXT(flamegraph_html, "export/flamegraph.html");
 EMBED_TEXT(flamegraph_css, "export/flamegraph.css");
@@ -21,7 +21,7 @@ static void describe_side(struct json *json, const char *key, const struct run_p
     buffer_free(&text);
 }
 
-static void describe_tree(struct json *json, const struct flame *tree)
+void flamegraph_describe_tree(struct json *json, const struct flame *tree)
 {
     json_begin_array(json, "names");
     for (uint32_t i = 0; i < tree->names.count; i++)
@@ -61,28 +61,19 @@ static void describe(struct json *json, const struct export_request *request,
     for (size_t i = 0; i < notes_count(notes); i++)
         json_text(json, NULL, notes_line(notes, i));
     json_end_array(json);
-    describe_tree(json, &flame->tree);
+    flamegraph_describe_tree(json, &flame->tree);
     json_end_object(json);
 }
 
-/* Inside a script element, "</script" or "<!--" in a name would be markup even within quotes. */
-static void add_script_data(struct output *out, struct text json)
+static void fill(struct buffer *out, struct text json)
 {
-    for (size_t i = 0; i < json.size; i++) {
-        if (json.data[i] == '<')
-            buffer_add_string(&out->pending, "\\u003c");
-        else
-            buffer_add(&out->pending, &json.data[i], 1);
-        output_drain(out);
-    }
+    const char *const scripts[] = {flamegraph_js, NULL};
+    template_fill(out, flamegraph_html, flamegraph_css, scripts, json);
 }
 
-/* Copies the template up to `gap`, and gives what follows it. */
-static const char *copy_until(struct output *out, const char *template, const char *gap)
+void flamegraph_add_frame(struct buffer *out)
 {
-    const char *at = strstr(template, gap);
-    buffer_add(&out->pending, template, (size_t)(at - template));
-    return at + strlen(gap);
+    fill(out, text_of("{{data}}"));
 }
 
 int flamegraph_write(const struct export_request *request, struct output *out, struct error *err)
@@ -93,14 +84,7 @@ int flamegraph_write(const struct export_request *request, struct output *out, s
     struct buffer data = {0};
     describe(&(struct json){&data}, request, &flame);
     flame_graph_free(&flame);
-
-    const char *rest = copy_until(out, flamegraph_html, "{{style}}");
-    buffer_add_string(&out->pending, flamegraph_css);
-    rest = copy_until(out, rest, "{{data}}");
-    add_script_data(out, buffer_text(&data));
-    rest = copy_until(out, rest, "{{script}}");
-    buffer_add_string(&out->pending, flamegraph_js);
-    buffer_add_string(&out->pending, rest);
+    fill(&out->pending, buffer_text(&data));
     buffer_free(&data);
     return 0;
 }

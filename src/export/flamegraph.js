@@ -1,5 +1,4 @@
 // Draws the data that flamegraph.c writes. Names come from the job: set them only as text.
-"use strict";
 
 // Narrower frames get no element, which bounds the page's size whatever the run's.
 const MIN_FRAME_PIXELS = 1;
@@ -50,14 +49,6 @@ function measure() {
   const changesOnly = byId("changes").checked;
   total("width", ({ ownBefore, ownAfter }) =>
     changesOnly ? Math.abs(ownAfter - ownBefore) : Math.max(ownBefore, ownAfter));
-}
-
-function bytesLabel(bytes) {
-  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-  let unit = 0;
-  for (; bytes >= 1024; unit++) bytes /= 1024;
-  const decimals = !unit || bytes >= 99.95 ? 0 : bytes >= 9.995 ? 1 : 2;
-  return `${bytes.toFixed(decimals)} ${units[unit]}`;
 }
 
 function timeLabel(ns) {

@@ -50,7 +50,7 @@ static double price(struct faults *faults, struct pace *pace)
     return faults->count ? slowdown : 1;
 }
 
-static bool count_steps_alike(const struct pace *pace)
+bool speed_steps_are_alike(const struct pace *pace)
 {
     double shortest = 1e30, longest = 0;
     for (size_t i = 0; i < pace->team.count; i++) {
@@ -119,7 +119,7 @@ static double judge(struct pace *pace, const struct selection *selection, struct
     struct faults faults = {0};
     struct stages stages;
     stages_find(&stages, pace);
-    bool is_alike = count_steps_alike(pace),
+    bool is_alike = speed_steps_are_alike(pace),
          can_compare = is_alike && pace->sheet.count >= FEWEST_STEPS;
     struct notes *notes = &pace->team.source->notes;
     if (can_compare)

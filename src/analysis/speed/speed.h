@@ -13,3 +13,5 @@ struct speed {
 void speed_judge(struct speed *speed, struct source *source, const struct selection *selection,
                  struct findings *findings);
 void speed_free(struct speed *speed);
+/* Whether a step of one rank is the same stretch of work as that of another. */
+bool speed_steps_are_alike(const struct pace *pace);
