@@ -230,7 +230,7 @@ static bool lacks_ranks(const struct gathering *gathering)
     return gathering->rank_count < gathering->first->lead->facts.world_size;
 }
 
-/* Without a job id, a launch that has no rank yet can only be known by a gap beside it. */
+/* Without a job id, a launch that has no rank yet joins one that runs, or that had a gap. */
 static void place_bare_launcher(struct matcher *matcher, size_t index, size_t searched)
 {
     const struct gatherings *all = matcher->gatherings;
@@ -239,8 +239,9 @@ static void place_bare_launcher(struct matcher *matcher, size_t index, size_t se
     for (size_t i = searched; i-- > searched - MIN(searched, REACH);) {
         const struct gathering *gathering = &all->items[i];
         bool coincides = coincidence(round, ahead_ns, gathering) > 0;
-        if (lacks_ranks(gathering) && gatherings_round_at(all, i, round->node) == NO_ROUND &&
-            (coincides || (!round->ended && !gathering->first->ended)))
+        if (round_knows_its_world(gathering->first) &&
+            gatherings_round_at(all, i, round->node) == NO_ROUND &&
+            ((coincides && lacks_ranks(gathering)) || (!round->ended && !gathering->first->ended)))
             return join(matcher, index, i,
                         coincides ? ahead_ns
                                   : saturating_add(round->begin_ns, -gathering->begin_ns));

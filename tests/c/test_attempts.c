@@ -217,10 +217,11 @@ static void a_node_without_ranks_yet_is_no_newer_attempt(void **state)
 {
     for (int has_id = 0; has_id < 2; has_id++) {
         add("a", 0, 2, 0, 10)->ended = false;
+        add("a", 1, 2, 0, 10)->ended = false;
         add_launcher("b", HOURS, HOURS)->ended = false;
         for (size_t i = 0; has_id && i < count; i++)
             in_job(&processes[i], "");
-        assert_attempts("11");
+        assert_attempts("111");
         tear_down(state);
     }
 }

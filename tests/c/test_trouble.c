@@ -388,6 +388,18 @@ static void victims_of_a_node_that_vanished_are_not_blamed(void **state)
     assert_finding(FINDING_CRASH, "rank 0", "No recorded rank failed");
 }
 
+static void a_kill_of_all_is_no_crash_of_those_whose_end_was_copied(void **state)
+{
+    (void)state;
+    put_on("a", 0, add_dead(0, 0, -1, SIGKILL));
+    struct process *copied = add_moving(1);
+    copied->end_ns = SECONDS(99);
+    put_on("b", 7200, copied);
+    assert_no_finding();
+    copied->end_ns += SECONDS(2);
+    assert_finding(FINDING_CRASH, "rank 0", "signal 9");
+}
+
 static void new_places_are_progress_and_a_round_of_old_ones_is_not(void **state)
 {
     (void)state;
@@ -557,6 +569,7 @@ int main(void)
         TEST_OF_RANKS(a_stall_where_a_copy_stops_is_no_hang),
         TEST_OF_RANKS(the_first_fault_is_found_across_skewed_clocks),
         TEST_OF_RANKS(victims_of_a_node_that_vanished_are_not_blamed),
+        TEST_OF_RANKS(a_kill_of_all_is_no_crash_of_those_whose_end_was_copied),
         cmocka_unit_test(new_places_are_progress_and_a_round_of_old_ones_is_not),
         cmocka_unit_test(a_trickle_of_output_is_no_progress),
         TEST_IN_DIRECTORY(the_source_tells_what_is_inside_the_loop),

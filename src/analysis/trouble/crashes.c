@@ -192,13 +192,21 @@ static bool are_alike(const struct death *a, const struct death *b)
            strcmp(ours->exception, theirs->exception) == 0 && ours->step == theirs->step;
 }
 
+/* Its record has no end, and none of it is later than the failure. */
+static bool has_vanished(const struct death *death, const struct death *victim)
+{
+    return !death->process->ended && death->snapshot->skew.is_measured &&
+           victim->snapshot->skew.is_measured && death->fate == FATE_WELL &&
+           snapshot_end_ns(death->snapshot) <= victim->time_ns + doubt_between(death, victim);
+}
+
 /* Launchers pass SIGTERM on, so one other rank that got it is a sign; SIGKILL must reach all. */
 static bool ended_as_a_whole(const struct inquest *inquest, const struct death *first)
 {
     size_t others = 0, alike = 0;
     for (const struct death *other = inquest->deaths; other < inquest->deaths + inquest->count;
          other++) {
-        if (other == first || other->snapshot->silent_ns ||
+        if (other == first || has_vanished(other, first) ||
             skew_undo(other->snapshot->skew, other->process->begin_ns) > first->time_ns ||
             (other->fate == FATE_WELL && other->process->ended &&
              other->time_ns < first->time_ns + TOGETHER_NS))
@@ -415,14 +423,6 @@ static void explain_early_exit(const struct inquest *inquest, const struct death
         }
         return;
     }
-}
-
-/* Its record has no end, and none of it is later than the failure. */
-static bool has_vanished(const struct death *death, const struct death *victim)
-{
-    return !death->process->ended && death->snapshot->skew.is_measured &&
-           victim->snapshot->skew.is_measured && death->fate == FATE_WELL &&
-           snapshot_end_ns(death->snapshot) <= victim->time_ns + doubt_between(death, victim);
 }
 
 /* False unless ranks that the call needed have no record of that time, and all others ended. */
