@@ -31,7 +31,7 @@ export STEPTRACE_BUILD := $(abspath $(BUILD))
 
 .PHONY: all demo test test-c test-python test-matrix test-mindspore lint format bench accuracy clean
 .PHONY: test-peers bench-import test-arm test-device test-fuzz fuzz soak jobs sanitized-config
-.PHONY: test-long test-npu-wheels
+.PHONY: test-long test-npu-wheels test-slurm
 .NOTPARALLEL:
 
 all:
@@ -93,6 +93,11 @@ test-mindspore: jobs
 
 test-peers: jobs
 	python=$$(scripts/python-env peers) && "$$python" -m pytest tests/peers $(PYTEST_FLAGS)
+
+test-slurm: jobs
+	@scripts/system-packages python test slurm
+	python=$$(scripts/python-env torch-$(TORCH)) && slurm=$$(scripts/slurm-env) && \
+	    STEPTRACE_SLURM=$$slurm "$$python" -m pytest tests/slurm $(PYTEST_FLAGS)
 
 # With the Python in use, and installing nothing: such hosts often have no network.
 test-device: all

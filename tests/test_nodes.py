@@ -1,5 +1,6 @@
 """An MPI job on two nodes with clocks hours apart, and copies of its run that lack a part."""
 
+import json
 import os
 import shlex
 import shutil
@@ -111,6 +112,12 @@ def test_a_run_for_each_task_is_one_attempt(steptrace, slow):
     assert_whole(steptrace.json("report", slow.run))
 
 
+def test_one_task_gives_the_verdict(slow):
+    assert slow.said.count("ranks finished") == 1 and f"4 ranks finished {STEPS} steps" in slow.said
+    assert "Rank 3 (beta" in slow.said
+    assert "No end" not in slow.said and "no record" not in slow.said
+
+
 @pytest.mark.parametrize(
     "places",
     [
@@ -200,10 +207,44 @@ def test_a_frozen_node_is_named(steptrace, cluster):
 
 
 @pytest.mark.long
+def test_a_slow_rank_and_a_node_that_thaws_are_told_live_and_once(steptrace, cluster):
+    told = cluster.directory / "told"
+    told.touch()
+    options = ["-o", cluster.run, "--hang-after", 2, "--on-finding", f"cat >> {told}"]
+    cluster.per_task(100000, "slow", 3, options=options)
+    watch = cluster.alpha.start(steptrace.binary, "watch", cluster.run)
+
+    def tellings(kind):
+        findings = map(json.loads, told.read_text().split("\n")[:-1])
+        return [(f["state"], f["ranks"]) for f in findings if f["kind"] == kind]
+
+    wait_until(lambda: ("active", [3]) in tellings("slow_rank"), "the slow rank")
+    wait_until(lambda: "Rank 3 (beta" in watch.said.read_text(), "watch names it")
+    assert tellings("slow_rank").count(("active", [3])) == 1
+    cluster.beta.signal(signal.SIGSTOP)
+    wait_until(lambda: tellings("hang"), "the frozen node")
+    cluster.beta.signal(signal.SIGCONT)
+    wait_until(lambda: len(tellings("hang")) > 1, "the end of the hang")
+    assert tellings("hang") == [("active", [2, 3]), ("resolved", [2, 3])]
+
+
+@pytest.mark.long
 def test_a_crash_comes_first_whatever_the_clocks_say(steptrace, cluster):
     finish(cluster.per_task(STEPS, "crashes", 1, options=["-o", cluster.run]), status=None)
     [crash] = wait_until(lambda: troubles(steptrace, cluster.run), "the crash")
     assert (crash["kind"], crash["ranks"], crash["exit_signal"]) == ("crash", [1], signal.SIGILL)
+
+
+@pytest.mark.long
+def test_those_that_mpirun_ends_for_a_killed_node_are_not_blamed(steptrace, cluster):
+    job = cluster.per_task(100000, options=["-o", cluster.run])
+    cluster.await_steps(3)
+    cluster.beta.signal(signal.SIGKILL)
+    finish(job, status=None)
+    wait_until(lambda: not cluster.alpha.pids(), "the end of alpha's collector")
+    report = steptrace.json("report", cluster.run)
+    assert all(finding["ranks"] == [2, 3] for finding in found(report, "hang", "crash"))
+    assert "ranks 2-3 on beta" in notes_of(report)
 
 
 def test_two_nodes_with_one_name_stay_apart(steptrace, cluster):

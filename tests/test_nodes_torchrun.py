@@ -15,6 +15,7 @@ pytestmark = [pytest.mark.torch, pytest.mark.long]
 
 JOB = "node_training.py"
 HOSTS = {0: "alpha", 1: "beta"}
+# It takes a node whose clock is far off for dead.
 C10D = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "alpha:29400"]
 
 
@@ -24,7 +25,9 @@ def static(node):
 
 def torchrun(steptrace, node, options, launcher, *arguments, cwd="/"):
     job = [sys.executable, "-m", "torch.distributed.run", *launcher, JOBS / JOB, *arguments]
-    return node.start(steptrace.binary, "run", *options, "--", *job, cwd=cwd)
+    # Else gloo finds the addresses of the ranks before a restart in torchrun's store.
+    env = {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": 1}
+    return node.start(steptrace.binary, "run", *options, "--", *job, cwd=cwd, env=env)
 
 
 def attempts(steptrace, run):
@@ -87,7 +90,7 @@ def test_a_node_joins_an_elastic_job_and_is_then_killed(steptrace, tmp_path):
     """torchrun counts no restart for a node that joins."""
     run = tmp_path / "run"
     launcher = [*C10D, "--nnodes", "1:2", "--rdzv-conf", "last_call_timeout=1"]
-    with two_nodes(steptrace, tmp_path, -3600) as (alpha, beta):
+    with two_nodes(steptrace, tmp_path, 3) as (alpha, beta):
         job = torchrun(steptrace, alpha, ["-o", run], [*launcher, "--nproc-per-node", 2], 100000)
         await_steps(steptrace, run, 2)
         torchrun(steptrace, beta, ["-o", run], launcher, 100000)

@@ -10,13 +10,8 @@ import torch.distributed as dist
 FAULTY_STEP = 10
 
 restart = int(os.environ.get("TORCHELASTIC_RESTART_COUNT", 0))
-rank = int(os.environ.get("RANK") or os.environ["SLURM_PROCID"])
-size = int(os.environ.get("WORLD_SIZE") or os.environ["SLURM_NTASKS"])
-fault = sys.argv[2] if sys.argv[3:] == [str(rank)] else None
-store, _, _ = next(dist.rendezvous("env://", rank, size))
-# torchrun's store outlives a restart, with the addresses of the ranks before.
-store = dist.PrefixStore(f"{restart}/{size}", store)
-dist.init_process_group("gloo", store=store, rank=rank, world_size=size)
+dist.init_process_group("gloo")
+fault = sys.argv[2] if sys.argv[3:] == [str(dist.get_rank())] else None
 model = torch.nn.Linear(4, 4)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 for step in range(1, int(sys.argv[1]) + 1):

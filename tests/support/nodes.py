@@ -44,6 +44,7 @@ class Node:
         subprocess.run(["cc", *flags, source, "-o", clock, "-ldl"], check=True)
         (self.directory / "etc" / "ld.so.preload").write_text(f"{clock}\n")
         (self.directory / "etc" / "hosts").write_text(hosts)
+        (self.directory / "etc" / "nsswitch.conf").write_text("hosts: files\n")
         (self.directory / "boot_id").write_text(f"{self.boot}\n")
         self.holder = subprocess.Popen(
             ["unshare", *SPACES, "--kill-child", "--mount-proc", "sh", "-c", SET_UP, name],

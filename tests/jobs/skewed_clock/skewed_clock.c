@@ -4,6 +4,7 @@
  */
 #include <dlfcn.h>
 #include <errno.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -24,15 +25,27 @@ __attribute__((constructor)) static void start(void)
     true_clock = dlsym(RTLD_NEXT, "clock_gettime");
 }
 
+static struct timespec shifted(const struct timespec *time, long long by_ns)
+{
+    long long ns = time->tv_sec * 1000000000LL + time->tv_nsec + by_ns;
+    return (struct timespec){ns / 1000000000, ns % 1000000000};
+}
+
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved
 int clock_gettime(clockid_t clock, struct timespec *time)
 {
     if (!true_clock)
         start();
     int result = true_clock(clock, time);
-    if (result == 0 && clock == CLOCK_REALTIME) {
-        long long ns = time->tv_sec * 1000000000LL + time->tv_nsec + ahead_ns;
-        *time = (struct timespec){ns / 1000000000, ns % 1000000000};
-    }
+    if (result == 0 && clock == CLOCK_REALTIME)
+        *time = shifted(time, ahead_ns);
     return result;
+}
+
+/* The kernel goes by the true time. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+int sem_timedwait(sem_t *semaphore, const struct timespec *due)
+{
+    struct timespec truly_due = shifted(due, -ahead_ns);
+    return sem_clockwait(semaphore, CLOCK_REALTIME, &truly_due);
 }
