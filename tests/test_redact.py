@@ -51,9 +51,10 @@ def results(steptrace, run, out, *flags):
         done = steptrace(*command, *flags, cwd=folder, check=False)
         name = " ".join(word for word in command if isinstance(word, str))
         if done.returncode == 0:
-            # A note there would hide that a plain result has no canary to lose.
-            printed = done.stdout + (done.stderr if flags else "")
-            yield name, b"\n".join([printed.encode(), *bytes_under(folder)])
+            written = list(bytes_under(folder))
+            # Without flags only the result itself, to show that the search can find a canary there.
+            printed = done.stdout + done.stderr if flags else "" if written else done.stdout
+            yield name, b"\n".join([printed.encode(), *written])
 
 
 def leaks(made, pattern):
@@ -88,7 +89,7 @@ def run(steptrace, tmp_path_factory):
 def test_no_result_holds_a_canary(steptrace, run, tmp_path):
     plain = dict(results(steptrace, run, tmp_path / "plain"))
     redacted = dict(results(steptrace, run, tmp_path / "redacted", "--redact"))
-    assert len(plain) >= 20
+    assert len(plain) >= 22
     assert leaks(plain, CANARY).keys() == plain.keys() == redacted.keys()
     assert leaks(redacted, CANARY) == {}
 
