@@ -132,6 +132,7 @@ target_link_options(steptrace PRIVATE LINKER:--build-id)
 install(TARGETS steptrace preload preload_heap preload_osrt
   RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(FILES include/steptrace.h DESTINATION include)
+install(FILES share/steptrace/alerts.yml DESTINATION share/steptrace)
 
 if(STEPTRACE_FUZZ)
   set(command_sources ${cli_sources})
@@ -176,6 +177,10 @@ if(STEPTRACE_TESTS)
   target_sources(test_detail PRIVATE src/recorder/anomaly.c src/recorder/budget.c
     src/recorder/windows.c)
   target_sources(test_collectives PRIVATE src/recorder/handles.c src/recorder/period.c)
+  target_sources(test_metrics_server PRIVATE src/cli/metrics/address.c src/cli/metrics/seat.c
+    src/cli/metrics/server.c)
+  target_sources(test_metrics_text PRIVATE src/cli/metrics/file.c src/cli/metrics/text.c
+    src/cli/live/state.c)
   target_sources(test_trial PRIVATE src/recorder/trial.c)
   if(CMAKE_CROSSCOMPILING)
     # qemu-user refuses such a copy of a process.

@@ -77,6 +77,7 @@ test-long: MARKS = long
 test-python test-long: jobs
 	@scripts/system-packages python test
 	@scripts/system-packages browser || echo "No Chromium: the tests that need it cannot run."
+	@scripts/system-packages prometheus || echo "No Prometheus: the tests that need it cannot run."
 	python=$$(scripts/python-env torch-$(TORCH)) && "$$python" $(PYTEST) -m '$(MARKS)'
 
 test-matrix: jobs

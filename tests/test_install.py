@@ -71,6 +71,11 @@ def test_brings_the_libraries_for_nvtx_and_ascend(installed, prefix):
     assert library.with_name("libsteptrace-as-libascend_kernel_hook.so").is_file()
 
 
+def test_brings_the_alert_rules(prefix):
+    (rules,) = prefix.glob("lib/*/site-packages/steptrace/share/steptrace/alerts.yml")
+    assert rules.read_text() == (ROOT / "share/steptrace/alerts.yml").read_text()
+
+
 def test_the_package_has_the_version_of_the_program(installed, prefix):
     (metadata,) = prefix.glob("lib/*/site-packages/steptrace-*.dist-info")
     assert metadata.stem.partition("-")[2] in installed("--version").split()

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -10,6 +11,8 @@
 #include "base/number_list.h"
 #include "cli/command.h"
 #include "cli/live/lookout.h"
+#include "cli/live/peers.h"
+#include "cli/metrics/publisher.h"
 #include "collector/collector.h"
 #include "collector/devices/reader.h"
 #include "collector/devices/vendor.h"
@@ -67,6 +70,11 @@ static void start_lookout(const char *run_directory)
     struct error ignored;
     options.run_directory = run_directory;
     on_finding_read_options(&options.on_finding, &ignored);
+    char *node = peers_own_directory(run_directory), *log = xasprintf("%s.metrics.log", node);
+    metrics_listen(&(struct metrics_options){NULL, NULL, run_directory, "", log}, &options.listener,
+                   &ignored);
+    free(node);
+    free(log);
     lookout_start(&lookout, &options);
     char **kept = environ;
     for (char **entry = environ; *entry; entry++)

@@ -2,6 +2,7 @@
 
 #include "analysis/caveats.h"
 #include "base/files.h"
+#include "cli/metrics/stored.h"
 #include "cli/reading.h"
 #include "export/exporter.h"
 
@@ -11,7 +12,8 @@ static const char *format_names(void)
 {
     static struct buffer names;
     for (size_t i = 0; i < exporter_count; i++)
-        buffer_printf(&names, "%s%s", i ? ", " : "", exporters[i].name);
+        buffer_printf(&names, "%s, ", exporters[i].name);
+    buffer_add_string(&names, metrics_exporter.name);
     return buffer_string(&names);
 }
 
@@ -112,7 +114,8 @@ static int export(const struct command *command, char **words)
     reading_parse(&reading, command, words, options);
     if (!format)
         command_misused(command, "--format is needed: %s", formats);
-    const struct exporter *exporter = exporter_find(format);
+    const struct exporter *exporter =
+        strcmp(format, metrics_exporter.name) == 0 ? &metrics_exporter : exporter_find(format);
     if (!exporter)
         command_misused(command, "unknown format '%s': use %s", format, formats);
     if (!path)

@@ -12,6 +12,7 @@
 #include "cli/cann.h"
 #include "cli/installation.h"
 #include "cli/live/lookout.h"
+#include "cli/metrics/publisher.h"
 #include "cli/run_options.h"
 #include "cli/verdict.h"
 #include "collector/identity.h"
@@ -159,8 +160,11 @@ static void start_lookout(struct launch *launch, const struct command *command,
                           const char *shown_path)
 {
     struct lookout_options options = {launch->settings.output, launch->settings.launch, shown_path};
+    struct metrics_options metrics = {.run_directory = launch->settings.output,
+                                      .job = launch->settings.job};
     struct error err;
-    if (on_finding_read_options(&options.on_finding, &err) < 0)
+    if (on_finding_read_options(&options.on_finding, &err) < 0 ||
+        metrics_listen(&metrics, &options.listener, &err) < 0)
         command_misused(command, "%s", err.message);
     lookout_start(&launch->lookout, &options);
     free(options.on_finding.command);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "cli/metrics/publisher.h"
 #include "model/host_counter.h"
 #include "ring/cann_options.h"
 #include "ring/function_list.h"
@@ -64,6 +65,8 @@ static const struct {
      {"on-finding", 0, "COMMAND", "give it each new or resolved finding, as JSON on its input"}},
     {VARIABLE_ON_FINDING_LIMIT,
      {"on-finding-limit", 0, "SECONDS", "kill that command after this long (default 30)"}},
+    {VARIABLE_METRICS, {"metrics", 0, "ADDRESS", METRICS_HELP}},
+    {VARIABLE_METRICS_FILE, {"metrics-file", 0, "PATH", METRICS_FILE_HELP}},
 };
 
 static struct counters_only parse_target(const struct command *command, char **words,

@@ -13,6 +13,7 @@
 #include "cli/live/frame.h"
 #include "cli/live/screen.h"
 #include "cli/live/summary_text.h"
+#include "cli/metrics/publisher.h"
 #include "ring/settings.h"
 #include "trace/run.h"
 
@@ -27,6 +28,7 @@
 
 struct watch {
     struct live_view view;
+    struct live_listener *metrics; /* may be NULL */
     const char *shown_path;
     bool as_json, on_screen, has_said_it_waits;
     int64_t interval_ns, shown_ns;
@@ -146,6 +148,8 @@ static int follow(struct watch *watch)
     for (;;) {
         int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
         live_look(view);
+        if (watch->metrics)
+            watch->metrics->take(watch->metrics, view);
         if (watch->on_screen)
             draw(watch);
         else if (print_lines(watch, now_ns) != EXIT_DONE)
@@ -160,9 +164,12 @@ static int follow(struct watch *watch)
 static int watch_run(const struct command *command, char **words)
 {
     const char *as_json = NULL, *interval = NULL, *fail = NULL;
+    struct metrics_options metrics = {0};
     const struct option options[] = {
         {"interval", 0, "SECONDS", "between views (default 1 on a screen, else 2)", &interval},
         {"json", 0, NULL, "print a JSON object on each line", &as_json},
+        {"metrics", 0, "ADDRESS", METRICS_HELP, &metrics.address},
+        {"metrics-file", 0, "PATH", METRICS_FILE_HELP, &metrics.file},
         FAIL_ON_FINDINGS_OPTION(&fail),
         {0},
     };
@@ -177,9 +184,14 @@ static int watch_run(const struct command *command, char **words)
         parse_interval(command, interval, watch.on_screen ? SCREEN_INTERVAL_NS : LINES_INTERVAL_NS);
     char *path = files_expand_home(words[0]);
     struct error err;
+    metrics.run_directory = path;
+    if (metrics_listen(&metrics, &watch.metrics, &err) < 0)
+        command_misused(command, "%s", err.message);
     int status = check_path(path, &err) < 0 ? command_fail(&err) : EXIT_DONE;
     if (status == EXIT_DONE) {
         watch.view = (struct live_view){path, .judges = true, .duty = DUTY};
+        if (watch.metrics)
+            watch.metrics->start(watch.metrics);
         setpriority(PRIO_PROCESS, 0, MAX(getpriority(PRIO_PROCESS, 0), NICENESS));
         progress_bar_allow(false);
         if (watch.on_screen) {
@@ -187,6 +199,8 @@ static int watch_run(const struct command *command, char **words)
             draw(&watch);
         }
         status = follow(&watch);
+        if (watch.metrics)
+            watch.metrics->finish(watch.metrics);
     }
     if (status == EXIT_DONE && fail && watch.view.finding_count)
         status = EXIT_FINDINGS;

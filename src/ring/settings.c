@@ -22,7 +22,8 @@ const char *settings_variable(const char *name)
 
 bool settings_want_a_lookout(void)
 {
-    return settings_variable(VARIABLE_ON_FINDING);
+    return settings_variable(VARIABLE_ON_FINDING) || settings_variable(VARIABLE_METRICS) ||
+           settings_variable(VARIABLE_METRICS_FILE);
 }
 
 int settings_absolute_path(const char *path, char absolute[PATH_MAX], struct error *err)

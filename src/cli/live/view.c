@@ -28,13 +28,6 @@ struct view_memory {
     int64_t end_ns, grew_ns; /* of its record, and when that last changed */
 };
 
-const char *live_state_name(enum live_state state)
-{
-    static const char *const names[LIVE_STATE_COUNT] = {"starting", "running", "stalled",
-                                                        "silent",   "ended",   "failed"};
-    return names[state];
-}
-
 static bool holds(const struct source *source, const char *launch, int64_t restart)
 {
     for (size_t i = 0; i < source->process_count; i++) {
