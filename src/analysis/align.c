@@ -180,7 +180,7 @@ bool align(const struct alignment *alignment)
         .partners = alignment->partners,
         .forward = xcalloc(diagonals, sizeof(int32_t)),
         .backward = xcalloc(diagonals, sizeof(int32_t)),
-        .budget = WORK_BUDGET,
+        .budget = alignment->budget ? alignment->budget : WORK_BUDGET,
         .exact = true,
     };
     for (uint32_t i = 0; i < a_count; i++)

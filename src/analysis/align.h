@@ -12,6 +12,7 @@ struct alignment {
     const uint32_t *a, *b;
     uint32_t a_count, b_count; /* below 2^30 */
     uint32_t *partners;        /* the result: for each item of `a`, its index in `b` */
+    int64_t budget; /* diagonals and items that align() may look at; 0 for a few seconds' worth */
 };
 
 /* Finds as many pairs as there can be. False if that took too long, and it may have fewer. */

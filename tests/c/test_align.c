@@ -86,12 +86,12 @@ static void test_likeness_picks_which_of_equal_items_is_new(void **state)
 static void test_unrelated_sequences_get_a_valid_alignment_within_the_budget(void **state)
 {
     (void)state;
-    enum { COUNT = 30000 };
+    enum { COUNT = 7500 };
     uint64_t seed = 2;
     uint32_t *a = xcalloc(3 * COUNT, sizeof *a), *b = a + COUNT;
     for (size_t i = 0; i < 2 * COUNT; i++)
         a[i] = random_below(&seed, 100);
-    struct alignment pair = {a, b, COUNT, COUNT, b + COUNT};
+    struct alignment pair = {a, b, COUNT, COUNT, b + COUNT, .budget = 50000000};
     assert_false(align(&pair));
     assert_in_range(count_pairs(&pair), COUNT / 10, COUNT);
     free(a);
