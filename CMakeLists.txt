@@ -27,6 +27,11 @@ if(STEPTRACE_SANITIZE)
   add_compile_options(-fsanitize=${STEPTRACE_SANITIZE} -fno-sanitize-recover=all
     -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${STEPTRACE_SANITIZE})
+  # The default linker takes three times as long over the many tests. GCC knows lld from 9 on.
+  find_program(LLD ld.lld)
+  if(LLD AND CMAKE_C_COMPILER_VERSION VERSION_GREATER_EQUAL 9)
+    add_link_options(-fuse-ld=lld)
+  endif()
 endif()
 if(STEPTRACE_FUZZ)
   # scripts/fuzz halts on the first report, unless it is told to list them all.
@@ -143,11 +148,6 @@ if(STEPTRACE_FUZZ)
     tests/c/support/cluster.c tests/c/support/memory_source.c)
   file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*.c)
   add_custom_target(fuzzers)
-  # With the default linker, linking them takes about as long as their brief run.
-  find_program(LLD ld.lld)
-  if(LLD)
-    target_link_options(fuzzed INTERFACE -fuse-ld=lld)
-  endif()
   foreach(source ${fuzz_sources})
     get_filename_component(name ${source} NAME_WE)
     add_executable(fuzz_${name} ${source})

@@ -25,13 +25,18 @@ ANALYZER_NODES ?= 25000
 
 MAKEFLAGS += --no-print-directory
 SANITIZED := $(BUILD)/sanitized
+BRIEF := $(BUILD)/fuzz-brief
+# Each line of progress starts a cmake, which costs a tenth of compiling the file.
+CONFIGURE_TESTS := cmake -S . --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF
+BUILD_C_TESTS = cmake --build $(SANITIZED) -j $(JOBS) --target c_tests
+build-fuzzers = cmake --build $1 -j $(JOBS) --target fuzzers
 C_FILES = $(shell find include src tests bench -name '*.[ch]' | sort)
 PYTEST = -m pytest -n $(PYTEST_WORKERS) --dist loadfile $(PYTEST_FLAGS)
 export STEPTRACE_BUILD := $(abspath $(BUILD))
 
 .PHONY: all demo test test-c test-python test-matrix test-mindspore lint format bench accuracy clean
 .PHONY: test-peers bench-import test-arm test-device test-fuzz fuzz soak jobs sanitized-config
-.PHONY: test-long test-npu-wheels test-slurm
+.PHONY: test-long test-npu-wheels test-slurm brief-config
 .NOTPARALLEL:
 
 all:
@@ -44,31 +49,37 @@ demo:
 	@python=$$(scripts/python-env demo) && scripts/demo $(BUILD) "$$python"
 
 # All system packages come first, so that sudo asks for its password at the start.
+# The Python tests often wait, and the builds that come after them get that time.
 test:
 	@scripts/system-packages build python lint cmocka sanitizers fuzz test
-	@$(MAKE) lint test-c test-fuzz test-python WERROR=ON
+	@$(MAKE) lint brief-config
+	@python=$$(scripts/python-env lint) && "$$python" scripts/spare_time.py $(BUILD)/cores.lock \
+	    '$(BUILD_C_TESTS); $(call build-fuzzers,$(BRIEF))' $(MAKE) test-python WERROR=ON
+	@$(MAKE) test-c test-fuzz
 
 test-c: sanitized-config
-	cmake --build $(SANITIZED) -j $(JOBS) --target c_tests
+	$(BUILD_C_TESTS)
 	cd $(SANITIZED) && ctest --output-on-failure -j $(JOBS)
 
-# $(call build-fuzzers,DIRECTORY,FLAGS)
-define build-fuzzers
+# $(call configure-fuzzers,DIRECTORY,FLAGS)
+define configure-fuzzers
 	@scripts/system-packages build fuzz
-	cmake -S . -B $1 --log-level=WARNING -DCMAKE_C_COMPILER=$(CLANG) -DSTEPTRACE_FUZZ=ON \
+	$(CONFIGURE_TESTS) -B $1 -DCMAKE_C_COMPILER=$(CLANG) -DSTEPTRACE_FUZZ=ON \
 	    -DSTEPTRACE_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='$2'
-	cmake --build $1 -j $(JOBS) --target fuzzers
 endef
 
 # Not optimised, as the build takes longer than the run.
-test-fuzz:
-	$(call build-fuzzers,$(BUILD)/fuzz-brief,-O0 -gline-tables-only)
-	rm -rf $(BUILD)/fuzz-brief/corpora
-	scripts/fuzz $(BUILD)/fuzz-brief $(BUILD)/fuzz-brief/corpora "$(FUZZ_TARGETS)" \
-	    -seed=1 -runs=2000 -max_total_time=15
+brief-config:
+	$(call configure-fuzzers,$(BRIEF),-O0 -gline-tables-only)
+
+test-fuzz: brief-config
+	$(call build-fuzzers,$(BRIEF))
+	rm -rf $(BRIEF)/corpora
+	scripts/fuzz $(BRIEF) $(BRIEF)/corpora "$(FUZZ_TARGETS)" -seed=1 -runs=2000 -max_total_time=15
 
 fuzz:
-	$(call build-fuzzers,$(BUILD)/fuzz,-O1 -gline-tables-only)
+	$(call configure-fuzzers,$(BUILD)/fuzz,-O1 -gline-tables-only)
+	$(call build-fuzzers,$(BUILD)/fuzz)
 	scripts/fuzz $(BUILD)/fuzz $(BUILD)/fuzz/corpora "$(FUZZ_TARGETS)" \
 	    -max_total_time=$(FUZZ_SECONDS)
 
@@ -123,7 +134,8 @@ test-arm: jobs
 
 lint: sanitized-config
 	@scripts/system-packages lint
-	@echo clang-format; $(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
+	@echo clang-format; printf '%s\n' $(C_FILES) | \
+	    xargs -P $(JOBS) -n 100 $(CLANG_FORMAT) --dry-run --Werror
 	@echo ruff, mypy; python=$$(scripts/python-env lint) && \
 	    "$$python" -m ruff check && "$$python" -m ruff format --diff && "$$python" -m mypy
 	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | \
@@ -160,11 +172,11 @@ clean:
 # The normal build, with the C programs that tests and benchmarks trace.
 jobs:
 	@scripts/system-packages build cmocka
-	cmake -S . -B $(BUILD) --log-level=WARNING -DSTEPTRACE_TESTS=ON -DSTEPTRACE_WERROR=$(WERROR)
+	$(CONFIGURE_TESTS) -B $(BUILD) -DSTEPTRACE_TESTS=ON -DSTEPTRACE_WERROR=$(WERROR)
 	cmake --build $(BUILD) -j $(JOBS)
 
 # clang-tidy reads its compile commands from here too.
 sanitized-config:
 	@scripts/system-packages build cmocka sanitizers
-	cmake -S . -B $(SANITIZED) --log-level=WARNING -DSTEPTRACE_TESTS=ON -DSTEPTRACE_WERROR=ON \
+	$(CONFIGURE_TESTS) -B $(SANITIZED) -DSTEPTRACE_TESTS=ON -DSTEPTRACE_WERROR=ON \
 	    -DSTEPTRACE_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='-O1 -g1'
