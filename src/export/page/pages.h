@@ -6,7 +6,7 @@
 #include "export/exporter.h"
 
 /* Both read the runs again, and add to their notes. The caller opens and commits `out`. */
-void report_page_write(const struct run_part *run, const struct overview *overview,
+void report_page_write(const struct run_part *part, const struct overview *overview,
                        struct output *out);
 void comparison_page_write(const struct comparison *comparison,
                            const struct compare_request *request,

@@ -7,7 +7,7 @@ const LIBRARY_FILE = /-packages\/|\/lib(64)?\/python3|^<frozen /;
 const FINDING_KINDS = {
   oom: { title: "Out of memory", tone: "bad", see: "memory", verbs: ["ran out of memory"] },
   crash: { title: "Crash", tone: "bad", verbs: ["crashed"] },
-  hang: { title: "Hang", tone: "bad", see: "stacks", phrase: (who) => `the job hung${who ? ` on ${who}` : ""}` },
+  hang: { title: "Hang", tone: "bad", see: "stacks", phrase: (who, over) => `the job hung${who ? ` on ${who}` : ""}${over ? " for a while" : ""}` },
   leak: { title: "Leak", tone: "warn", see: "memory", verbs: ["leaks memory", "leak memory", "leaked memory"] },
   slow_rank: { title: "Slow rank", tone: "warn", see: "lateness", verbs: ["is slow", "are slow", "slowed the job for a while"] },
   slow_steps: { title: "Slow steps", tone: "warn", see: "steps", phrase: (_, over) => over ? "some steps were slow" : "steps are slower than they could be" },
@@ -30,9 +30,14 @@ function phraseOf(finding) {
   return `${whoOf(finding) ?? "a process"} ${verb}`;
 }
 
+// What has stopped the job stands alone.
 function findingsHeadline(findings) {
-  const phrases = [...new Set(findings.map(phraseOf))];
-  return capital(phrases.slice(0, 2).join(", and "));
+  const alike = findings.filter((finding) => toneOf(finding) === toneOf(findings[0]));
+  const [first, second] = new Set(alike.map(phraseOf));
+  if (!second) return capital(first);
+  const who = `${whoOf(findings[0])} `;
+  const isOfSame = first.startsWith(who) && second.startsWith(who);
+  return capital(isOfSame ? `${first} and ${second.slice(who.length)}` : `${first}, and ${second}`);
 }
 
 function priceOf(finding) {
@@ -106,6 +111,7 @@ function stackCard(group, namesFinding) {
 
 function stacksSection(run) {
   if (!run.stacks.length) {
+    if (run.importedFrom) return section("stacks", "Hang stacks", null, empty("Stacks of a hang are taken only from a job under ", code("steptrace run"), "."));
     const hung = run.findings.some((finding) => finding.kind === "hang");
     return section("stacks", "Hang stacks", null, hung
       ? empty("No stack was read from the ranks. ", code("steptrace doctor"), " on their node says what can be traced there.")

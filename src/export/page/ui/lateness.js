@@ -108,13 +108,16 @@ function ranksTable(run) {
       title: "Last to arrive", hint: "The share of its collectives at which it arrived last",
       value: (rank) => rank.lastPermille, show: (permille) => shareCell(permille, 1000),
     },
-  ], run.ranks));
+  ], run.rankCount > FIRST_ROWS ? run.ranks : [...run.ranks].sort((a, b) => a.rank - b.rank)));
 }
 
 function latenessSection(run) {
   const { gap, width, isOnDevices } = run.lateness;
   const ranks = run.ranks.length > 0 && ranksTable(run);
-  if (gap) return section("lateness", "Late ranks", null, empty(LATENESS_GAPS[gap]()), ranks);
+  if (gap) {
+    const why = run.mean.phases ? empty(LATENESS_GAPS[gap]()) : whyNoSteps(run);
+    return section("lateness", "Late ranks", null, why, ranks);
+  }
   const views = width > 1
     ? [["Mean", () => heatView(run, 0)], ["Worst step", () => heatView(run, 2)]]
     : [["", () => heatView(run, 0)]];

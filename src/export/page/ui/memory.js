@@ -72,7 +72,7 @@ function poolsCard(pools) {
     bytes("Peak", "peak"),
     { title: "In step", value: ({ pool }) => pool.peakStep },
     bytes("At the end", "live"),
-    pools.some(({ pool }) => isKnown(pool.reserved)) && bytes("Reserved", "reserved"),
+    pools.some(({ pool }) => isKnown(pool.reserved)) && bytes("Reserved then", "reserved"),
   ], pools));
 }
 

@@ -1,6 +1,6 @@
 // What charts share: an axis of steps, and a cursor that the mouse and the arrow keys move.
 
-const MARGIN = { left: 76, right: 12, bottom: 36 };
+const MARGIN = { left: 76, right: 20, bottom: 36 };
 const PIXELS_PER_TICK = 100;
 
 // 1, 2 or 5 times a power of ten.

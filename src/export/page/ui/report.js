@@ -1,5 +1,6 @@
 // The page of one run.
 
+const FIRST_NOTES = 3;
 const SIGNAL_NAMES = { 2: "SIGINT", 6: "SIGABRT", 9: "SIGKILL", 11: "SIGSEGV", 15: "SIGTERM" };
 
 const chosenAttempt = (run) => run.attempts.find(({ number }) => number === run.attempt);
@@ -60,7 +61,9 @@ function verdictSection(run) {
     html("h1", { class: tone }, headline),
     faint(historyOf(run), choiceOf(run), limits),
     findingCards(run, true),
-    runFigures(run));
+    runFigures(run),
+    !run.findings.length && run.notes.length > 0 &&
+      card(heading(run.notes.length > FIRST_NOTES ? "The first notes" : "Notes"), noteList(run.notes.slice(0, FIRST_NOTES))));
 }
 
 function operatorTable(run, side) {
@@ -128,7 +131,7 @@ function recordingFacts(run) {
   const others = run.attempts.filter(({ number }) => number !== run.attempt);
   const unlisted = run.attemptCount - run.attempts.length;
   return [
-    run.command && ["The first rank ran ", code(run.command)],
+    run.command && !run.importedFrom && ["The first rank ran ", code(run.command)],
     run.framework && `Framework: ${run.framework}.`,
     began > 0 && `Recorded from ${new Date(began).toISOString().slice(0, 19).replace("T", " ")} UTC${run.level ? ` at level ${run.level}` : ""}.`,
     ...others.map((attempt) => [`Attempt ${attempt.number} ${endingOf(attempt)}. See `, code(`--attempt ${attempt.number}`), "."]),

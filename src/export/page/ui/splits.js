@@ -71,8 +71,7 @@ function timeSection(run) {
     ...run.devices.map((device) => [`rank ${device.rank}, ${device.device}`, device]),
   ]);
   const lead = cards.length > 0 && run.mean.phases &&
-    "Means of the typical steps: where there are others, not the first, nor those that compile or record operators. " +
-    (run.mean.uses ? "Compute and communication cover the steps with operators too. " : "") +
+    "Each bar is a rank's mean step. Start-up and compilation are left out where there are other steps. " +
     (isCut ? "Below the mean of all ranks come those in findings, then the latest." : "");
   const cpu = run.flames.cpu
     ? choices("CPU time by call stack", [flameView("Sampled", run.flames.cpu, "ns")])
