@@ -96,6 +96,7 @@ FAULT(faint_spell_first, rank == 5 && step >= 10 && (step < 20 || step >= 40),
       step < 20 ? 8 * MS : 60 * MS, ACTIVITY_NONE)
 FAULT(like_spell_first, rank == 5 && step >= 10 && (step < 20 || step >= 40), 30 * MS,
       ACTIVITY_NONE)
+FAULT(lull_at_the_start, rank == 5 && step != 3, 30 * MS, ACTIVITY_NONE)
 FAULT(stutter_first, rank == 5 && step >= 40 && step != 42, 30 * MS, ACTIVITY_NONE)
 
 static void noise_before_a_fault_does_not_date_it(void **state)
@@ -106,6 +107,7 @@ static void noise_before_a_fault_does_not_date_it(void **state)
     assert_int_equal(judge((struct cluster){HEALTHY, .extra_ns = faint_spell_first}, 1)->step, 40);
     assert_int_equal(judge((struct cluster){HEALTHY, .extra_ns = like_spell_first}, 1)->step, 10);
     assert_int_equal(judge((struct cluster){HEALTHY, .extra_ns = stutter_first}, 1)->step, 40);
+    assert_int_equal(judge((struct cluster){HEALTHY, .extra_ns = lull_at_the_start}, 1)->step, 2);
 }
 
 FAULT(rank_5_throughout, rank == 5, 18 * MS, ACTIVITY_NONE)

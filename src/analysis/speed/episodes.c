@@ -94,7 +94,9 @@ static void unmark_early_noise(const struct series *series, bool *marked)
         onset = lead > best ? row : onset;
         best = MAX(best, lead);
     }
-    memset(marked, false, onset);
+    /* Too few rows to show that there was ever a time without the fault. */
+    if (onset > LONGEST_LULL + 1)
+        memset(marked, false, onset);
 }
 
 /* Page's cumulative sum of log likelihood ratios. */
