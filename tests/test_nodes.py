@@ -18,7 +18,7 @@ from support.nodes import (
     mpi_steps,
     two_nodes,
 )
-from support.runs import steps_by_rank
+from support.runs import marks_job, steps_by_rank, trace_files
 from support.trouble import troubles, wait_until
 
 AHEAD_S = -7203.5
@@ -174,6 +174,17 @@ def test_a_half_copied_node_is_named_and_the_rest_analysed(steptrace, copy):
     assert (len(report["attempts"]), steps[0]) == (1, STEPS) and 0 < steps[3] < STEPS
     assert "cut off. (ranks 2-3 on beta)" in notes_of(report)
     assert_is_slow(report, 3, "beta")
+
+
+def test_a_hole_among_the_files_is_named(steptrace, tmp_path):
+    job = marks_job("for _ in range(900): steptrace.mark(os.urandom(125).hex()); steptrace.step()")
+    steptrace("run", "-o", tmp_path, "--storage-limit", "1MB", "--", *job)
+    assert "missing" not in notes_of(steptrace.json("report", tmp_path))
+    [second] = [path for path in trace_files(tmp_path) if path.name.endswith(".000001.stt")]
+    second.unlink()
+    report = steptrace.json("report", tmp_path)
+    assert f"Some files of rank 0 on {os.uname().nodename} are missing" in notes_of(report)
+    assert report["ranks"][0]["last_step"] == 900 > report["ranks"][0]["steps"]
 
 
 def test_the_fuller_of_two_copies_is_read(steptrace, slow, tmp_path):

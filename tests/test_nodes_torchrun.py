@@ -111,7 +111,7 @@ def test_a_hang_is_named_live_and_not_pinned_on_another_without_its_node(steptra
         options = ["-o", run, "--hang-after", 3]
         jobs = [torchrun(steptrace, node, options, static(node), 20, "hangs", 1) for node in nodes]
         place = line_of(JOB, "hangs")
-        wait_until(lambda: place in jobs[0].said.read_text(), "run names the hang")
+        wait_until(lambda: any(place in job.said.read_text() for job in jobs), "run names the hang")
         [hang] = troubles(steptrace, run)
     assert (hang["ranks"], hang["where"]) == ([1], place) and "(beta," in hang["message"]
     [hang] = troubles(steptrace, run / "alpha")
