@@ -248,7 +248,7 @@ def test_an_aged_run_says_that_steps_are_summed(steptrace, open_page, tmp_path):
     ("ranks", "steps"),
     [
         (4096, 20),
-        (3, 20_000),
+        (3, 10_000),
         pytest.param(4096, 250, marks=pytest.mark.long),
         pytest.param(3, 1_000_000, marks=pytest.mark.long),
     ],

@@ -60,7 +60,7 @@ function markShape(mark, lane, x, width, bottom) {
   const y = lane * LANE_HEIGHT + 11;
   const fits = left + 7 * mark.label.length < width;
   return svg("g", { class: `mark ${mark.tone}` },
-    svg("text", { x: fits ? left : right, y, "text-anchor": fits ? "start" : "end" }, mark.label),
+    svg("text", { x: fits ? left + 5 : right, y, "text-anchor": fits ? "start" : "end" }, mark.label),
     svg("rect", { x: left - 1.5, y: y + 4, width: right - left + 3, height: 3, rx: 1.5 }),
     svg("line", { x1: left, x2: left, y1: y + 7, y2: bottom }));
 }
