@@ -19,6 +19,7 @@
 #define RANK_COLUMNS 66
 #define COMPILE_COLUMNS 9
 #define NARROWEST_HOST 5
+#define ATTEMPTS_SHOWN 3
 
 void report_headline(const struct overview *overview, struct buffer *out)
 {
@@ -58,7 +59,7 @@ void report_headline(const struct overview *overview, struct buffer *out)
     median_free(&median);
 }
 
-static void describe_attempts(const struct source *source, struct buffer *out)
+static void describe_attempts(const struct source *source, bool all, struct buffer *out)
 {
     if (!source_has_clock(source))
         return buffer_printf(out, "Imported %s.\n", source->imported_from);
@@ -67,7 +68,14 @@ static void describe_attempts(const struct source *source, struct buffer *out)
             out, "Imported %s of %s.\n",
             duration_label(source->attempts->end_ns - source->attempts->begin_ns).text,
             source->imported_from);
-    for (size_t i = 0; i < source->attempt_count; i++) {
+    size_t first = 0, end = source->attempt_count;
+    if (!all && end > ATTEMPTS_SHOWN + 1) {
+        end = MAX(source->attempt + 1, ATTEMPTS_SHOWN);
+        first = end - ATTEMPTS_SHOWN;
+        buffer_printf(out, "There are %s attempts (--all-ranks lists them too).\n",
+                      count_label((int64_t)source->attempt_count).text);
+    }
+    for (size_t i = first; i < end; i++) {
         if (source->attempt_count == 1)
             buffer_add_string(out, "The job ");
         else
@@ -298,7 +306,7 @@ static void describe_run(const struct overview *overview, struct report_layout l
     buffer_add_string(out, has_times && !overview->findings.count ? "No findings. " : "");
     report_headline(overview, out);
     buffer_add_string(out, "\n");
-    describe_attempts(source, out);
+    describe_attempts(source, layout.has_all_attempts, out);
     report_killed_ranks(overview, "", "\n", out);
     if (has_times) {
         report_rows_gap(&rows, out);
@@ -366,7 +374,9 @@ void report_as_text(const struct overview *overview, bool all_ranks, struct buff
         if (!all_ranks && MIN(layouts[i].ranks, overview->rank_count) > SCREEN_ROWS)
             continue;
         out->size = start;
-        describe_run(overview, layouts[i], out);
+        struct report_layout layout = layouts[i];
+        layout.has_all_attempts = all_ranks;
+        describe_run(overview, layout, out);
         if (all_ranks || fits_a_screen((struct text){(char *)out->data + start, out->size - start}))
             return;
     }
