@@ -7,10 +7,11 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from support.runs import JOBS, marks_job, stepping_job, the_one_line
+from support.runs import JOBS, marks_job, stepping_job, the_one_line, trace_files
 from support.trouble import Job, children_of, wait_until
 
 CRASH = "for _ in range(5): steptrace.step()\nraise ValueError('planted')"
@@ -36,7 +37,7 @@ def order(path, code):
 
 def test_a_crash_reaches_the_command_once_as_report_has_it(steptrace, tmp_path):
     look = f"{sys.executable} -c 'import steptrace; steptrace.step()'"
-    command = f"cat >>told; env >env; ls /proc/$$/fd >fds; {look}; echo said; cat /dev/tty"
+    command = f"cat >>told; env >env; {look}; echo said; cat /dev/tty"
     job = marks_job("print(os.environ.get('STEPTRACE_ON_FINDING'))\n" + CRASH)
     done = steptrace("run", "-o", "out", "--on-finding", command, *job, cwd=tmp_path, check=False)
     assert (done.returncode, done.stdout) == (1, "None\n")
@@ -54,6 +55,13 @@ def test_a_healthy_job_runs_no_command_and_leaves_only_its_traces(steptrace, tmp
     steptrace("run", "-o", "out", "--on-finding", "touch told", *stepping_job(9), cwd=tmp_path)
     assert os.listdir(tmp_path) == ["out"]
     assert len(os.listdir(tmp_path / "out")) == 1
+
+
+def test_the_command_is_not_stored(steptrace, tmp_path):
+    steptrace("run", "-o", tmp_path, "--on-finding", "post hunter2", *stepping_job(1))
+    unpack = [steptrace.build / "jobs" / "unpack_blocks", *trace_files(tmp_path)]
+    stored = subprocess.check_output(unpack)
+    assert b"--on-finding" in stored and b"hunter2" not in stored
 
 
 def test_a_command_that_hangs_is_killed_with_its_children(steptrace, tmp_path):
@@ -103,6 +111,7 @@ def test_each_attempt_of_a_restarted_job_is_told(steptrace, tmp_path):
     assert [(f["attempt"], f["kind"]) for f in told(tmp_path / "told")] == [
         (attempt, "crash") for attempt in (1, 2, 3)
     ]
+    assert steptrace("report", tmp_path / "out").stdout.count("ValueError: planted") == 3
 
 
 def test_the_verdict_mentions_a_kill(steptrace, tmp_path):
@@ -123,7 +132,7 @@ def test_run_does_not_depend_on_its_lookout(steptrace, tmp_path, number):
         return [
             int(pid)
             for pid in children_of(job.process.pid)
-            if open(f"/proc/{pid}/comm").read() == "steptrace-live\n"  # noqa: SIM115
+            if Path(f"/proc/{pid}/comm").read_text() == "steptrace-live\n"
         ]
 
     with Job(steptrace, tmp_path, job=[*marks_job(OBEYS), tmp_path / "order"]) as job:
@@ -189,6 +198,14 @@ def test_another_launch_judges_when_the_judge_dies(steptrace, tmp_path, ends_at_
     assert "2 ranks finished" in heir.said()
 
 
+@pytest.mark.long
+def test_the_lease_of_a_killed_job_does_not_cost_the_next_its_verdict(steptrace, tmp_path):
+    with launches(steptrace, tmp_path, 1) as jobs:
+        judge_among(jobs, tmp_path, 1)
+    done = steptrace("run", "-o", tmp_path / "run", "--run-id", "a", *stepping_job(3))
+    assert "finished" in done.stderr and "Another launch" not in done.stderr
+
+
 @pytest.fixture
 def paced(steptrace, tmp_path):
     if not shutil.which("mpicc"):
@@ -213,8 +230,9 @@ def test_a_slow_rank_is_told_while_the_job_runs(steptrace, tmp_path, paced):
     paced.await_words("SLOW RANK  Rank 1 ")
     (tmp_path / "stop").touch()
     assert paced.process.wait(120) == 0
-    ids = [f["id"] for f in steptrace.json("report", paced.run)["findings"]]
-    assert [f["state"] for f in told(tmp_path / "told") if f["id"] == ids[0]] == ["active"]
+    findings = steptrace.json("report", paced.run)["findings"]
+    [slow] = [f["id"] for f in findings if (f["kind"], f["ranks"]) == ("slow_rank", [1])]
+    assert [f["state"] for f in told(tmp_path / "told") if f["id"] == slow] == ["active"]
 
 
 @pytest.mark.long

@@ -156,7 +156,9 @@ def test_watch_waits_for_a_run_follows_its_attempts_and_ends_with_it(steptrace, 
         lines = []
         for line in map(json.loads, watch.stdout):
             lines.append(line)
-            if any((rank["last_step"] or 0) > 3 for rank in line["ranks"] if line["type"] == "view"):
+            if any(
+                (rank["last_step"] or 0) > 3 for rank in line["ranks"] if line["type"] == "view"
+            ):
                 (tmp_path / str(line["attempt"] - 1)).touch()
         assert watch.wait() == 0
     crashes = [(f["attempt"], f["state"]) for f in lines if f.get("kind") == "crash"]

@@ -46,6 +46,10 @@ static bool names_a_secret(struct text name)
         "credential", "credentials", "authorization", "signature", "cookie", NULL};
     static const char *const words[] = {"pass", "pw", "pwd", "auth",   "sig",
                                         "pat",  "ak", "sk",  "bearer", NULL};
+    /* Such a command often has a webhook's address, which is its only password. */
+    if (text_equal(name, text_of("--on-finding")) ||
+        text_equal(name, text_of("STEPTRACE_ON_FINDING")))
+        return true;
     for (size_t from = 0, to = 0; from < name.size; from = ++to) {
         while (to < name.size && isalpha((unsigned char)name.data[to]))
             to++;

@@ -147,22 +147,15 @@ void findings_colour_line(struct text line, struct buffer *out)
     buffer_add(out, line.data + size, line.size - size);
 }
 
-static bool is_row_of_a_table(struct text line)
-{
-    const char *style;
-    size_t start = title_size(line, &style);
-    while (start < line.size && line.data[start] == ' ')
-        start++;
-    return memmem(line.data + start, line.size - start, "  ", 2);
-}
-
 /* In a pipe, a sentence stays on its line, for grep. */
 static void dress(struct buffer *text, const struct terminal *terminal)
 {
     struct buffer wrapped = {0};
     for (struct text lines = buffer_text(text); lines.size;) {
         struct text line = terminal_next_line(&lines);
-        terminal_wrap(line, is_row_of_a_table(line) ? SIZE_MAX : terminal->columns, &wrapped);
+        const char *style;
+        bool is_row = !title_size(line, &style) && terminal_is_row(line);
+        terminal_wrap(line, is_row ? SIZE_MAX : terminal->columns, &wrapped);
     }
     text->size = 0;
     for (struct text lines = buffer_text(&wrapped); lines.size; buffer_add_string(text, "\n")) {

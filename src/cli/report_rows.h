@@ -9,7 +9,6 @@ struct report_layout {
     size_t routes;  /* of collectives */
     bool is_wide;   /* with pids, workers and whole host names */
     bool has_parts; /* as a table, and not as their mean */
-    bool has_all_attempts;
     bool is_spaced; /* with blank lines */
 };
 

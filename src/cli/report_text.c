@@ -7,6 +7,7 @@
 #include "base/grid.h"
 #include "base/median.h"
 #include "base/units.h"
+#include "cli/deaths.h"
 #include "cli/findings.h"
 #include "cli/reading.h"
 #include "cli/report_cost.h"
@@ -59,7 +60,18 @@ void report_headline(const struct overview *overview, struct buffer *out)
     median_free(&median);
 }
 
-static void describe_attempts(const struct source *source, bool all, struct buffer *out)
+static void describe_death(const char *run_path, size_t attempt, struct buffer *out)
+{
+    struct buffer message = {0};
+    if (death_of_attempt(run_path, (int64_t)attempt + 1, &message)) {
+        buffer_add_string(out, "  ");
+        escape_for_terminal(out, buffer_text(&message));
+        buffer_add_string(out, "\n");
+    }
+    buffer_free(&message);
+}
+
+static void describe_attempts(const struct source *source, const char *run_path, struct buffer *out)
 {
     if (!source_has_clock(source))
         return buffer_printf(out, "Imported %s.\n", source->imported_from);
@@ -69,10 +81,10 @@ static void describe_attempts(const struct source *source, bool all, struct buff
             duration_label(source->attempts->end_ns - source->attempts->begin_ns).text,
             source->imported_from);
     size_t first = 0, end = source->attempt_count;
-    if (!all && end > ATTEMPTS_SHOWN + 1) {
+    if (end > ATTEMPTS_SHOWN + 1) {
         end = MAX(source->attempt + 1, ATTEMPTS_SHOWN);
         first = end - ATTEMPTS_SHOWN;
-        buffer_printf(out, "There are %s attempts (--all-ranks lists them too).\n",
+        buffer_printf(out, "There are %s attempts; --json lists them all.\n",
                       count_label((int64_t)source->attempt_count).text);
     }
     for (size_t i = first; i < end; i++) {
@@ -82,6 +94,8 @@ static void describe_attempts(const struct source *source, bool all, struct buff
             buffer_printf(out, "Attempt %zu%s ", i + 1, i == source->attempt ? " (this one)" : "");
         report_ending(&source->attempts[i], out);
         buffer_add_string(out, "\n");
+        if (run_path && i != source->attempt && source->attempts[i].exit_code != 0)
+            describe_death(run_path, i, out);
     }
 }
 
@@ -152,7 +166,8 @@ static void describe_ranks(const struct overview *overview, const struct report_
                    MAX(strlen(count_label(most_steps).text), strlen("steps")) - strlen("steps");
     char alignments[] = "rlrrrrrrrrrr";
     size_t columns = 4 + is_wide + phases - (has_phases && !compiles);
-    strcpy(alignments + columns, is_wide ? "l" : ""); /* NOLINT(*-insecureAPI.strcpy) */
+    alignments[columns] = is_wide ? 'l' : '\0';
+    alignments[columns + 1] = '\0';
 
     struct grid grid = {alignments};
     grid_add(&grid, "rank");
@@ -295,7 +310,7 @@ static void describe_others(const struct source *source, struct buffer *out)
 }
 
 static void describe_run(const struct overview *overview, struct report_layout layout,
-                         struct buffer *out)
+                         struct text attempts, struct buffer *out)
 {
     const struct source *source = overview->source;
     struct report_rows rows = report_rows_choose(overview, layout);
@@ -306,7 +321,7 @@ static void describe_run(const struct overview *overview, struct report_layout l
     buffer_add_string(out, has_times && !overview->findings.count ? "No findings. " : "");
     report_headline(overview, out);
     buffer_add_string(out, "\n");
-    describe_attempts(source, layout.has_all_attempts, out);
+    buffer_add(out, attempts.data, attempts.size);
     report_killed_ranks(overview, "", "\n", out);
     if (has_times) {
         report_rows_gap(&rows, out);
@@ -327,14 +342,14 @@ static void describe_run(const struct overview *overview, struct report_layout l
     free(rows.ranks);
 }
 
-/* With a line to spare for the prompt. Only tables have runs of spaces, and they must not wrap. */
+/* With a line to spare for the prompt. Tables must not wrap. */
 static bool fits_a_screen(struct text lines)
 {
     struct buffer wrapped = {0};
     bool fits = true;
     while (lines.size) {
         struct text line = terminal_next_line(&lines);
-        fits &= grid_width_of(line) <= SCREEN_COLUMNS || !memmem(line.data, line.size, "  ", 2);
+        fits &= grid_width_of(line) <= SCREEN_COLUMNS || !terminal_is_row(line);
         terminal_wrap(line, SCREEN_COLUMNS, &wrapped);
     }
     size_t count = 0;
@@ -344,7 +359,8 @@ static bool fits_a_screen(struct text lines)
     return fits && count < SCREEN_ROWS;
 }
 
-void report_as_text(const struct overview *overview, bool all_ranks, struct buffer *out)
+void report_as_text(const struct overview *overview, bool all_ranks, const char *run_path,
+                    struct buffer *out)
 {
     const struct source *source = overview->source;
     if (!overview->rank_count && source->machine_count) {
@@ -369,15 +385,16 @@ void report_as_text(const struct overview *overview, bool all_ranks, struct buff
         {3, 1},
         {1, 1},
     };
+    struct buffer attempts = {0};
+    describe_attempts(source, run_path, &attempts);
     size_t start = out->size;
     for (size_t i = 0; i < COUNT_OF(layouts); i++) {
         if (!all_ranks && MIN(layouts[i].ranks, overview->rank_count) > SCREEN_ROWS)
             continue;
         out->size = start;
-        struct report_layout layout = layouts[i];
-        layout.has_all_attempts = all_ranks;
-        describe_run(overview, layout, out);
+        describe_run(overview, layouts[i], buffer_text(&attempts), out);
         if (all_ranks || fits_a_screen((struct text){(char *)out->data + start, out->size - start}))
-            return;
+            break;
     }
+    buffer_free(&attempts);
 }

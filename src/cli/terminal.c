@@ -56,3 +56,11 @@ struct text terminal_next_line(struct text *lines)
     *lines = (struct text){lines->data + taken, lines->size - taken};
     return line;
 }
+
+bool terminal_is_row(struct text line)
+{
+    size_t indent = 0;
+    while (indent < line.size && line.data[indent] == ' ')
+        indent++;
+    return memmem(line.data + indent, line.size - indent, "  ", 2);
+}

@@ -25,3 +25,5 @@ void terminal_wrap(struct text line, size_t columns, struct buffer *out);
 struct text terminal_clip(struct text text, size_t columns);
 /* Gives the next line, without its newline. */
 struct text terminal_next_line(struct text *lines);
+/* Of a table: only those have a run of spaces after their indent. */
+bool terminal_is_row(struct text line);

@@ -14,6 +14,7 @@
 #include "cli/live/screen.h"
 #include "cli/live/summary_text.h"
 #include "cli/metrics/publisher.h"
+#include "cli/reading.h"
 #include "ring/settings.h"
 #include "trace/run.h"
 
@@ -189,7 +190,8 @@ static int watch_run(const struct command *command, char **words)
         command_misused(command, "%s", err.message);
     int status = check_path(path, &err) < 0 ? command_fail(&err) : EXIT_DONE;
     if (status == EXIT_DONE) {
-        watch.view = (struct live_view){path, .judges = true, .duty = DUTY};
+        watch.view =
+            (struct live_view){path, .judges = true, .duty = DUTY, .workers = reading_workers()};
         if (watch.metrics)
             watch.metrics->start(watch.metrics);
         setpriority(PRIO_PROCESS, 0, MAX(getpriority(PRIO_PROCESS, 0), NICENESS));

@@ -49,6 +49,10 @@ static void look(struct duty *duty)
 static void *keep_looking(void *context)
 {
     struct duty *duty = context;
+    /* A rank that is pinned to one core must not share it. */
+    cpu_set_t anywhere;
+    memset(&anywhere, 0xff, sizeof anywhere);
+    sched_setaffinity(0, sizeof anywhere, &anywhere);
     /* Linux keeps a priority for each thread. */
     id_t self = (id_t)syscall(SYS_gettid);
     setpriority(PRIO_PROCESS, self, getpriority(PRIO_PROCESS, self) + NICENESS);
@@ -114,6 +118,7 @@ static void find_peers(struct duty *duty, bool is_last)
                                        options->launch ? options->launch : duty->own_directory)
                           : NULL;
         duty->lease_due_ns = 0;
+        duty->judge_was_alive = false;
     }
     duty->peers = peers;
     duty->judges |= !duty->lease;
@@ -156,7 +161,9 @@ void duty_tick(struct duty *duty)
     if (now_ns >= duty->peers_due_ns && !duty->is_looking)
         find_peers(duty, false);
     if (duty->lease && now_ns >= duty->lease_due_ns) {
-        duty->judges = lease_try(duty->lease) == LEASE_OURS;
+        enum lease_state state = lease_try(duty->lease);
+        duty->judges = state == LEASE_OURS;
+        duty->judge_was_alive = state == LEASE_ALIVE;
         duty->lease_due_ns = now_ns + LEASE_PAUSE_NS +
                              (duty->judges ? 0 : duty->peers.world_size * LEASE_PAUSE_PER_RANK_NS);
     }
@@ -178,14 +185,18 @@ void duty_tick(struct duty *duty)
     sem_post(&duty->wake);
 }
 
-/* A job may have failed because the judge's node died, so then the judge must prove to be alive. */
+/*
+ * The lease may be that of a killed job, so its holder must have shown life. A job may have failed
+ * because the judge's node died, so then only what it shows from now on counts.
+ */
 static bool becomes_last_judge(struct duty *duty, bool has_failed)
 {
     lease_tell_of_end(duty->lease);
     for (bool is_first = true;; is_first = false) {
         enum lease_state state = lease_try(duty->lease);
-        if (state == LEASE_OURS || state == LEASE_SETTLED || !has_failed ||
-            (state == LEASE_ALIVE && !is_first))
+        bool is_alive = has_failed ? state == LEASE_ALIVE && !is_first
+                                   : state == LEASE_ALIVE || duty->judge_was_alive;
+        if (state == LEASE_OURS || state == LEASE_SETTLED || is_alive)
             return state == LEASE_OURS;
         poll(NULL, 0, LEAVING_PAUSE_MS);
     }

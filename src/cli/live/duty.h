@@ -20,7 +20,7 @@ struct duty {
 
     struct peers peers;
     struct lease *lease; /* NULL without peers */
-    bool judges;
+    bool judges, judge_was_alive;
     int64_t begin_ns, peers_due_ns, lease_due_ns, looked_ns;
     uint64_t stalls; /* as this node's collector last gave them */
     bool is_urgent;

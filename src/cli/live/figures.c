@@ -35,13 +35,14 @@ static void start_afresh(struct live_rank *rank, const struct process *process)
     *trail = (struct rank_trail){process->id, process->numbering, .end_ns = process->end_ns};
     int64_t age_ns = clock_ns(CLOCK_REALTIME) - process->end_ns;
     trail->grew_ns = clock_ns(CLOCK_MONOTONIC) - (age_ns > BEYOND_SKEW_NS ? age_ns : 0);
-    *rank = (struct live_rank){.last_step = -1, -1, .rss_bytes = -1, trail};
+    *rank = (struct live_rank){.last_step = -1, -1, .rss_bytes = -1};
+    rank->trail = trail;
 }
 
 static void take_step(struct live_rank *rank, const struct event *event)
 {
     const struct step *step = &event->summary;
-    if (event->step == NO_STEP || step->flags & STEP_UNFINISHED ||
+    if (event->step == NO_STEP || step->flags & STEP_UNFINISHED || step->source <= STEPS_BY_TIME ||
         event->time_ns <= rank->last_step_end_ns)
         return;
     rank->last_step = event->step;
@@ -135,7 +136,8 @@ static enum live_state state_of(const struct live_rank *rank, const struct sourc
         return LIVE_SILENT;
     if (process->stall.since_ns)
         return LIVE_STALLED;
-    return rank->last_step < 0 ? LIVE_STARTING : LIVE_RUNNING;
+    bool has_no_steps = process->step_source == STEPS_BY_TIME && !process->provisional;
+    return rank->last_step < 0 && !has_no_steps ? LIVE_STARTING : LIVE_RUNNING;
 }
 
 void figures_update(struct live_rank *rank, struct source *source, const struct process *process,

@@ -7,6 +7,7 @@
 #include "analysis/ranks/aligned.h"
 #include "analysis/speed/speed.h"
 #include "analysis/trouble/trouble.h"
+#include "base/clock.h"
 #include "base/median.h"
 #include "cli/live/window.h"
 
@@ -18,21 +19,6 @@
 #define LEAST_WINDOW_STEPS 40
 #define LONGEST_WINDOW_NS (NS_PER_SECOND * 86400)
 #define MEMORY_PAUSE_NS (5 * NS_PER_SECOND)
-/* Waiting for a core or a disk counts for this much less than work. */
-#define WAITING_DISCOUNT 10
-
-struct stint stint_begin(void)
-{
-    return (struct stint){clock_ns(CLOCK_MONOTONIC), clock_ns(CLOCK_THREAD_CPUTIME_ID)};
-}
-
-int64_t stint_next_ns(struct stint stint, double duty)
-{
-    struct stint now = stint_begin();
-    int64_t cost_ns =
-        MAX(now.cpu_ns - stint.cpu_ns, (now.begin_ns - stint.begin_ns) / WAITING_DISCOUNT);
-    return duty > 0 ? stint.begin_ns + (int64_t)((double)cost_ns / duty) : 0;
-}
 
 void judging_begin(struct judgement *judgement, const struct live_view *view,
                    const struct source *source)
@@ -153,7 +139,11 @@ void judging_read_recent(struct judging *judging, struct judgement *judgement,
         (has_kind(&judgement->findings, FINDING_CRASH) && ends != judging->judged_ends) ||
         tracker_is_in_doubt(&judging->tracker, DEATHS);
     bool is_calm = !judgement->all_stalled && !has_kind(&judgement->findings, FINDING_HANG);
-    bool wants_speed = view->is_over || (is_calm && judgement->now_ns >= judging->speed_due_ns);
+    double speed_duty = view->duty * SPEED_SHARE, memory_duty = view->duty * MEMORY_SHARE;
+    int64_t speed_due_ns = judging->speed_due_ns;
+    if (tracker_is_in_doubt(&judging->tracker, SPEED_KINDS))
+        speed_due_ns -= stint_leeway_ns(speed_duty);
+    bool wants_speed = view->is_over || (is_calm && judgement->now_ns >= speed_due_ns);
     bool wants_memory =
         view->is_over || has_new_death || (is_calm && judgement->now_ns >= judging->memory_due_ns);
     if (!view->rank_count || (!wants_speed && !wants_memory))
@@ -163,12 +153,12 @@ void judging_read_recent(struct judging *judging, struct judgement *judgement,
     struct stint stint = stint_begin();
     if (wants_speed) {
         judge_speed(judgement, window, run_first_step);
-        judging->speed_due_ns = stint_next_ns(stint, view->duty * SPEED_SHARE);
+        judging->speed_due_ns = stint_next_ns(stint, speed_duty, judging->speed_due_ns);
     }
     stint = stint_begin();
     if (wants_memory) {
         judge_memory(judgement, window, run_first_step);
-        judging->memory_due_ns = stint_next_ns(stint, view->duty * MEMORY_SHARE);
+        judging->memory_due_ns = stint_next_ns(stint, memory_duty, judging->memory_due_ns);
         if (view->duty > 0)
             judging->memory_due_ns = MAX(judging->memory_due_ns, stint.begin_ns + MEMORY_PAUSE_NS);
         judging->judged_ends = view->is_cut ? SIZE_MAX : ends;

@@ -7,6 +7,7 @@
 
 #include "analysis/overview.h"
 #include "analysis/summary/summaries.h"
+#include "base/clock.h"
 #include "cli/live/figures.h"
 #include "cli/live/judging.h"
 #include "collector/identity.h"
@@ -133,6 +134,15 @@ static void describe_attempt(struct live_view *view, const struct source *source
     if (memory->end_ns != view->span.end_ns)
         memory->grew_ns = clock_ns(CLOCK_MONOTONIC);
     memory->end_ns = view->span.end_ns;
+    /* The clocks are not aligned yet. */
+    view->span.begin_ns = first->begin_ns;
+    view->span.end_ns = first->end_ns;
+    for (const struct process *at = first; at < first + source->process_count; at++) {
+        if (strcmp(at->host, first->host) == 0) {
+            view->span.begin_ns = MIN(view->span.begin_ns, at->begin_ns);
+            view->span.end_ns = MAX(view->span.end_ns, at->end_ns);
+        }
+    }
 }
 
 /* Killed with whatever would have recorded its end. */
@@ -164,6 +174,7 @@ static void judge_whole(struct live_view *view, struct judgement *judgement, str
     if (view->workers > 1)
         source_help_summaries(source, (struct summary_help){view->workers});
     overview_make(&overview, source, &SELECT_EVERYTHING);
+    view->span = *source_attempt(source);
     if (view->take_report)
         view->take_report(view, &overview);
     judgement->findings = overview.findings;
@@ -182,8 +193,9 @@ static void judge(struct live_view *view, struct source *source, struct stint st
         judge_whole(view, &judgement, source);
     } else {
         judging_find_trouble(&judgement, source);
-        view->earliest_ns = stint_next_ns(stint, view->duty * FIGURES_SHARE);
-        view->soonest_ns = stint_next_ns(stint, view->duty > 0 ? MAX(view->duty, URGENT_DUTY) : 0);
+        view->earliest_ns = stint_next_ns(stint, view->duty * FIGURES_SHARE, view->earliest_ns);
+        view->soonest_ns = stint_next_ns(stint, view->duty > 0 ? MAX(view->duty, URGENT_DUTY) : 0,
+                                         view->soonest_ns);
         judging_read_recent(judging, &judgement, view, source);
     }
     if (view->is_cut) {
@@ -217,7 +229,7 @@ void live_look(struct live_view *view)
     if (view->judges && !(was_over && view->is_over && !view->is_ending))
         judge(view, source, stint);
     else
-        view->soonest_ns = view->earliest_ns = stint_next_ns(stint, view->duty);
+        view->soonest_ns = view->earliest_ns = stint_next_ns(stint, view->duty, view->earliest_ns);
     view->memory->missed_attempt += view->has_successor;
     source_close(source);
 }

@@ -49,14 +49,14 @@ struct live_finding {
 };
 
 /* Zeroed but for the first part is ready. */
-struct live_view {
+struct live_view { /* NOLINT(clang-analyzer-optin.performance.Padding): grouped by meaning */
     const char *path;
     const char *launch;  /* follows the attempts of this launch; NULL for the newest of any */
     bool judges;         /* without it there are no findings, and looks are cheap */
     double duty;         /* the share of one core that looks may take; 0 for no limit */
     _Atomic bool is_cut; /* another thread sets it to end a look early, to no effect */
     bool is_ending;      /* the launch has ended, so the next look is the last */
-    size_t workers; /* processes that may share the last look */
+    size_t workers;      /* processes that may share the last look */
     /* May be NULL. The run's last look reads all of it, as `report` does. */
     void (*take_report)(struct live_view *view, const struct overview *overview);
 
