@@ -6,12 +6,14 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/progress_bar.h"
 #include "cli/reading.h"
 #include "cli/verdict.h"
+#include "collector/identity.h"
 #include "ring/client.h"
 #include "trace/run.h"
 
@@ -209,12 +211,17 @@ static bool list_ended_launches(const struct duty *duty, struct buffer *ended)
     struct error ignored;
     struct source *source =
         run_open(duty->options->run_directory, (struct attempt_choice){0, own}, &ignored);
+    struct utsname self;
+    uname(&self);
     bool others_run = false;
     for (size_t i = 0; source && i < source->process_count; i++) {
         const struct process *process = &source->processes[i];
         if (process->role == ROLE_LAUNCHER && process->ended)
             lease_list_launch(ended, process->facts.launch);
-        others_run |= !process->ended && process->role == (own ? ROLE_LAUNCHER : ROLE_RANK) &&
+        bool was_killed =
+            strcmp(process->host, self.nodename) == 0 && !identity_is_alive(process->id);
+        others_run |= !process->ended && !was_killed &&
+                      process->role == (own ? ROLE_LAUNCHER : ROLE_RANK) &&
                       !(own && strcmp(process->facts.launch, own) == 0);
     }
     source_close(source);
