@@ -91,6 +91,22 @@ tests:
               description: *report
       - {alertname: SteptraceMetricsStale, eval_time: 61m}
 
+  - name: a node whose clock is half an hour behind
+    interval: 1m
+    input_series:
+      - series: steptrace_updated_timestamp_seconds{instance="a",run="/out"}
+        values: -1800+60x5
+      - *running
+      - series: steptrace_finding{instance="a",run="/out",id="g",kind="hang"}
+        values: 1x5
+    alert_rule_test:
+      - alertname: SteptraceHang
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, run: /out}
+            exp_annotations: {summary: The job hangs, description: *report}
+      - {alertname: SteptraceMetricsStale, eval_time: 2m}
+
   - name: faults that must last
     interval: 1m
     input_series:

@@ -3,15 +3,17 @@ groups:
   - name: steptrace
     rules:
       # A metrics file outlives its job. Its last word counts for 15 minutes.
-      - record: steptrace:finding:current
+      # The second half is for a node whose clock is behind.
+      - record: steptrace:run:fresh
         expr: |
-          steptrace_finding == 1
-            and on (instance, run) (time() - steptrace_updated_timestamp_seconds < 900)
+          time() - steptrace_updated_timestamp_seconds < 900
+            or changes(steptrace_updated_timestamp_seconds[15m]) > 0
+
+      - record: steptrace:finding:current
+        expr: steptrace_finding == 1 and on (instance, run) steptrace:run:fresh
 
       - record: steptrace:run:live
-        expr: |
-          steptrace_run_ended == 0
-            and on (instance, run) (time() - steptrace_updated_timestamp_seconds < 900)
+        expr: steptrace_run_ended == 0 and on (instance, run) steptrace:run:fresh
 
       - alert: SteptraceHang
         expr: |
@@ -107,6 +109,7 @@ groups:
         expr: |
           time() - steptrace_updated_timestamp_seconds > 600 < 3600
             and on (instance, run) steptrace_run_ended == 0
+            unless changes(steptrace_updated_timestamp_seconds[10m]) > 0
         labels:
           severity: warning
         annotations:
