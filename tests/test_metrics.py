@@ -84,7 +84,8 @@ def in_file(path):
 
 
 def ranks_with_steps(metrics):
-    return set(metrics.by("rank", "step_median_seconds"))
+    """The first step, which begins only when the process attaches, counts while it is alone."""
+    return {rank for rank, steps in metrics.by("rank", "measured_steps").items() if steps > 1}
 
 
 @pytest.fixture(scope="module")
@@ -263,8 +264,8 @@ def test_an_export_escapes_or_redacts_names(steptrace, tmp_path):
 def test_an_import_has_no_series_for_what_it_does_not_tell(steptrace):
     metrics = exported(steptrace, sample("msprof/matmul"))
     assert metrics.value("rank_info") == 1
-    assert [metrics.value(name) for name in ("lost_events_total", "last_step")] == [None, None]
-    assert not ranks_with_steps(metrics)
+    for name in "lost_events_total", "last_step", "step_median_seconds":
+        assert metrics.value(name) is None
 
 
 def test_prometheus_scrapes_a_hang_and_raises_its_alert(steptrace, hung):
