@@ -227,7 +227,8 @@ if(STEPTRACE_TESTS)
     stand_in_c10d_work)
 
   # Jobs written in C, which the Python tests and the benchmarks trace.
-  file(GLOB program_sources CONFIGURE_DEPENDS tests/jobs/*.c bench/*.c bench/soak/*.c)
+  file(GLOB program_sources CONFIGURE_DEPENDS tests/jobs/*.c bench/*.c bench/soak/*.c
+    bench/scale/*.c)
   foreach(source ${program_sources})
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name} ${source})
@@ -244,6 +245,7 @@ if(STEPTRACE_TESTS)
   target_link_libraries(made_up_page PRIVATE test_support)
   target_link_libraries(move_ranks PRIVATE tool)
   target_link_libraries(multiply_run PRIVATE tool)
+  target_link_libraries(generate_run PRIVATE tool)
   target_link_libraries(list_collectives PRIVATE tool)
   target_link_libraries(unpack_blocks PRIVATE tool)
 endif()

@@ -23,7 +23,8 @@ struct memory_pass {
     int64_t last_ns, last_step; /* of any event */
 };
 
-static const struct selection everything = {.from_ns = INT64_MIN, .to_ns = INT64_MAX};
+static const struct selection everything = {
+    .from_ns = INT64_MIN, .to_ns = INT64_MAX, .skips_detail = true};
 
 enum moment { AT_PEAK, AT_STEP_END, AT_PRESENT };
 

@@ -10,6 +10,7 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define PRINTF_LIKE(format_at, values_at) __attribute__((format(printf, format_at, values_at)))
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 #define EXPORTED __attribute__((visibility("default")))
 
 #define NS_PER_US 1000LL

@@ -2,27 +2,21 @@
 
 #include "base/macros.h"
 
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-    __uint128_t product = (__uint128_t)(hash ^ word) * 0x9e3779b97f4a7c15ULL;
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
-}
-
 uint64_t text_hash(struct text text)
 {
     uint64_t hash = 0x2545f4914f6cdd1dULL + text.size, word = 0;
     if (text.size < sizeof word) {
         for (size_t i = 0; i < text.size; i++)
             word = word << 8 | (uint8_t)text.data[i];
-        return mix(hash, word);
+        return hash_mix(hash, word);
     }
     size_t last = text.size - sizeof word;
     for (size_t at = 0; at < last; at += sizeof word) {
         memcpy(&word, text.data + at, sizeof word);
-        hash = mix(hash, word);
+        hash = hash_mix(hash, word);
     }
     memcpy(&word, text.data + last, sizeof word);
-    return mix(hash, word);
+    return hash_mix(hash, word);
 }
 
 uint64_t text_stable_hash(struct text text)

@@ -26,6 +26,12 @@ static inline bool text_starts_with(struct text text, const char *prefix)
     return text.size >= size && memcmp(text.data, prefix, size) == 0;
 }
 
+static inline uint64_t hash_mix(uint64_t hash, uint64_t word)
+{
+    __uint128_t product = (__uint128_t)(hash ^ word) * 0x9e3779b97f4a7c15ULL;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
 /* Not stable across releases: never store it. */
 uint64_t text_hash(struct text text);
 /* FNV-1a, for checksums and for names that two programs must agree on. */

@@ -1,6 +1,8 @@
 /* Base-128 integers, as in protobuf, and a bounds-checked reader for them. */
 #pragma once
 
+#include <stddef.h>
+
 #include "base/macros.h"
 #include "base/text.h"
 
@@ -42,21 +44,46 @@ static inline bool scanner_done(const struct scanner *in)
     return in->at == in->end;
 }
 
-static inline uint64_t scan_varint(struct scanner *in)
+/* `end` is NULL, and the value 0, if it is cut short or too long. */
+struct scanned_varint {
+    uint64_t value;
+    const uint8_t *end;
+};
+
+struct scanned_varint varint_scan_slowly(const uint8_t *at, const uint8_t *end);
+
+/* Takes up to eight bytes at once, as a loop over a time's bytes mispredicts its end. */
+static ALWAYS_INLINE uint64_t scan_varint(struct scanner *in)
 {
-    uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64 && LIKELY(in->at < in->end); shift += 7) {
-        uint8_t byte = *in->at++;
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return value;
+    if (LIKELY(in->at < in->end && *in->at < 0x80))
+        return *in->at++;
+    uint64_t value = 0, ends = 0;
+    if (LIKELY(in->end - in->at >= (ptrdiff_t)sizeof value)) {
+        memcpy(&value, in->at, sizeof value);
+        ends = ~value & 0x8080808080808080ULL;
     }
-    in->failed = true;
-    return 0;
+    if (UNLIKELY(!ends)) {
+        struct scanned_varint scanned = varint_scan_slowly(in->at, in->end);
+        in->failed |= !scanned.end;
+        in->at = scanned.end ? scanned.end : in->end;
+        return scanned.value;
+    }
+    in->at += __builtin_ctzll(ends) / 8 + 1;
+    value &= ends ^ (ends - 1);
+    value = (value & 0x007f007f007f007fULL) | (value & 0x7f007f007f007f00ULL) >> 1;
+    value = (value & 0x00003fff00003fffULL) | (value & 0x3fff00003fff0000ULL) >> 2;
+    return (value & 0x000000000fffffffULL) | (value & 0x0fffffff00000000ULL) >> 4;
+}
+
+static inline void scan_past_varints(struct scanner *in, uint64_t count)
+{
+    while (count && in->at < in->end)
+        count -= *in->at++ < 0x80;
+    in->failed |= count > 0;
 }
 
 /* A value that must be below `limit`. */
-static inline uint64_t scan_below(struct scanner *in, uint64_t limit)
+static ALWAYS_INLINE uint64_t scan_below(struct scanner *in, uint64_t limit)
 {
     uint64_t value = scan_varint(in);
     if (LIKELY(value < limit))

@@ -9,6 +9,8 @@ struct selection {
     int64_t from_ns, to_ns;
     /* Files that end before `from_ns` are not even opened, so older stacks stay undefined. */
     bool skips_old_files;
+    /* Operators and single blocks may be left out, except for operators that never ended. */
+    bool skips_detail;
 };
 
 #define SELECT_EVERYTHING ((struct selection){.from_ns = INT64_MIN, .to_ns = INT64_MAX})

@@ -12,6 +12,7 @@
 #define MAGIC "\x89STT"
 #define MAGIC_SIZE 4
 #define COMPRESSION_LEVEL 1
+#define READ_AHEAD (16 << 10)
 
 _Static_assert(sizeof(struct block_header) == 64, "the header has no padding");
 
@@ -59,6 +60,31 @@ int block_file_open(struct block_file *file, const char *path, struct error *err
     return 0;
 }
 
+/* NULL if the file lacks some of them. Valid until the next call. */
+static const uint8_t *bytes_at(struct block_file *file, off_t at, size_t size)
+{
+    struct buffer *window = &file->window;
+    if (!window->size || at < file->window_at ||
+        at + (off_t)size > file->window_at + (off_t)window->size) {
+        size_t wanted = MAX(size + sizeof(struct block_header), READ_AHEAD);
+        wanted = (size_t)MAX(MIN((off_t)wanted, file->size - at), 0);
+        window->size = 0;
+        ssize_t got = files_read_at(file->fd, buffer_room(window, wanted), wanted, at);
+        window->size = (size_t)MAX(got, 0);
+        file->window_at = at;
+        if (window->size < size)
+            return NULL;
+    }
+    return window->data + (at - file->window_at);
+}
+
+static bool is_sound(const struct block_header *header)
+{
+    return memcmp(header->magic, MAGIC, MAGIC_SIZE) == 0 &&
+           header->checksum == checksum_of(header) && header->size <= BLOCK_MAX_SIZE &&
+           header->stored_size <= 2 * BLOCK_MAX_SIZE;
+}
+
 static void skip_to_next_magic(struct block_file *file)
 {
     char window[4096];
@@ -81,13 +107,13 @@ static void skip_to_next_magic(struct block_file *file)
 bool block_file_next(struct block_file *file, struct block_header *header)
 {
     while (file->next < file->size) {
-        if (files_read_at(file->fd, header, sizeof *header, file->next) != sizeof *header) {
+        const uint8_t *bytes = bytes_at(file, file->next, sizeof *header);
+        if (!bytes) {
             file->cut_short = true;
             return false;
         }
-        if (memcmp(header->magic, MAGIC, MAGIC_SIZE) != 0 ||
-            header->checksum != checksum_of(header) || header->size > BLOCK_MAX_SIZE ||
-            header->stored_size > 2 * BLOCK_MAX_SIZE) {
+        memcpy(header, bytes, sizeof *header);
+        if (!is_sound(header)) {
             skip_to_next_magic(file);
             continue;
         }
@@ -103,17 +129,43 @@ bool block_file_next(struct block_file *file, struct block_header *header)
     return false;
 }
 
+bool block_file_has_more(struct block_file *file, enum block_kind kind)
+{
+    struct block_header header;
+    for (off_t at = file->next; at < file->size; at += (off_t)sizeof header + header.stored_size) {
+        const uint8_t *bytes = bytes_at(file, at, sizeof header);
+        if (!bytes || memcmp(bytes, MAGIC, MAGIC_SIZE) != 0)
+            return false;
+        memcpy(&header, bytes, sizeof header);
+        if (header.kind == kind)
+            return at + (off_t)sizeof header + header.stored_size <= file->size;
+    }
+    return false;
+}
+
+bool block_file_go_near_end(struct block_file *file)
+{
+    off_t begin = file->size - READ_AHEAD;
+    const uint8_t *bytes = begin > file->next ? bytes_at(file, begin, READ_AHEAD) : NULL;
+    struct block_header header;
+    for (size_t at = 0; bytes && at + sizeof header <= READ_AHEAD; at++) {
+        if (bytes[at] == (uint8_t)*MAGIC && is_sound(memcpy(&header, bytes + at, sizeof header))) {
+            file->next = begin + (off_t)at;
+            return true;
+        }
+    }
+    return false;
+}
+
 bool block_file_read(struct block_file *file, const struct block_header *header,
                      struct buffer *payload)
 {
     static _Thread_local ZSTD_DCtx *decompressor;
     if (!decompressor)
         decompressor = must_exist(ZSTD_createDCtx());
-    uint8_t *stored = buffer_room(&file->stored, header->stored_size);
+    const uint8_t *stored = bytes_at(file, file->payload_at, header->stored_size);
     payload->size = 0;
-    if (files_read_at(file->fd, stored, header->stored_size, file->payload_at) ==
-            (ssize_t)header->stored_size &&
-        ZSTD_getFrameContentSize(stored, header->stored_size) == header->size &&
+    if (stored && ZSTD_getFrameContentSize(stored, header->stored_size) == header->size &&
         ZSTD_decompressDCtx(decompressor, buffer_room(payload, header->size), header->size, stored,
                             header->stored_size) == header->size) {
         payload->size = header->size;
@@ -134,7 +186,7 @@ void block_file_close(struct block_file *file)
     if (file->fd >= 0)
         close(file->fd);
     file->fd = -1;
-    buffer_free(&file->stored);
+    buffer_free(&file->window);
 }
 
 bool trace_is_file_name(const char *path)

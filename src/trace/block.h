@@ -42,12 +42,17 @@ struct block_file {
     off_t read_in_vain;
     bool cut_short;
     unsigned newer_version; /* of a block that this release cannot read */
-    struct buffer stored;
+    struct buffer window;   /* the bytes from `window_at`, read ahead as most blocks are small */
+    off_t window_at;
 };
 
 int block_file_open(struct block_file *file, const char *path, struct error *err);
 /* Moves to the next sound header, past any damage. False at the end. */
 bool block_file_next(struct block_file *file, struct block_header *header);
+/* Whether a block of this kind follows the current one. */
+bool block_file_has_more(struct block_file *file, enum block_kind kind);
+/* Goes on to a header among the last bytes. False, and it stays, if there is none. */
+bool block_file_go_near_end(struct block_file *file);
 /* Replaces `payload` with that of the current block. False if it is damaged. */
 bool block_file_read(struct block_file *file, const struct block_header *header,
                      struct buffer *payload);

@@ -2,42 +2,102 @@
 
 #define MAX_TEXTS (1U << 20)
 
-static void scan_thread(struct decoder *decoder)
+/* These work on a scanner on the caller's stack, which can then stay in registers. */
+
+static ALWAYS_INLINE void scan_thread(struct decoder *decoder, struct scanner *in)
 {
-    decoder->thread = (uint32_t)scan_below(&decoder->codes, 1ULL << 32);
-    decoder->thread_name = scan_listed_text(&decoder->codes, &decoder->texts);
+    decoder->thread = (uint32_t)scan_below(in, 1ULL << 32);
+    decoder->thread_name = scan_listed_text(in, &decoder->texts);
 }
 
-static void scan_step(struct decoder *decoder)
+static ALWAYS_INLINE void scan_step(struct decoder *decoder, struct scanner *in)
 {
-    decoder->step = (int64_t)unzigzag(scan_varint(&decoder->codes));
-    decoder->codes.failed |= !step_is_plausible(decoder->step);
+    decoder->step = (int64_t)unzigzag(scan_varint(in));
+    in->failed |= !step_is_plausible(decoder->step);
 }
 
-static void start_event(struct decoder *decoder, enum event_kind kind, struct event *event)
+static ALWAYS_INLINE void start_event(const struct decoder *decoder, struct scanner *in,
+                                      enum event_kind kind, struct event *event)
 {
-    decoder->codes.failed |= !time_is_plausible(decoder->time_ns);
-    *event = (struct event){kind, decoder->thread, decoder->thread_name, decoder->time_ns,
-                            decoder->step};
+    in->failed |= !time_is_plausible(decoder->time_ns);
+    event->kind = kind;
+    event->thread = decoder->thread;
+    event->thread_name = decoder->thread_name;
+    event->time_ns = decoder->time_ns;
+    event->step = decoder->step;
+    event->late_ns = 0;
 }
 
-static void scan_span(struct decoder *decoder, struct event *event)
+static ALWAYS_INLINE uint64_t scan_link(struct decoder *decoder, struct scanner *in)
 {
-    struct scanner *in = &decoder->codes;
+    return scan_varint(in) ? decoder->link += unzigzag(scan_varint(in)) : 0;
+}
+
+/* False for one that is skipped. */
+static ALWAYS_INLINE bool scan_begin(struct decoder *decoder, struct scanner *in,
+                                     struct event *event)
+{
     struct span *span = &event->span;
-    span->slot = (uint32_t)scan_below(in, MAX_OPEN_SPANS);
-    span->kind = (uint32_t)scan_below(in, SPAN_KIND_COUNT);
+    uint32_t slot = (uint32_t)scan_below(in, MAX_OPEN_SPANS);
+    uint32_t kind = (uint32_t)scan_below(in, SPAN_KIND_COUNT);
+    bool is_operator = kind <= SPAN_BACKWARD_NODE;
+    if (decoder->skips_detail) {
+        uint64_t *bits = &decoder->skipped[slot / 64];
+        *bits = (*bits & ~(1ULL << slot % 64)) | (uint64_t)is_operator << slot % 64;
+        if (is_operator) {
+            scan_past_varints(in, 3);
+            scan_link(decoder, in);
+            return false;
+        }
+    }
+    start_event(decoder, in, EVENT_SPAN_BEGIN, event);
+    span->slot = slot;
+    span->kind = kind;
     span->phase = (uint32_t)scan_below(in, PHASE_COUNT);
+    span->flags = 0;
     span->name = scan_listed_text(in, &decoder->texts);
     span->shapes = scan_listed_text(in, &decoder->texts);
-    if (scan_varint(in))
-        span->link = decoder->link += unzigzag(scan_varint(in));
-    if (span->kind > SPAN_BACKWARD_NODE) {
-        span->activity = (uint32_t)scan_below(in, ACTIVITY_COUNT);
-        span->stack = (uint32_t)scan_below(in, MAX_STACKS);
+    span->link = scan_link(decoder, in);
+    span->begin_ns = decoder->time_ns;
+    span->begin_step = decoder->step;
+    span->activity = is_operator ? 0 : (uint32_t)scan_below(in, ACTIVITY_COUNT);
+    span->stack = is_operator ? 0 : (uint32_t)scan_below(in, MAX_STACKS);
+    span->gc = (struct gc_result){0};
+    return true;
+}
+
+static ALWAYS_INLINE bool scan_end(struct decoder *decoder, struct scanner *in, struct event *event)
+{
+    uint32_t slot = (uint32_t)scan_below(in, MAX_OPEN_SPANS), flags = (uint32_t)scan_varint(in);
+    struct gc_result gc = {0};
+    if (UNLIKELY(flags & SPAN_HAS_GC_RESULT)) {
+        gc.generation = (uint32_t)scan_varint(in);
+        gc.collected = (uint32_t)scan_varint(in);
+        gc.uncollectable = (uint32_t)scan_varint(in);
     }
-    span->begin_ns = event->time_ns;
-    span->begin_step = event->step;
+    if (decoder->skips_detail && decoder->skipped[slot / 64] >> slot % 64 & 1)
+        return false;
+    start_event(decoder, in, EVENT_SPAN_END, event);
+    event->span.slot = slot;
+    event->span.flags = flags;
+    event->span.gc = gc;
+    return true;
+}
+
+static ALWAYS_INLINE bool scan_other(struct decoder *decoder, struct scanner *in,
+                                     enum event_kind kind, struct event *event)
+{
+    /* Each of their fields is one integer. */
+    if (decoder->skips_detail &&
+        (kind == EVENT_ALLOCATE || kind == EVENT_FREE || kind == EVENT_ACCESS)) {
+        scan_past_varints(in, scan_varint(in));
+        return false;
+    }
+    start_event(decoder, in, kind, event);
+    decoder->codes = *in;
+    fields_scan_event(event, &decoder->texts, &decoder->codes);
+    *in = decoder->codes;
+    return true;
 }
 
 static bool scan_texts(struct texts *texts, struct scanner in)
@@ -53,57 +113,50 @@ bool decoder_start(struct decoder *decoder, struct text payload)
 {
     struct scanner columns = scanner_over(payload);
     bool sound = scan_texts(&decoder->texts, scanner_over(scan_text(&columns)));
-    decoder->codes = scanner_over(scan_text(&columns));
+    struct scanner in = scanner_over(scan_text(&columns));
     decoder->times = scanner_over(scan_text(&columns));
     decoder->link = 0;
 
-    decoder->carried_count = scan_below(&decoder->codes, MAX_OPEN_SPANS + 1);
-    ARRAY_RESERVE(decoder->carried, decoder->carried_capacity, decoder->carried_count);
-    for (size_t i = 0; i < decoder->carried_count; i++) {
-        scan_thread(decoder);
-        scan_step(decoder);
-        decoder->time_ns = (int64_t)scan_varint(&decoder->codes);
-        start_event(decoder, EVENT_SPAN_BEGIN, &decoder->carried[i]);
-        scan_span(decoder, &decoder->carried[i]);
+    size_t count = scan_below(&in, MAX_OPEN_SPANS + 1);
+    ARRAY_RESERVE(decoder->carried, decoder->carried_capacity, count);
+    for (decoder->carried_count = 0; count--;) {
+        scan_thread(decoder, &in);
+        scan_step(decoder, &in);
+        decoder->time_ns = (int64_t)scan_varint(&in);
+        decoder->carried_count +=
+            scan_begin(decoder, &in, &decoder->carried[decoder->carried_count]);
     }
+    decoder->codes = in;
     decoder->thread = 0;
     decoder->thread_name = text_of("");
     decoder->time_ns = 0;
     decoder->step = NO_STEP;
-    return sound && !columns.failed && !decoder->codes.failed;
+    return sound && !columns.failed && !in.failed;
 }
 
 int decoder_next(struct decoder *decoder, struct event *event)
 {
-    struct scanner *in = &decoder->codes;
-    if (scanner_done(in))
-        return 0;
-    uint64_t code;
-    while ((code = scan_below(in, CODE_EVENT + EVENT_KIND_COUNT)) < CODE_EVENT) {
-        if (code == CODE_THREAD)
-            scan_thread(decoder);
-        else
-            scan_step(decoder);
-        if (in->failed)
-            return -1;
-    }
-    decoder->time_ns =
-        (int64_t)((uint64_t)decoder->time_ns + unzigzag(scan_varint(&decoder->times)));
-    start_event(decoder, (enum event_kind)(code - CODE_EVENT), event);
-    if (event->kind == EVENT_SPAN_BEGIN) {
-        scan_span(decoder, event);
-    } else if (event->kind == EVENT_SPAN_END) {
-        event->span.slot = (uint32_t)scan_below(in, MAX_OPEN_SPANS);
-        event->span.flags = (uint32_t)scan_varint(in);
-        if (event->span.flags & SPAN_HAS_GC_RESULT) {
-            event->span.gc.generation = (uint32_t)scan_varint(in);
-            event->span.gc.collected = (uint32_t)scan_varint(in);
-            event->span.gc.uncollectable = (uint32_t)scan_varint(in);
+    struct scanner in = decoder->codes, times = decoder->times;
+    bool has_event = false;
+    while (!has_event && !scanner_done(&in) && !in.failed) {
+        uint64_t code;
+        while ((code = scan_below(&in, CODE_EVENT + EVENT_KIND_COUNT)) < CODE_EVENT) {
+            if (code == CODE_THREAD)
+                scan_thread(decoder, &in);
+            else
+                scan_step(decoder, &in);
+            if (in.failed)
+                return -1;
         }
-    } else {
-        fields_scan_event(event, &decoder->texts, in);
+        decoder->time_ns = (int64_t)((uint64_t)decoder->time_ns + unzigzag(scan_varint(&times)));
+        enum event_kind kind = (enum event_kind)(code - CODE_EVENT);
+        has_event = kind == EVENT_SPAN_BEGIN ? scan_begin(decoder, &in, event)
+                    : kind == EVENT_SPAN_END ? scan_end(decoder, &in, event)
+                                             : scan_other(decoder, &in, kind, event);
     }
-    return in->failed || decoder->times.failed ? -1 : 1;
+    decoder->codes.at = in.at;
+    decoder->times.at = times.at;
+    return in.failed || times.failed ? -1 : has_event;
 }
 
 void decoder_free(struct decoder *decoder)

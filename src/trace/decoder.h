@@ -13,6 +13,8 @@ struct decoder {
     struct text thread_name;
     int64_t time_ns, step;
     uint64_t link;
+    bool skips_detail;                     /* see struct selection; set before each start */
+    uint64_t skipped[MAX_OPEN_SPANS / 64]; /* a bit for each slot that such a span last had */
 };
 
 /* False if the payload is malformed. */

@@ -301,8 +301,8 @@ static void put_field(const struct field *field, const void *at, struct table *t
     }
 }
 
-static void scan_field(const struct field *field, void *at, const struct texts *texts,
-                       struct scanner *in)
+static ALWAYS_INLINE void scan_field(const struct field *field, void *at, const struct texts *texts,
+                                     struct scanner *in)
 {
     size_t count = 1;
     switch (field->type) {
@@ -343,6 +343,24 @@ static void scan_fields(const struct layout *layout, void *owner, const struct t
         scan_field(&layout->fields[i], (char *)owner + layout->fields[i].offset, texts, in);
 }
 
+/* For a constant layout, the table compiles away. */
+static ALWAYS_INLINE void scan_frequent(enum event_kind kind, struct event *event,
+                                        const struct texts *texts, struct scanner *from)
+{
+    const struct layout *layout = &event_layouts[kind];
+    struct scanner in = *from;
+    size_t count = scan_below(&in, layout->count + 1);
+#pragma GCC unroll 20
+    for (size_t i = 0; i < layout->count; i++) {
+        char *at = (char *)event + layout->fields[i].offset;
+        if (LIKELY(i < count))
+            scan_field(&layout->fields[i], at, texts, &in);
+        else
+            memset(at, 0, layout->fields[i].size);
+    }
+    *from = in;
+}
+
 void fields_put_event(const struct event *event, struct table *texts, struct buffer *out)
 {
     put_fields(&event_layouts[event->kind], event, texts, out);
@@ -364,7 +382,19 @@ static bool is_plausible_step(const struct event *event)
 
 void fields_scan_event(struct event *event, const struct texts *texts, struct scanner *in)
 {
-    scan_fields(&event_layouts[event->kind], event, texts, in);
+    if (event->kind == EVENT_ALLOCATE || event->kind == EVENT_FREE) {
+        scan_frequent(EVENT_ALLOCATE, event, texts, in);
+    } else if (event->kind == EVENT_FRAME) {
+        scan_frequent(EVENT_FRAME, event, texts, in);
+    } else if (event->kind == EVENT_COUNTER) {
+        scan_frequent(EVENT_COUNTER, event, texts, in);
+    } else if (event->kind == EVENT_COLLECTIVE) {
+        scan_frequent(EVENT_COLLECTIVE, event, texts, in);
+    } else {
+        size_t head_size = offsetof(struct event, span);
+        memset((char *)event + head_size, 0, sizeof *event - head_size);
+        scan_fields(&event_layouts[event->kind], event, texts, in);
+    }
     if ((event->kind == EVENT_STEP && !is_plausible_step(event)) ||
         (event->kind == EVENT_SYSTEM_CALL && event->system_call.begin_ns > event->time_ns) ||
         (event->kind == EVENT_DEVICE_TASK && event->device_task.begin_ns > event->time_ns) ||

@@ -16,7 +16,7 @@ struct texts {
     size_t count, capacity;
 };
 
-static inline struct text scan_listed_text(struct scanner *in, const struct texts *texts)
+static ALWAYS_INLINE struct text scan_listed_text(struct scanner *in, const struct texts *texts)
 {
     uint64_t index = scan_below(in, texts->count);
     return in->failed ? (struct text){"", 0} : texts->items[index];

@@ -1,6 +1,7 @@
 /* The spans that have begun and not ended, by slot. Zeroed is empty. */
 #pragma once
 
+#include <stddef.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
@@ -15,6 +16,12 @@ struct open_spans {
     uint64_t begun;
 };
 
+/* Spans are the most frequent events, and far from the largest. */
+static inline void span_event_copy(struct event *to, const struct event *from)
+{
+    memcpy(to, from, offsetof(struct event, span) + sizeof from->span);
+}
+
 static inline struct open_span *open_spans_find(const struct open_spans *spans, uint32_t slot)
 {
     return slot < spans->capacity && spans->slots[slot].order ? &spans->slots[slot] : NULL;
@@ -24,7 +31,8 @@ static inline struct open_span *open_spans_add(struct open_spans *spans, const s
 {
     ARRAY_RESERVE(spans->slots, spans->capacity, (size_t)begin->span.slot + 1);
     struct open_span *span = &spans->slots[begin->span.slot];
-    *span = (struct open_span){*begin, ++spans->begun};
+    span_event_copy(&span->begin, begin);
+    span->order = ++spans->begun;
     return span;
 }
 

@@ -141,7 +141,7 @@ static struct event *enqueue(struct reader *reader)
 static void end_span(struct reader *reader, struct open_span *span, uint32_t flags,
                      struct event *end)
 {
-    *end = span->begin;
+    span_event_copy(end, &span->begin);
     end->kind = EVENT_SPAN_END;
     end->time_ns = MAX(reader->time_ns, span->begin.time_ns);
     end->step = reader->step;
@@ -201,6 +201,9 @@ static bool start_next_block(struct reader *reader)
               (header.kind == BLOCK_EVENTS && is_wanted(reader, &header))) ||
             !block_file_read(&reader->file, &header, &reader->next_payload))
             continue;
+        /* The last block starts with the operators that are open, and shows which never end. */
+        reader->decoder.skips_detail = reader->wanted->skips_detail && !reader->in_definitions &&
+                                       block_file_has_more(&reader->file, BLOCK_EVENTS);
         if (!decoder_start(&reader->decoder, buffer_text(&reader->next_payload))) {
             reader->file.damaged_bytes += header.stored_size;
             continue;
@@ -366,23 +369,41 @@ struct cursor *trace_reader_open(struct segment_list segments, const struct proc
     return &reader->cursor;
 }
 
+/* Of the blocks from here on. */
+static bool read_latest(struct block_file *file, struct process *process, int64_t *last_ns)
+{
+    struct buffer payload = {0};
+    bool found = false;
+    for (struct block_header header; block_file_next(file, &header);) {
+        struct process described;
+        if (header.kind == BLOCK_EVENTS && time_is_plausible(header.last_ns)) {
+            *last_ns = MAX(*last_ns, header.last_ns);
+        } else if (header.kind == BLOCK_PROCESS && block_file_read(file, &header, &payload) &&
+                   fields_scan_process(&described, buffer_text(&payload))) {
+            *process = described;
+            found = true;
+        }
+    }
+    buffer_free(&payload);
+    return found;
+}
+
 static int read_description(const char *path, struct process *process, int64_t *last_ns,
                             struct error *err)
 {
     struct block_file file;
     if (block_file_open(&file, path, err) < 0)
         return -1;
-    struct buffer payload = {0};
+    /* The end of a file mostly has both, once its process has ended. */
     bool found = false;
-    for (struct block_header header; block_file_next(&file, &header);) {
-        struct process described;
-        if (header.kind == BLOCK_EVENTS && time_is_plausible(header.last_ns)) {
-            *last_ns = MAX(*last_ns, header.last_ns);
-        } else if (header.kind == BLOCK_PROCESS && block_file_read(&file, &header, &payload) &&
-                   fields_scan_process(&described, buffer_text(&payload))) {
-            *process = described;
-            found = true;
-        }
+    int64_t tail_ns = 0;
+    if (block_file_go_near_end(&file))
+        found = read_latest(&file, process, &tail_ns) && tail_ns && !file.damaged_bytes;
+    if (found) {
+        *last_ns = MAX(*last_ns, tail_ns);
+    } else {
+        file.next = 0;
+        found = read_latest(&file, process, last_ns);
     }
     if (!found && file.newer_version)
         error_set(err, "%s is in format %u, which needs a newer steptrace", path,
@@ -391,7 +412,6 @@ static int read_description(const char *path, struct process *process, int64_t *
         error_set(err, "%s is %s", path,
                   file.damaged_bytes ? "corrupt, or is not a steptrace file"
                                      : "cut short before its first block ends");
-    buffer_free(&payload);
     block_file_close(&file);
     return found ? 0 : -1;
 }

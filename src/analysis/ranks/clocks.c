@@ -99,7 +99,7 @@ static void find_links(struct links *links, struct team *team)
     struct presence *presences = xcalloc(team->hosts.count, sizeof *presences);
     struct calls calls = {team, 1};
     struct merge merge;
-    merge_open(&merge, team, leads);
+    merge_open(&merge, team, leads, LAP_CALLS);
     merge.ordered_kinds = 1U << BEAT_FINISH;
     uint32_t member;
     for (const struct beat *beat; (beat = merge_next(&merge, &member));) {

@@ -35,6 +35,9 @@ struct beat {
 
 enum device_timing { NO_DEVICE_CALLS, DEVICE_UNTIMED, DEVICE_TIMED };
 
+/* How much of each lap a reader needs. LAP_CALLS has only beats: calls, a begin and an end. */
+enum lap_extent { LAP_WHOLE, LAP_WITHOUT_PHASES, LAP_CALLS };
+
 struct lap {
     bool is_step; /* a finished step that was asked for, and not just a stretch of beats */
     int64_t number, end_ns;

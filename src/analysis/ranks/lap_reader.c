@@ -6,6 +6,7 @@
 #include "analysis/ranks/packed_laps.h"
 #include "analysis/summary/summaries.h"
 
+#define KEY_SEED 0x2545f4914f6cdd1dULL
 #define READ_SIZE 3072
 #define STRAIGHT_NS (1LL << 31)
 
@@ -65,16 +66,21 @@ static void add_kind(struct lap_reader *reader, struct scanner *in)
                            table_add(&reader->team->operations, scan_text(in))};
 }
 
-static void correct(struct lap_reader *reader, int64_t *ns)
+static void straighten(struct lap_reader *reader, int64_t begin_ns)
 {
-    struct straight *line = &reader->straight;
-    int64_t into_ns = *ns & (STRAIGHT_NS - 1), begin_ns = *ns - into_ns;
-    if (begin_ns != line->begin_ns) {
-        int64_t first_ns = clock_curve_correct(reader->ahead, begin_ns);
-        int64_t gain_ns =
-            clock_curve_correct(reader->ahead, begin_ns + STRAIGHT_NS) - first_ns - STRAIGHT_NS;
-        *line = (struct straight){begin_ns, first_ns, MAX(MIN(gain_ns, STRAIGHT_NS), -STRAIGHT_NS)};
-    }
+    int64_t first_ns = clock_curve_correct(reader->ahead, begin_ns);
+    int64_t gain_ns =
+        clock_curve_correct(reader->ahead, begin_ns + STRAIGHT_NS) - first_ns - STRAIGHT_NS;
+    reader->straight =
+        (struct straight){begin_ns, first_ns, MAX(MIN(gain_ns, STRAIGHT_NS), -STRAIGHT_NS)};
+}
+
+static ALWAYS_INLINE void correct(struct lap_reader *reader, int64_t *ns)
+{
+    const struct straight *line = &reader->straight;
+    int64_t into_ns = *ns & (STRAIGHT_NS - 1);
+    if (UNLIKELY(*ns - into_ns != line->begin_ns))
+        straighten(reader, *ns - into_ns);
     *ns = line->corrected_ns + into_ns + into_ns * line->gain_ns / STRAIGHT_NS;
 }
 
@@ -103,15 +109,14 @@ static bool name_call(const struct lap_reader *reader, struct beat *beat)
     uint64_t pair = beat->pattern == PATTERN_SEND      ? (uint64_t)reader->member << 32 | beat->peer
                     : beat->pattern == PATTERN_RECEIVE ? (uint64_t)beat->peer << 32 | reader->member
                                                        : UINT64_MAX;
-    uint64_t words[] = {kind.group, beat->key, pair};
-    beat->key = text_hash((struct text){(const char *)words, sizeof words});
+    beat->key = hash_mix(hash_mix(hash_mix(KEY_SEED, kind.group), beat->key), pair);
     return true;
 }
 
 static bool take_lap(struct lap_reader *reader, struct scanner *in)
 {
     struct lap *lap = &reader->lap;
-    if (!lap_unpack(lap, in))
+    if (!lap_unpack(lap, reader->extent, in))
         return false;
     for (struct beat *beat = lap->beats; beat < lap->beats + lap->count; beat++)
         if (beat->kind >= BEAT_ISSUE && !name_call(reader, beat))

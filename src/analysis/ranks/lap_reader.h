@@ -7,6 +7,7 @@
 
 struct lap_reader {
     struct lap lap;
+    enum lap_extent extent;    /* whole, unless it is set after opening */
     enum device_timing timing; /* known at the end */
     struct team *team;
     uint32_t member;

@@ -175,7 +175,7 @@ bool laps_next(struct laps *laps)
     *lap = (struct lap){.beats = lap->beats, .capacity = lap->capacity};
     laps_add_beat(laps, BEAT_LAP_BEGIN, &event);
     while (!lap->end_ns && lap->count < MAX_BEATS) {
-        if (device_laps_pop(laps, laps->has_ended, &event))
+        if (laps->device.count && device_laps_pop(laps, laps->has_ended, &event))
             take_step(laps, &event);
         else if (laps->has_ended)
             break;

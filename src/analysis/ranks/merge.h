@@ -12,17 +12,16 @@ struct merge {
         struct lap_reader laps;
     } * lanes;
     /* A tournament: each place from 1 has the earlier of two, and the last `count` the lanes. */
-    struct contender {
-        int64_t time_ns;
-        size_t member;
-    } * tree;
+    int64_t *times_ns;
+    uint32_t *members;
     size_t count;
     bool started, is_aligned;
     struct map finish_lines;
 };
 
 /* `leads` says roughly how far each member's clock is ahead, and is NULL once they are aligned. */
-void merge_open(struct merge *merge, struct team *team, const int64_t *leads);
+void merge_open(struct merge *merge, struct team *team, const int64_t *leads,
+                enum lap_extent extent);
 /* NULL at the end. The beat and its lap are valid until the next call. */
 const struct beat *merge_next(struct merge *merge, uint32_t *member);
 void merge_close(struct merge *merge);

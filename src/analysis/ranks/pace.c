@@ -290,7 +290,7 @@ void pace_read(struct pace *pace)
     struct pass pass = {pace, xcalloc(team->count, sizeof *pass.walkers)};
     struct calls calls = {team, 1};
     struct merge merge;
-    merge_open(&merge, team, NULL);
+    merge_open(&merge, team, NULL, LAP_WITHOUT_PHASES);
     merge.ordered_kinds &= ~(1U << BEAT_LAP_BEGIN | 1U << BEAT_PHASE);
     uint32_t member;
     for (const struct beat *beat; (beat = merge_next(&merge, &member));) {

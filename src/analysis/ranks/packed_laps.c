@@ -30,12 +30,12 @@ static void put_difference(struct buffer *out, int64_t value, int64_t from)
     buffer_add_varint(out, zigzag((uint64_t)value - (uint64_t)from));
 }
 
-static int64_t scan_difference(struct scanner *in, int64_t from)
+static ALWAYS_INLINE int64_t scan_difference(struct scanner *in, int64_t from)
 {
     return (int64_t)(unzigzag(scan_varint(in)) + (uint64_t)from);
 }
 
-static int64_t scan_time(struct scanner *in, int64_t from_ns)
+static ALWAYS_INLINE int64_t scan_time(struct scanner *in, int64_t from_ns)
 {
     int64_t ns = scan_difference(in, from_ns);
     in->failed |= !time_is_plausible(ns);
@@ -58,7 +58,7 @@ static void pack_call(const struct beat *beat, struct buffer *out)
         put_difference(out, beat->queued_ns, 0);
 }
 
-static void unpack_call(struct beat *beat, struct scanner *in)
+static ALWAYS_INLINE void unpack_call(struct beat *beat, struct scanner *in)
 {
     uint64_t flags = scan_below(in, PATTERN_COUNT << PATTERN_SHIFT);
     beat->pattern = (uint8_t)(flags >> PATTERN_SHIFT);
@@ -76,6 +76,10 @@ static void unpack_call(struct beat *beat, struct scanner *in)
 
 static void pack_lap(const struct lap *lap, struct buffer *out)
 {
+    buffer_add_varint(out, (lap->is_step ? IS_STEP : 0) | (lap->is_on_device ? IS_ON_DEVICE : 0) |
+                               (lap->has_tasks ? HAS_TASKS : 0) |
+                               (lap->lacks_times ? LACKS_TIMES : 0) |
+                               (lap->is_chosen ? IS_CHOSEN : 0));
     buffer_add_varint(out, lap->count);
     int64_t time_ns = 0;
     for (const struct beat *beat = lap->beats; beat < lap->beats + lap->count; beat++) {
@@ -85,10 +89,6 @@ static void pack_lap(const struct lap *lap, struct buffer *out)
         if (beat->kind >= BEAT_ISSUE)
             pack_call(beat, out);
     }
-    buffer_add_varint(out, (lap->is_step ? IS_STEP : 0) | (lap->is_on_device ? IS_ON_DEVICE : 0) |
-                               (lap->has_tasks ? HAS_TASKS : 0) |
-                               (lap->lacks_times ? LACKS_TIMES : 0) |
-                               (lap->is_chosen ? IS_CHOSEN : 0));
     buffer_add_varint(out, lap->step.flags);
     buffer_add_varint(out, lap->step.stands_for);
     put_difference(out, lap->number, 0);
@@ -99,36 +99,55 @@ static void pack_lap(const struct lap *lap, struct buffer *out)
             put_difference(out, ((const int64_t *)((const char *)lap + amounts[i].offset))[k], 0);
 }
 
-bool lap_unpack(struct lap *lap, struct scanner *in)
+static void unpack_beats(struct lap *lap, uint32_t kinds, struct scanner *from)
 {
-    *lap = (struct lap){.beats = lap->beats, .capacity = lap->capacity};
-    lap->count = scan_below(in, (uint64_t)(in->end - in->at) / 2);
-    if (lap->count < 2)
-        return false;
-    ARRAY_RESERVE(lap->beats, lap->capacity, lap->count);
-    int64_t time_ns = 0;
-    for (struct beat *beat = lap->beats; beat < lap->beats + lap->count; beat++) {
-        uint64_t head = scan_below(in, PHASE_COUNT << PHASE_SHIFT);
-        time_ns = scan_time(in, time_ns);
+    struct scanner in = *from;
+    size_t count = scan_below(&in, (uint64_t)(in.end - in.at) / 2);
+    ARRAY_RESERVE(lap->beats, lap->capacity, count);
+    struct beat *beat = lap->beats;
+    for (int64_t time_ns = 0; count--;) {
+        uint64_t head = scan_below(&in, PHASE_COUNT << PHASE_SHIFT);
+        time_ns = scan_time(&in, time_ns);
+        if (!(kinds & 1U << (head & KIND_MASK)))
+            continue;
         *beat = (struct beat){time_ns, head & KIND_MASK, (uint8_t)(head >> PHASE_SHIFT)};
         if (beat->kind >= BEAT_ISSUE)
-            unpack_call(beat, in);
+            unpack_call(beat, &in);
+        beat++;
     }
+    lap->count = (size_t)(beat - lap->beats);
+    *from = in;
+}
+
+static bool unpack_amounts(struct lap *lap, struct scanner in)
+{
+    lap->step.flags = (uint32_t)scan_varint(&in);
+    lap->step.stands_for = (uint32_t)scan_varint(&in);
+    lap->number = scan_difference(&in, 0);
+    lap->step.begin_ns = scan_time(&in, lap->beats[0].time_ns);
+    lap->end_ns = scan_time(&in, lap->beats[lap->count - 1].time_ns);
+    for (size_t i = 0; i < COUNT_OF(amounts); i++)
+        for (size_t k = 0; k < amounts[i].count; k++)
+            ((int64_t *)((char *)lap + amounts[i].offset))[k] = scan_difference(&in, 0);
+    return !in.failed && step_is_plausible(lap->number) && (lap->number >= 0 || !lap->is_step);
+}
+
+bool lap_unpack(struct lap *lap, enum lap_extent extent, struct scanner *in)
+{
     uint64_t flags = scan_varint(in);
     lap->is_step = flags & IS_STEP;
     lap->is_on_device = flags & IS_ON_DEVICE;
     lap->has_tasks = flags & HAS_TASKS;
     lap->lacks_times = flags & LACKS_TIMES;
     lap->is_chosen = flags & IS_CHOSEN;
-    lap->step.flags = (uint32_t)scan_varint(in);
-    lap->step.stands_for = (uint32_t)scan_varint(in);
-    lap->number = scan_difference(in, 0);
-    lap->step.begin_ns = scan_time(in, lap->beats[0].time_ns);
-    lap->end_ns = scan_time(in, time_ns);
-    for (size_t i = 0; i < COUNT_OF(amounts); i++)
-        for (size_t k = 0; k < amounts[i].count; k++)
-            ((int64_t *)((char *)lap + amounts[i].offset))[k] = scan_difference(in, 0);
-    return !in->failed && step_is_plausible(lap->number) && (lap->number >= 0 || !lap->is_step);
+    uint32_t left_out = 0;
+    if (extent == LAP_CALLS)
+        left_out = 1U << BEAT_PHASE | 1U << BEAT_WAIT_BEGIN | 1U << BEAT_WAIT_END;
+    /* On a device, they decide which beats move with a finish line. */
+    else if (extent == LAP_WITHOUT_PHASES && !lap->is_on_device)
+        left_out = 1U << BEAT_PHASE;
+    unpack_beats(lap, ~left_out, in);
+    return !in->failed && lap->count >= 2 && (extent == LAP_CALLS || unpack_amounts(lap, *in));
 }
 
 static void add_record(struct tape *tape, enum lap_record kind, struct text rest)

@@ -282,7 +282,7 @@ double replay(struct faults *faults, struct pace *pace)
 
     struct calls calls = {&pace->team, replay.count + 1};
     struct merge merge;
-    merge_open(&merge, &pace->team, NULL);
+    merge_open(&merge, &pace->team, NULL, LAP_WHOLE);
     merge.ordered_kinds = 1U << BEAT_ISSUE | 1U << BEAT_START | 1U << BEAT_FINISH;
     uint32_t member;
     for (const struct beat *beat; (beat = merge_next(&merge, &member));)

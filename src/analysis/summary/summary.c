@@ -52,8 +52,10 @@ static bool next_event(struct cursor *cursor, struct event *event)
 static void read_rank(struct tap *tap, struct source *source, struct tape *tape)
 {
     struct rank_overview *rank = &tap->summary->rank;
-    tap->inner = source->read(source, rank->process, tap->selection);
-    struct laps laps = {source, rank->process, tap->selection, &tap->cursor};
+    struct selection wanted = *tap->selection;
+    wanted.skips_detail = true;
+    tap->inner = source->read(source, rank->process, &wanted);
+    struct laps laps = {source, rank->process, &wanted, &tap->cursor};
     laps_pack(&laps, tape);
     laps_free(&laps);
     tap->inner->close(tap->inner);

@@ -1,0 +1,14 @@
+#include "base/varint.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "scan_varint() loads whole words");
+
+struct scanned_varint varint_scan_slowly(const uint8_t *at, const uint8_t *end)
+{
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < 64 && at < end; shift += 7) {
+        value |= (uint64_t)(*at & 0x7f) << shift;
+        if (*at++ < 0x80)
+            return (struct scanned_varint){value, at};
+    }
+    return (struct scanned_varint){0};
+}
