@@ -19,30 +19,28 @@ static void close_run(struct buckets *buckets)
 }
 
 /* On a slow card the call's time in the queue grows with all else. */
-static bool host_was_late(const struct buckets *buckets, const struct arrival *own,
-                          const struct arrival *last)
+static bool host_was_late(const struct buckets *buckets, const struct bucket *call)
 {
-    double growth = (double)(last->issued_ns - own->issued_ns) /
-                    (double)MAX(own->issued_ns - buckets->level_ns, 1);
-    return last->issued_ns - last->queued_ns > buckets->level_ns &&
-           (double)last->queued_ns <= (double)own->queued_ns * (1 + growth / 2);
+    double growth = (double)(call->last_issued_ns - call->issued_ns) /
+                    (double)MAX(call->issued_ns - buckets->level_ns, 1);
+    return call->last_issued_ns - call->last_queued_ns > buckets->level_ns &&
+           (double)call->last_queued_ns <= (double)call->queued_ns * (1 + growth / 2);
 }
 
-void buckets_add(struct buckets *buckets, const struct call *call, const struct arrival *own,
-                 const struct arrival *last)
+void buckets_add(struct buckets *buckets, const struct bucket *call)
 {
     if (call->group != buckets->group || call->operation != buckets->operation)
         close_run(buckets);
-    int64_t lead_ns = last->issued_ns - own->issued_ns;
+    int64_t lead_ns = call->last_issued_ns - call->issued_ns;
     if (!buckets->count++) {
         buckets->group = call->group;
         buckets->operation = call->operation;
         buckets->first_lead_ns = lead_ns;
-        buckets->first_full_ns = last->issued_ns;
+        buckets->first_full_ns = call->last_issued_ns;
         buckets->longest_lead_ns = buckets->all_leads_ns = 0;
-        buckets->host_was_late = host_was_late(buckets, own, last);
+        buckets->host_was_late = host_was_late(buckets, call);
     }
-    buckets->last_full_ns = last->issued_ns;
+    buckets->last_full_ns = call->last_issued_ns;
     buckets->longest_lead_ns = MAX(buckets->longest_lead_ns, lead_ns);
     buckets->all_leads_ns = saturating_add(buckets->all_leads_ns, lead_ns);
 }

@@ -17,8 +17,12 @@ struct buckets {
     int64_t finished_ns, hidden_ns;
 };
 
-/* For a call that all members have reached; `last` came last. */
-void buckets_add(struct buckets *buckets, const struct call *call, const struct arrival *own,
-                 const struct arrival *last);
+/* A call that all members have reached: the rank's own arrival, and the last. */
+struct bucket {
+    uint32_t group, operation;
+    int64_t issued_ns, queued_ns, last_issued_ns, last_queued_ns;
+};
+
+void buckets_add(struct buckets *buckets, const struct bucket *call);
 /* At a lap's end: the time that it spent in calls, and computed all the same. */
 int64_t buckets_take_hidden_ns(struct buckets *buckets);

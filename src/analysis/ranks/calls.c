@@ -57,6 +57,12 @@ struct call *calls_find(const struct calls *calls, uint64_t key)
     return found ? (struct call *)(uintptr_t)*found : NULL;
 }
 
+bool calls_is_full(const struct calls *calls, const struct beat *beat)
+{
+    const struct call *call = calls_find(calls, beat->key);
+    return call && call->issued == call->count;
+}
+
 /* SIZE_MAX if the beat matches nothing in the team. */
 static size_t place_of(const struct calls *calls, uint32_t member, const struct beat *beat)
 {
@@ -64,8 +70,14 @@ static size_t place_of(const struct calls *calls, uint32_t member, const struct 
         return beat->peer == NO_MEMBER || beat->peer == member ? SIZE_MAX
                                                                : beat->pattern == PATTERN_RECEIVE;
     const struct group *group = &calls->team->groups[beat->group];
+    if (group->count < 2)
+        return SIZE_MAX;
+    /* Most large groups are a row of ranks, which spares a look into a large map. */
+    size_t guess = member - group->members[0];
+    if (guess < group->count && group->members[guess] == member)
+        return guess;
     const uint64_t *place = map_find(&group->places, member);
-    return place && group->count > 1 ? *place : SIZE_MAX;
+    return place ? *place : SIZE_MAX;
 }
 
 struct call *calls_take(struct calls *calls, uint32_t member, const struct beat *beat,
@@ -83,12 +95,14 @@ struct call *calls_take(struct calls *calls, uint32_t member, const struct beat 
     if (place >= call->count || call->arrivals[place].member != member)
         return NULL;
     struct arrival *arrival = *own = &call->arrivals[place];
+    call->has_just_filled = false;
     if (beat->issued_ns > 0 && !arrival->issued_ns) {
         arrival->issued_ns = beat->issued_ns;
         call->last_issue_ns = MAX(call->last_issue_ns, beat->issued_ns);
         arrival->queued_ns = beat->queued_ns;
         arrival->may_overlap = beat->may_overlap;
-        call->issued++;
+        call->full_ns = MAX(call->full_ns, beat->time_ns);
+        call->has_just_filled = ++call->issued == call->count;
     }
     if (beat->pattern == PATTERN_SEND)
         call->operation = beat->operation;

@@ -9,6 +9,7 @@ struct arrival {
     int64_t issued_ns, started_ns, finished_ns;
     int64_t queued_ns;
     bool may_overlap;
+    bool is_awaiting; /* for the caller */
 };
 
 struct call {
@@ -17,8 +18,10 @@ struct call {
     bool is_pair;  /* then the sender's arrival comes first */
     bool is_whole; /* the team has every member */
     bool failed, has_empty_part;
+    bool has_just_filled; /* the latest beat brought its last issue */
     uint8_t pattern;
     int64_t bytes, last_issue_ns;
+    int64_t full_ns;       /* of the latest beat that told of an issue */
     int64_t last_start_ns; /* on a device */
     size_t count, issued, finished;
     struct arrival *arrivals;
@@ -38,6 +41,8 @@ struct calls {
 struct call *calls_take(struct calls *calls, uint32_t member, const struct beat *beat,
                         struct arrival **own);
 struct call *calls_find(const struct calls *calls, uint64_t key);
+/* Whether the beat's call is open, and has every member's issue. */
+bool calls_is_full(const struct calls *calls, const struct beat *beat);
 void calls_free(struct calls *calls);
 
 /* Every member's issue and finish have been seen. */

@@ -6,6 +6,7 @@
 #include "analysis/ranks/merge.h"
 
 #define WORTH_A_NOTE_NS (10 * NS_PER_MS)
+#define MOST_EARLY_NS NS_PER_SECOND
 
 struct links {
     struct link {
@@ -90,6 +91,20 @@ static void keep_abreast(struct merge *merge, const struct call *call, const str
         merge->lanes[own->member].lead_ns = lead_ns;
 }
 
+struct search {
+    struct merge merge;
+    struct calls calls;
+};
+
+/* The order only keeps few calls open, and a link's sightings roughly in the order of time. */
+static bool may_come_early(void *context, uint32_t member, const struct beat *beat)
+{
+    const struct search *search = context;
+    return beat->kind != BEAT_FINISH ||
+           (calls_is_full(&search->calls, beat) &&
+            merge_earliness_ns(&search->merge, member, beat) < MOST_EARLY_NS);
+}
+
 static void find_links(struct links *links, struct team *team)
 {
     /* Ranks start at about the same time, which keeps few calls open however far off a clock is. */
@@ -97,22 +112,23 @@ static void find_links(struct links *links, struct team *team)
     for (size_t i = 0; i < team->count; i++)
         leads[i] = team->ranks[i]->begin_ns - team->ranks[0]->begin_ns;
     struct presence *presences = xcalloc(team->hosts.count, sizeof *presences);
-    struct calls calls = {team, 1};
-    struct merge merge;
-    merge_open(&merge, team, leads, LAP_CALLS);
-    merge.ordered_kinds = 1U << BEAT_FINISH;
+    struct search search = {.calls = {team, 1}};
+    merge_open(&search.merge, team,
+               (struct merge_rules){LAP_CALLS, may_come_early, &search, leads});
     uint32_t member;
-    for (const struct beat *beat; (beat = merge_next(&merge, &member));) {
+    for (const struct beat *beat; (beat = merge_next(&search.merge, &member));) {
         struct arrival *own;
-        const struct call *call = calls_take(&calls, member, beat, &own);
+        const struct call *call = calls_take(&search.calls, member, beat, &own);
+        if (call && call->has_just_filled)
+            merge_wake(&search.merge, call);
         if (!call || beat->kind != BEAT_FINISH)
             continue;
-        keep_abreast(&merge, call, own);
+        keep_abreast(&search.merge, call, own);
         if (call_is_complete(call) && waits_for_all(call, team))
             take_call(links, call, team, presences);
     }
-    merge_close(&merge);
-    calls_free(&calls);
+    merge_close(&search.merge);
+    calls_free(&search.calls);
     free(presences);
     free(leads);
 }

@@ -20,17 +20,17 @@ enum beat_kind {
 
 struct beat {
     int64_t time_ns;
-    uint8_t kind, phase, pattern; /* `phase` holds from here on */
-    bool failed;
+    uint8_t kind, phase; /* `phase` holds from here on */
+    bool is_held;        /* from here on the device waits for other ranks, unless it runs a task */
+    /* The rest, but for the thread, is of a call. */
+    uint8_t pattern;
+    bool failed, is_on_device, may_overlap;
     uint32_t thread;
-    /* Of a call. */
     uint32_t group, operation, peer; /* `peer` is a member */
     uint64_t key;                    /* the same on every member */
     int64_t bytes;
     int64_t issued_ns; /* its arrival: on a device, when the stream reached it */
     int64_t queued_ns; /* from the host's issue, on a device */
-    bool is_on_device, may_overlap;
-    bool is_held; /* from here on the device waits for other ranks, unless it runs a task */
 };
 
 enum device_timing { NO_DEVICE_CALLS, DEVICE_UNTIMED, DEVICE_TIMED };

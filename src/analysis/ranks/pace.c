@@ -2,12 +2,13 @@
 
 #include <stdlib.h>
 
-#include "analysis/ranks/buckets.h"
 #include "analysis/ranks/merge.h"
+#include "analysis/ranks/transfers.h"
 #include "base/quantile.h"
 
 /* Ranks of one job are never so many steps apart. */
 #define OPEN_ROWS 64
+#define STEPS_AHEAD 8
 #define RECENT_STEPS 8
 #define STALL_FACTOR 5
 #define STALL_NS (3 * NS_PER_SECOND)
@@ -17,11 +18,9 @@
 #define CLEARLY_SLOW 1.2
 
 struct walker {
-    int64_t charged_ns;
-    int moving; /* its calls that all members have entered */
-    bool waiting, used_pairs;
+    struct transfers transfers;
+    bool used_pairs;
     struct cell cell;
-    struct buckets buckets;
     int64_t spare_forwards[RECENT_STEPS], training_steps;
 };
 
@@ -38,6 +37,9 @@ struct pass {
     struct walker *walkers;
     struct open_row rows[OPEN_ROWS];
     bool saw_plain_step;
+    struct merge merge;
+    struct calls calls;
+    int64_t last_early_step; /* later ones end in their turn, so that few rows are open */
 };
 
 const char *step_use_name(enum step_use use)
@@ -72,32 +74,15 @@ bool pace_is_stall(const struct pace *pace, double step_ns, double usual_ns)
     return step_ns >= STALL_FACTOR * usual_ns && step_ns - usual_ns >= (double)STALL_NS;
 }
 
-static void charge(struct walker *walker, int64_t time_ns)
+static void start_transfer(struct pass *pass, struct call *call)
 {
-    if (walker->moving > 0 && time_ns > walker->charged_ns)
-        walker->cell.of[walker->waiting ? MEASURE_TRANSFER : MEASURE_OVERLAP] +=
-            (float)(time_ns - walker->charged_ns);
-    walker->charged_ns = MAX(walker->charged_ns, time_ns);
-}
-
-static void start_transfer(struct pass *pass, struct call *call, int64_t time_ns)
-{
-    call->extra[0] = 1;
     pass->pace->matched_calls++;
     const struct arrival *last = call->arrivals;
     while (last->issued_ns != call->last_issue_ns)
         last++;
-    for (const struct arrival *at = call->arrivals; at < call->arrivals + call->count; at++) {
-        struct walker *walker = &pass->walkers[at->member];
-        charge(walker, time_ns);
-        walker->moving += !at->finished_ns;
-        if (at->may_overlap)
-            buckets_add(&walker->buckets, call, at, last);
-        if (call->pattern == PATTERN_ALL) {
-            walker->cell.of[MEASURE_CALLS]++;
-            walker->cell.of[MEASURE_LAST_ARRIVALS] += at->issued_ns == call->last_issue_ns ? 1 : 0;
-        }
-    }
+    for (struct arrival *at = call->arrivals; at < call->arrivals + call->count; at++)
+        transfers_expect(&pass->walkers[at->member].transfers, call, at, last);
+    merge_wake(&pass->merge, call);
 }
 
 static void note_pair(struct member_pace *own, struct walker *walker, const struct beat *beat)
@@ -114,22 +99,19 @@ static void note_pair(struct member_pace *own, struct walker *walker, const stru
     }
 }
 
-static void take_call(struct pass *pass, struct calls *calls, uint32_t member,
-                      const struct beat *beat, const struct lap *lap)
+static void take_call(struct pass *pass, uint32_t member, const struct beat *beat,
+                      const struct lap *lap)
 {
     struct walker *walker = &pass->walkers[member];
     struct arrival *own;
-    struct call *call = calls_take(calls, member, beat, &own);
+    struct call *call = calls_take(&pass->calls, member, beat, &own);
     if (!call)
         return;
     if (call->is_pair && pace_counts(lap))
         note_pair(&pass->pace->members[member], walker, beat);
-    if (beat->kind == BEAT_FINISH && call->extra[0] && walker->moving > 0)
-        walker->moving--;
-    if (beat->kind == BEAT_FINISH && own->may_overlap)
-        walker->buckets.finished_ns = beat->time_ns;
-    if (!call->extra[0] && call->issued == call->count)
-        start_transfer(pass, call, beat->time_ns);
+    transfers_take(&walker->transfers, beat, call, own);
+    if (call->has_just_filled)
+        start_transfer(pass, call);
     const struct team *team = &pass->pace->team;
     if (call_is_complete(call) && call->is_whole &&
         (pace_counts(lap) || source_lacks_steps(team->source, team->ranks[member])))
@@ -228,7 +210,7 @@ static void close_row(struct pass *pass, struct open_row *row)
 /* Where tasks are recorded, the lap knows what ran beside its calls. */
 static struct lap with_hidden_work(struct walker *walker, struct lap lap)
 {
-    int64_t hidden_ns = buckets_take_hidden_ns(&walker->buckets);
+    int64_t hidden_ns = buckets_take_hidden_ns(&walker->transfers.buckets);
     hidden_ns = lap.has_tasks ? 0 : MIN(hidden_ns, lap.parts[ACTIVITY_COLLECTIVE_WAIT]);
     lap.parts[ACTIVITY_COLLECTIVE_WAIT] -= hidden_ns;
     lap.parts[ACTIVITY_NONE] += hidden_ns;
@@ -244,7 +226,7 @@ static void end_lap(struct pass *pass, uint32_t member, const struct lap *lap)
     walker->cell = (struct cell){0};
     walker->used_pairs = false;
     if (lap->step.flags & STEP_LOST_EVENTS || lap->step.count > 1 || lap->lacks_times)
-        walker->moving = 0;
+        walker->transfers.moving = 0;
     if (lap->lacks_times && lap->step.count == 1 && lap->is_chosen &&
         !(lap->step.flags & STEP_UNFINISHED)) {
         int64_t steps = ++pace->members[member].steps_without_times;
@@ -278,8 +260,38 @@ static void end_lap(struct pass *pass, uint32_t member, const struct lap *lap)
     row->any_detailed |= (lap->step.flags & STEP_PARTLY_DETAILED) != 0;
     row->follows_anomaly |= (lap->step.flags & STEP_FOLLOWS_ANOMALY) != 0;
     row->detail_cost_ns = MAX(row->detail_cost_ns, (double)lap->step.cost_ns[COST_DETAIL]);
-    if (++row->filled == pace->team.count)
-        close_row(pass, row);
+    if (++row->filled < pace->team.count)
+        return;
+    pass->last_early_step = MAX(pass->last_early_step, row->step + STEPS_AHEAD);
+    close_row(pass, row);
+}
+
+static bool changes_nothing(const struct beat *beat)
+{
+    return beat->kind == BEAT_LAP_BEGIN || beat->kind == BEAT_PHASE;
+}
+
+static bool may_come_early(void *context, uint32_t member, const struct beat *beat)
+{
+    const struct pass *pass = context;
+    if (beat->kind == BEAT_LAP_END &&
+        merge_lap(&pass->merge, member)->number > pass->last_early_step)
+        return false;
+    return changes_nothing(beat) || transfers_are_known(&pass->walkers[member].transfers);
+}
+
+static void take_beat(struct pass *pass, uint32_t member, const struct beat *beat)
+{
+    struct walker *walker = &pass->walkers[member];
+    const struct lap *lap = merge_lap(&pass->merge, member);
+    transfers_go_to(&walker->transfers, beat, &walker->cell);
+    if (beat->kind >= BEAT_ISSUE) {
+        take_call(pass, member, beat, lap);
+    } else if (beat->kind == BEAT_LAP_END) {
+        struct lap whole = with_hidden_work(walker, *lap);
+        pass->last_early_step = MAX(pass->last_early_step, lap->number);
+        end_lap(pass, member, &whole);
+    }
 }
 
 void pace_read(struct pace *pace)
@@ -287,32 +299,19 @@ void pace_read(struct pace *pace)
     struct team *team = &pace->team;
     pace->members = xcalloc(team->count, sizeof *pace->members);
     pace->sheet.width = team->count;
-    struct pass pass = {pace, xcalloc(team->count, sizeof *pass.walkers)};
-    struct calls calls = {team, 1};
-    struct merge merge;
-    merge_open(&merge, team, NULL, LAP_WITHOUT_PHASES);
-    merge.ordered_kinds &= ~(1U << BEAT_LAP_BEGIN | 1U << BEAT_PHASE);
+    struct pass pass = {pace, xcalloc(team->count, sizeof *pass.walkers), .calls = {team}};
+    merge_open(&pass.merge, team, (struct merge_rules){LAP_WITHOUT_PHASES, may_come_early, &pass});
     uint32_t member;
-    for (const struct beat *beat; (beat = merge_next(&merge, &member));) {
-        if (!(merge.ordered_kinds & 1U << beat->kind))
-            continue;
-        struct walker *walker = &pass.walkers[member];
-        charge(walker, beat->time_ns);
-        if (beat->kind == BEAT_WAIT_BEGIN || beat->kind == BEAT_WAIT_END)
-            walker->waiting = beat->kind == BEAT_WAIT_BEGIN;
-        else if (beat->kind >= BEAT_ISSUE)
-            take_call(&pass, &calls, member, beat, merge_lap(&merge, member));
-        if (beat->kind == BEAT_LAP_END) {
-            struct lap lap = with_hidden_work(walker, *merge_lap(&merge, member));
-            end_lap(&pass, member, &lap);
-        }
+    for (const struct beat *beat; (beat = merge_next(&pass.merge, &member));)
+        if (!changes_nothing(beat))
+            take_beat(&pass, member, beat);
+    for (size_t i = 0; i < team->count; i++) {
+        pace->is_on_devices |= pass.merge.lanes[i].laps.timing == DEVICE_TIMED;
+        pace->has_untimed_devices |= pass.merge.lanes[i].laps.timing == DEVICE_UNTIMED;
+        transfers_free(&pass.walkers[i].transfers);
     }
-    for (size_t i = 0; i < merge.count; i++) {
-        pace->is_on_devices |= merge.lanes[i].laps.timing == DEVICE_TIMED;
-        pace->has_untimed_devices |= merge.lanes[i].laps.timing == DEVICE_UNTIMED;
-    }
-    merge_close(&merge);
-    calls_free(&calls);
+    merge_close(&pass.merge);
+    calls_free(&pass.calls);
     for (size_t i = 0; i < OPEN_ROWS; i++)
         free(pass.rows[i].cells);
     free(pass.walkers);

@@ -235,9 +235,10 @@ static void even_out_stretch(const struct replay *replay, struct runner *runner)
             runner->ghosts[k].ahead_ns += excess_ns * (1 - runner->ghosts[k].rates[runner->phase]);
 }
 
-static void take_beat(struct replay *replay, struct calls *calls, uint32_t member,
-                      const struct beat *beat, const struct lap *lap)
+static void take_beat(struct replay *replay, struct calls *calls, struct merge *merge,
+                      uint32_t member, const struct beat *beat)
 {
+    const struct lap *lap = merge_lap(merge, member);
     struct runner *runner = &replay->runners[member];
     for (size_t k = 0; !runner->waiting && beat->kind != BEAT_LAP_BEGIN && k < replay->count; k++)
         runner->ghosts[k].ahead_ns +=
@@ -250,6 +251,8 @@ static void take_beat(struct replay *replay, struct calls *calls, uint32_t membe
     struct call *call = calls_take(calls, member, beat, &own);
     if (call) {
         take_call(replay, runner, beat, call);
+        if (call->has_just_filled && call->pattern == PATTERN_ALL)
+            merge_wake(merge, call);
     } else if (beat->kind == BEAT_WAIT_BEGIN) {
         runner->waiting = true;
         runner->wait_begin_ns = beat->time_ns;
@@ -261,6 +264,16 @@ static void take_beat(struct replay *replay, struct calls *calls, uint32_t membe
     } else if (beat->kind == BEAT_LAP_END) {
         end_lap(replay, runner, lap);
     }
+}
+
+/* A finish moves with the issues before it. Where it waits for all members, that is all of them. */
+static bool may_come_early(void *context, uint32_t member, const struct beat *beat)
+{
+    (void)member;
+    if (beat->kind < BEAT_ISSUE)
+        return true;
+    return beat->pattern == PATTERN_ALL && beat->bytes != 0 &&
+           (beat->kind != BEAT_FINISH || calls_is_full(context, beat));
 }
 
 static double slowdown_of(const struct cost *cost)
@@ -282,11 +295,10 @@ double replay(struct faults *faults, struct pace *pace)
 
     struct calls calls = {&pace->team, replay.count + 1};
     struct merge merge;
-    merge_open(&merge, &pace->team, NULL, LAP_WHOLE);
-    merge.ordered_kinds = 1U << BEAT_ISSUE | 1U << BEAT_START | 1U << BEAT_FINISH;
+    merge_open(&merge, &pace->team, (struct merge_rules){LAP_WHOLE, may_come_early, &calls});
     uint32_t member;
     for (const struct beat *beat; (beat = merge_next(&merge, &member));)
-        take_beat(&replay, &calls, member, beat, merge_lap(&merge, member));
+        take_beat(&replay, &calls, &merge, member, beat);
     merge_close(&merge);
     calls_free(&calls);
     for (size_t i = 0; i < width; i++)

@@ -23,6 +23,7 @@ struct search {
     struct cell *baselines; /* by member, for those that have no peer */
     double *common;         /* by row: how far most ranks are above their baselines */
     double *excess;         /* by row, of one member */
+    bool *slow_rows;        /* likewise */
     double *slow_shares[COUNT_OF(thresholds)]; /* by member */
 };
 
@@ -152,9 +153,12 @@ static bool find_slow_rows(struct search *search, uint32_t member, bool *marked,
 static void consider(struct faults *faults, struct search *search, uint32_t member)
 {
     struct pace *pace = search->pace;
+    bool scattered = false;
+    if (!find_slow_rows(search, member, search->slow_rows, &scattered))
+        return;
     struct fault *fault = faults_add(faults, pace, FAULT_STRAGGLER);
-    if (!find_slow_rows(search, member, fault->rows, &fault->scattered))
-        return faults_remove(faults, pace, faults->count - 1);
+    fault->scattered = scattered;
+    memcpy(fault->rows, search->slow_rows, pace->sheet.count);
     for (size_t row = 0; row < pace->sheet.count; row++) {
         struct cell usual = usual_cell(search, member, row);
         if (fault->rows[row])
@@ -271,7 +275,8 @@ void find_stragglers(struct faults *faults, struct pace *pace, const struct stag
                             xcalloc(rows * width, sizeof(uint32_t)),
                             xcalloc(width, sizeof(struct cell)),
                             xcalloc(rows, sizeof(double)),
-                            xcalloc(rows, sizeof(double))};
+                            xcalloc(rows, sizeof(double)),
+                            xcalloc(rows, sizeof(bool))};
     choose_witnesses(&search);
     if (stages->count > 1)
         find_baselines(&search);
@@ -292,4 +297,5 @@ void find_stragglers(struct faults *faults, struct pace *pace, const struct stag
     free(search.baselines);
     free(search.common);
     free(search.excess);
+    free(search.slow_rows);
 }
