@@ -35,6 +35,7 @@ PYTEST = -m pytest -n $(PYTEST_WORKERS) --dist loadfile $(PYTEST_FLAGS)
 export STEPTRACE_BUILD := $(abspath $(BUILD))
 
 .PHONY: all demo test test-c test-python test-matrix test-mindspore lint format bench accuracy clean
+.PHONY: bench-scale
 .PHONY: test-peers bench-import test-arm test-device test-fuzz fuzz soak jobs sanitized-config
 .PHONY: test-long test-npu-wheels test-slurm brief-config
 .NOTPARALLEL:
@@ -161,6 +162,10 @@ bench-import: jobs
 accuracy: all
 	python=$$(scripts/python-env demo) && \
 	    "$$python" -u bench/faults/accuracy.py --build $(BUILD) $(ACCURACY_FLAGS)
+
+bench-scale: jobs
+	python=$$(scripts/python-env demo) && \
+	    "$$python" -u bench/scale/scale.py --build $(BUILD) $(SCALE_FLAGS)
 
 soak: jobs
 	python=$$(scripts/python-env demo) && \

@@ -34,7 +34,7 @@ class Steptrace:
         env.update({name: str(value) for name, value in (extra or {}).items()})
         return env
 
-    def __call__(self, *args, env=None, check=True, cwd=None, timeout=300):
+    def __call__(self, *args, env=None, check=True, cwd=None, timeout=300, preexec_fn=None):
         command = [str(self.binary), *map(str, args)]
         with subprocess.Popen(
             command,
@@ -46,6 +46,7 @@ class Steptrace:
             encoding="utf-8",
             errors="backslashreplace",
             start_new_session=True,
+            preexec_fn=preexec_fn,
         ) as process:
             try:
                 stdout, stderr = process.communicate(timeout=timeout)

@@ -13,22 +13,29 @@ from support.runs import the_one_line, trace_files
 RANKS, STEPS, STRAGGLER = 200, 60, 77
 
 
-def generate(build, run, ranks, *more):
+def generate(steptrace, run, ranks, *more):
     subprocess.run(
-        [build / "jobs" / "generate_run", run, str(ranks), str(STEPS), str(STRAGGLER % ranks), *more],
+        [
+            steptrace.build / "jobs" / "generate_run",
+            run,
+            str(ranks),
+            str(STEPS),
+            str(STRAGGLER % ranks),
+            *more,
+        ],
         check=True,
     )
     return run
 
 
 @pytest.fixture(scope="module")
-def large(build, tmp_path_factory):
-    return generate(build, tmp_path_factory.mktemp("scale") / "run", RANKS, "leak")
+def large(steptrace, tmp_path_factory):
+    return generate(steptrace, tmp_path_factory.mktemp("scale") / "run", RANKS, "leak")
 
 
 @pytest.fixture
-def small(build, tmp_path):
-    return generate(build, tmp_path / "run", 24, "leak")
+def small(steptrace, tmp_path):
+    return generate(steptrace, tmp_path / "run", 24, "leak")
 
 
 def few_files():
@@ -36,9 +43,7 @@ def few_files():
 
 
 def report(steptrace, run, *options, **more):
-    result = steptrace("report", run, "--json", *options, **more)
-    assert result.returncode == 0, result.stderr
-    return result
+    return steptrace("report", run, "--json", *options, **more)
 
 
 @pytest.mark.parametrize("options", [(), ("--steps", "2-"), ("--from", "0.05")])
@@ -81,7 +86,9 @@ def blank_out(file):
 def test_tasks_share_out_the_nodes_and_the_report_is_identical(steptrace, small):
     expected = report(steptrace, small).stdout
     said = [
-        steptrace("summarize", small, env={"SLURM_PROCID": task, "SLURM_STEP_NUM_TASKS": "2"}).stdout
+        steptrace(
+            "summarize", small, env={"SLURM_PROCID": task, "SLURM_STEP_NUM_TASKS": "2"}
+        ).stdout
         for task in "01"
     ]
     assert said == [
@@ -95,10 +102,10 @@ def test_tasks_share_out_the_nodes_and_the_report_is_identical(steptrace, small)
 
 
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="no mpirun")
-def test_mpirun_spreads_the_work(build, steptrace, small):
+def test_mpirun_spreads_the_work(steptrace, small):
     expected = report(steptrace, small).stdout
     mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "3"]
-    said = subprocess.check_output([*mpirun, build / "bin" / "steptrace", "summarize", small])
+    said = subprocess.check_output([*mpirun, steptrace.binary, "summarize", small])
     assert sorted(said.decode().splitlines()) == [
         f"Task {task} of 3: 8 ranks on 1 node summarized." for task in range(3)
     ]
@@ -129,7 +136,11 @@ def test_a_selection_is_not_answered_from_summaries_of_the_whole(steptrace, smal
 
 
 def test_mistakes_are_named(steptrace, small, tmp_path):
-    assert "is not I/N" in the_one_line(steptrace("summarize", small, "--task", "2/2", check=False), 2)
+    assert "is not I/N" in the_one_line(
+        steptrace("summarize", small, "--task", "2/2", check=False), 2
+    )
     assert "cannot read" in the_one_line(steptrace("summarize", tmp_path / "none", check=False), 1)
     (tmp_path / "empty").mkdir()
-    assert "not a steptrace run" in the_one_line(steptrace("summarize", tmp_path / "empty", check=False), 1)
+    assert "not a steptrace run" in the_one_line(
+        steptrace("summarize", tmp_path / "empty", check=False), 1
+    )

@@ -56,20 +56,21 @@ def judge(steptrace: Path, run: Path, ranks: int, straggler: int) -> None:
     merging = measure(steptrace, "report", run, "--json")
     slow = [each for each in json.loads(whole.output)["findings"] if each["kind"] == "slow_rank"]
     is_right = [each["ranks"] for each in slow] == [[straggler]]
+    is_same = whole.output == merging.output
     print(
         f"{ranks:6} {megabytes:7.0f} {whole.seconds:8.2f} {whole.megabytes:7.0f}"
         f" {summing.cpu_seconds / ranks * 1e3:10.2f} {merging.cpu_seconds / ranks * 1e3:9.2f}"
-        f"  {'right' if is_right else 'WRONG'}, {'same' if whole.output == merging.output else 'DIFFERENT'}",
+        f"  {'right' if is_right else 'WRONG'}, {'same' if is_same else 'DIFFERENT'}",
         flush=True,
     )
     shutil.rmtree(run)
-    if not is_right or whole.output != merging.output:
+    if not (is_right and is_same):
         sys.exit(1)
 
 
 def record(steptrace: Path, run: Path) -> None:
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
-    job = [*torchrun, "--master-addr", "127.0.0.1", str(HERE / "job.py"), str(STEPS)]
+    job = [*torchrun, "--master-addr", "127.0.0.1", str(HERE / "two_ranks.py"), str(STEPS)]
     environment = {**os.environ, "OMP_NUM_THREADS": "1"}
     subprocess.run(
         [steptrace, "run", "-o", run, "--", *job], env=environment, check=True, capture_output=True

@@ -75,8 +75,8 @@ static struct recording *start(const char *directory, int64_t leak_period)
     struct error err;
     recording->directory = directory;
     recording->leak_period = leak_period;
-    struct source *cluster = recording->cluster =
-        cluster_run(&(struct cluster){RANKS, RANKS, STEPS, WORK_NS, NS_PER_SECOND, 0.02, faults});
+    struct source *cluster = recording->cluster = cluster_run(
+        &(struct cluster){RANKS, RANKS, STEPS, WORK_NS, NS_PER_SECOND, 0.02, .extra_ns = faults});
     for (int i = 0; i < RANKS; i++) {
         struct recorded_rank *rank = &recording->ranks[i];
         rank->process = cluster->processes[i];

@@ -252,6 +252,63 @@ static void every_event_comes_back_across_blocks_and_files(void **state)
     free(oldest);
 }
 
+static bool is_detail(const struct event *event)
+{
+    return event->kind <= EVENT_SPAN_END
+               ? event->span.kind <= SPAN_BACKWARD_NODE && !(event->span.flags & SPAN_STILL_OPEN)
+               : event->kind == EVENT_ALLOCATE || event->kind == EVENT_FREE ||
+                     event->kind == EVENT_ACCESS;
+}
+
+static bool next_but_detail(struct cursor *cursor, struct event *event, int64_t *detail)
+{
+    while (cursor->next(cursor, event)) {
+        if (!is_detail(event))
+            return true;
+        ++*detail;
+    }
+    return false;
+}
+
+static void skipping_detail_keeps_all_else_and_the_operators_that_never_end(void **state)
+{
+    write_run(*state, 16000, 20);
+    struct source *source = open_run(*state);
+    struct selection everything = SELECT_EVERYTHING, brief = SELECT_EVERYTHING;
+    brief.skips_detail = true;
+    struct cursor *whole = source->read(source, source->processes, &everything);
+    struct cursor *skipping = source->read(source, source->processes, &brief);
+    int64_t all_detail = 0, detail_left = 0;
+    struct event expected, read;
+    while (next_but_detail(whole, &expected, &all_detail)) {
+        assert_true(next_but_detail(skipping, &read, &detail_left));
+        assert_same_event(&read, &expected);
+    }
+    assert_false(next_but_detail(skipping, &read, &detail_left));
+    assert_in_range(detail_left, 0, all_detail / 20);
+    whole->close(whole);
+    skipping->close(skipping);
+    source_close(source);
+}
+
+static void integers_of_every_length_read_back_wherever_the_bytes_end(void **state)
+{
+    (void)state;
+    for (unsigned bits = 0; bits < 64; bits++) {
+        uint64_t value = 0xdeadbeefcafef00dULL >> bits;
+        uint8_t bytes[2 * VARINT_MAX_SIZE];
+        memset(bytes, 0xff, sizeof bytes);
+        const uint8_t *end = varint_put(bytes, value);
+        for (size_t size = 0; size <= sizeof bytes; size++) {
+            struct scanner in = {bytes, bytes + size};
+            bool is_whole = bytes + size >= end;
+            assert_int_equal(scan_varint(&in), is_whole ? value : 0);
+            assert_int_equal(in.failed, !is_whole);
+            assert_ptr_equal(in.at, is_whole ? end : in.end);
+        }
+    }
+}
+
 static void the_index_skips_blocks_and_loses_nothing_of_a_step(void **state)
 {
     write_run(*state, 16000, 20);
@@ -351,6 +408,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST_IN_DIRECTORY(every_event_comes_back_across_blocks_and_files),
         TEST_IN_DIRECTORY(the_index_skips_blocks_and_loses_nothing_of_a_step),
+        TEST_IN_DIRECTORY(skipping_detail_keeps_all_else_and_the_operators_that_never_end),
+        cmocka_unit_test(integers_of_every_length_read_back_wherever_the_bytes_end),
         TEST_IN_DIRECTORY(damage_anywhere_costs_one_block_and_is_noted),
         TEST_IN_DIRECTORY(malformed_payloads_are_survived),
     };

@@ -1,4 +1,4 @@
-"""The `transformer` workload on two ranks. Rank 1 is slow in the second half. Usage: job.py STEPS"""
+"""The `transformer` workload on two ranks, of which rank 1 is slow in the second half."""
 
 from __future__ import annotations
 
