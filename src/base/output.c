@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/progress_bar.h"
 
 #define DRAIN_SIZE (256 << 10)
 
@@ -65,6 +66,8 @@ static void give_name(struct output *output)
 
 static void write_pending(struct output *output)
 {
+    if (!output->target && isatty(output->fd))
+        progress_bar_wipe();
     if (!output->write_errno &&
         files_write_all(output->fd, output->pending.data, output->pending.size) < 0)
         output->write_errno = errno;

@@ -9,6 +9,7 @@
 #include "base/escape.h"
 #include "base/files.h"
 #include "base/grid.h"
+#include "base/progress_bar.h"
 
 void command_warn(const char *format, ...)
 {
@@ -19,6 +20,7 @@ void command_warn(const char *format, ...)
     va_end(values);
     struct buffer line = {0};
     escape_for_terminal(&line, text_of(message));
+    progress_bar_wipe();
     fprintf(stderr, "steptrace: %s\n", buffer_string(&line));
     buffer_free(&line);
 }
@@ -53,6 +55,7 @@ int command_print(struct buffer *text)
 {
     struct error err;
     int status = EXIT_DONE;
+    progress_bar_wipe();
     if (files_write_all(STDOUT_FILENO, text->data, text->size) < 0 && errno != EPIPE) {
         error_from_errno(&err, "cannot write to standard output");
         status = command_fail(&err);

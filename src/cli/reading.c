@@ -10,6 +10,7 @@
 #include "base/escape.h"
 #include "base/files.h"
 #include "cli/compat/msprof/collection.h"
+#include "cli/reading_progress.h"
 #include "cli/summary_files.h"
 #include "import/import.h"
 #include "ring/client.h"
@@ -186,6 +187,7 @@ int reading_open(struct reading *reading, struct error *err)
         give_pseudonym(reading);
     else
         help_summaries(reading->source);
+    reading_progress_show(reading->source, &reading->selection);
     if (leaves_out)
         notes_add(&reading->source->notes, "Of several collections, only the newest is read: %s.",
                   reading_name(reading));

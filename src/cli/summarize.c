@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/files.h"
+#include "base/progress_bar.h"
 #include "cli/reading.h"
 #include "cli/summary_files.h"
 #include "ring/settings.h"
@@ -79,13 +80,20 @@ static int summarize_share(struct share *share, const char *path, struct error *
         is_one_node |= trace_is_file_name(entries[i]->d_name);
     if (is_one_node && share->task == 0)
         summarize_node(share, path);
+    /* A single node has a bar of its own. */
+    bool has_bar = !is_one_node && count > share->tasks;
+    if (has_bar)
+        progress_bar_begin("Summarizing", count);
     for (int i = 0; i < count; i++) {
         char *directory = xasprintf("%s/%s", path, entries[i]->d_name);
         if (!is_one_node && i % share->tasks == share->task)
             summarize_node(share, directory);
         free(directory);
         free(entries[i]);
+        progress_bar_advance(1);
     }
+    if (has_bar)
+        progress_bar_end();
     free(entries);
     if (!count || (share->tasks == 1 && !share->nodes && !share->failed))
         return error_set(err,

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/files.h"
+#include "base/progress_bar.h"
 #include "model/attempts.h"
 #include "model/late.h"
 #include "model/namesakes.h"
@@ -120,10 +121,12 @@ static int read_processes(struct run *run, struct error *err)
         run->path_count = copies_drop_repeats(run->paths, run->path_count);
     run->streams = xcalloc(run->path_count, sizeof *run->streams);
     size_t capacity = 0, machine_capacity = 0;
+    progress_bar_begin("Opening", (int64_t)run->path_count);
     for (size_t first = 0, end; first < run->path_count; first = end) {
         for (end = first + 1; end < run->path_count; end++)
             if (!text_equal(trace_stem_of(run->paths[first]), trace_stem_of(run->paths[end])))
                 break;
+        progress_bar_advance((int64_t)(end - first));
         run->streams[first] = (struct segment_list){run->paths + first, end - first};
         ARRAY_RESERVE(source->processes, capacity, source->process_count + 1);
         struct process *process = &source->processes[source->process_count];
@@ -140,6 +143,7 @@ static int read_processes(struct run *run, struct error *err)
         ARRAY_RESERVE(source->machines, machine_capacity, source->machine_count + 1);
         source->machines[source->machine_count++] = *process;
     }
+    progress_bar_end();
     if (!source->process_count && source->machine_count)
         return error_set(err, "only a machine's counters are here, without the rest of their run");
     if (!source->process_count)

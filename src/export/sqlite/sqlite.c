@@ -6,7 +6,6 @@
 #include "analysis/caveats.h"
 #include "analysis/memory_survey.h"
 #include "analysis/ranks/aligned.h"
-#include "base/progress_bar.h"
 #include "export/sqlite/event_rows.h"
 #include "export/sqlite/memory_rows.h"
 #include "export/sqlite/total_rows.h"
@@ -111,10 +110,8 @@ static void write_processes(struct filling *filling)
 {
     const struct source *source = filling->source;
     const struct process *rank = NULL; /* until its steps have been found */
-    progress_bar_begin("Filling tables", (int64_t)source->process_count);
     for (size_t i = 0; i < source->process_count; i++) {
         const struct process *process = filling->process = &source->processes[i];
-        progress_bar_advance(i > 0);
         if (!selection_has_rank(filling->selection, process->rank))
             continue;
         if (process->role == ROLE_RANK || process->rank < 0) {
@@ -128,7 +125,6 @@ static void write_processes(struct filling *filling)
         event_rows_write(filling);
         event_rows_write_host_counters(filling);
     }
-    progress_bar_end();
     for (size_t i = 0; i < source->machine_count; i++) {
         filling->process = &source->machines[i];
         if (!source_is_chosen(source, filling->selection, filling->process))

@@ -10,6 +10,7 @@
 #include "analysis/ranks/aligned.h"
 #include "base/escape.h"
 #include "base/files.h"
+#include "base/progress_bar.h"
 #include "cli/compat/msprof/query.h"
 #include "cli/compat/msprof/reports.h"
 #include "cli/reading.h"
@@ -37,6 +38,7 @@ void msprof_inform(const char *format, ...)
     buffer_add_string(&line, "[INFO] ");
     escape_for_terminal(&line, text_of(message));
     buffer_add_string(&line, "\n");
+    progress_bar_wipe();
     files_write_all(STDOUT_FILENO, line.data, line.size);
     buffer_free(&line);
 }
