@@ -390,6 +390,10 @@ void fields_scan_event(struct event *event, const struct texts *texts, struct sc
         scan_frequent(EVENT_COUNTER, event, texts, in);
     } else if (event->kind == EVENT_COLLECTIVE) {
         scan_frequent(EVENT_COLLECTIVE, event, texts, in);
+    } else if (event->kind == EVENT_SITE) {
+        scan_frequent(EVENT_SITE, event, texts, in);
+    } else if (event->kind == EVENT_THREAD_TIME) {
+        scan_frequent(EVENT_THREAD_TIME, event, texts, in);
     } else {
         size_t head_size = offsetof(struct event, span);
         memset((char *)event + head_size, 0, sizeof *event - head_size);

@@ -35,7 +35,7 @@ struct beat {
 
 enum device_timing { NO_DEVICE_CALLS, DEVICE_UNTIMED, DEVICE_TIMED };
 
-/* How much of each lap a reader needs. LAP_CALLS has only beats: calls, a begin and an end. */
+/* How much of each lap a reader needs. LAP_CALLS has only its ends, issues and finishes. */
 enum lap_extent { LAP_WHOLE, LAP_WITHOUT_PHASES, LAP_CALLS };
 
 struct lap {

@@ -42,6 +42,21 @@ static void take_phase(struct laps *laps, const struct event *event)
         laps_add_beat(laps, BEAT_PHASE, event);
 }
 
+/* Most calls are of the same kind as the one before. */
+static uint32_t kind_of(struct laps *laps, const struct collective *call)
+{
+    struct scanner last = scanner_over(buffer_text(&laps->kind));
+    if (laps->kind.size && text_equal(scan_text(&last), call->group) &&
+        text_equal(scan_text(&last), call->members) &&
+        text_equal(scan_text(&last), call->operation))
+        return laps->kind_index;
+    laps->kind.size = 0;
+    buffer_add_text(&laps->kind, call->group);
+    buffer_add_text(&laps->kind, call->members);
+    buffer_add_text(&laps->kind, call->operation);
+    return laps->kind_index = table_add(&laps->call_kinds, buffer_text(&laps->kind));
+}
+
 struct beat *laps_add_call(struct laps *laps, const struct event *event)
 {
     const struct collective *call = &event->collective;
@@ -49,11 +64,7 @@ struct beat *laps_add_call(struct laps *laps, const struct event *event)
     beat->issued_ns = -1;
     beat->pattern = (uint8_t)call->pattern;
     beat->failed = call->failed;
-    laps->kind.size = 0;
-    buffer_add_text(&laps->kind, call->group);
-    buffer_add_text(&laps->kind, call->members);
-    buffer_add_text(&laps->kind, call->operation);
-    beat->group = table_add(&laps->call_kinds, buffer_text(&laps->kind));
+    beat->group = kind_of(laps, call);
     beat->peer = call->peer >= 0 && call->peer < NO_MEMBER ? (uint32_t)call->peer : NO_MEMBER;
     beat->key = (uint64_t)call->sequence;
     if (collective_is_message(call) && call->tag != -1)

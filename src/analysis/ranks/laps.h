@@ -17,7 +17,8 @@ struct laps {
     uint32_t stepping_thread;
     struct lap lap;
     struct table call_kinds; /* each is three sized texts: group, members and operation */
-    struct buffer kind;
+    struct buffer kind;      /* the latest */
+    uint32_t kind_index;
     struct open_phase {
         uint32_t slot, phase;
     } phases[16];

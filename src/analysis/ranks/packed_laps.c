@@ -25,9 +25,15 @@ static const struct {
     {AT(exposed_ns), 1},
 };
 
-static void put_difference(struct buffer *out, int64_t value, int64_t from)
+/* These write into room that has been made for the whole lap. */
+static ALWAYS_INLINE void put(uint8_t **out, uint64_t value)
 {
-    buffer_add_varint(out, zigzag((uint64_t)value - (uint64_t)from));
+    *out = varint_put(*out, value);
+}
+
+static ALWAYS_INLINE void put_difference(uint8_t **out, int64_t value, int64_t from)
+{
+    put(out, zigzag((uint64_t)value - (uint64_t)from));
 }
 
 static ALWAYS_INLINE int64_t scan_difference(struct scanner *in, int64_t from)
@@ -42,15 +48,14 @@ static ALWAYS_INLINE int64_t scan_time(struct scanner *in, int64_t from_ns)
     return ns;
 }
 
-static void pack_call(const struct beat *beat, struct buffer *out)
+static ALWAYS_INLINE void pack_call(const struct beat *beat, uint8_t **out)
 {
-    buffer_add_varint(out, (uint64_t)beat->pattern << PATTERN_SHIFT | (beat->failed ? FAILED : 0) |
-                               (beat->is_on_device ? ON_DEVICE : 0) |
-                               (beat->may_overlap ? MAY_OVERLAP : 0) |
-                               (beat->issued_ns > 0 ? HAS_ISSUE : 0));
-    buffer_add_varint(out, beat->group);
-    buffer_add_varint(out, beat->key);
-    buffer_add_varint(out, beat->peer + 1U);
+    put(out, (uint64_t)beat->pattern << PATTERN_SHIFT | (beat->failed ? FAILED : 0) |
+                 (beat->is_on_device ? ON_DEVICE : 0) | (beat->may_overlap ? MAY_OVERLAP : 0) |
+                 (beat->issued_ns > 0 ? HAS_ISSUE : 0));
+    put(out, beat->group);
+    put(out, beat->key);
+    put(out, beat->peer + 1U);
     put_difference(out, beat->bytes, 0);
     if (beat->issued_ns > 0)
         put_difference(out, beat->issued_ns, beat->time_ns);
@@ -74,31 +79,35 @@ static ALWAYS_INLINE void unpack_call(struct beat *beat, struct scanner *in)
         beat->queued_ns = scan_difference(in, 0);
 }
 
-static void pack_lap(const struct lap *lap, struct buffer *out)
+static void pack_lap(const struct lap *lap, struct buffer *packed)
 {
-    buffer_add_varint(out, (lap->is_step ? IS_STEP : 0) | (lap->is_on_device ? IS_ON_DEVICE : 0) |
-                               (lap->has_tasks ? HAS_TASKS : 0) |
-                               (lap->lacks_times ? LACKS_TIMES : 0) |
-                               (lap->is_chosen ? IS_CHOSEN : 0));
-    buffer_add_varint(out, lap->count);
+    /* No field takes more than twice its size. */
+    uint8_t *end = buffer_room(packed, 2 * (sizeof *lap + lap->count * sizeof *lap->beats));
+    uint8_t **out = &end;
+    put(out, (lap->is_step ? IS_STEP : 0) | (lap->is_on_device ? IS_ON_DEVICE : 0) |
+                 (lap->has_tasks ? HAS_TASKS : 0) | (lap->lacks_times ? LACKS_TIMES : 0) |
+                 (lap->is_chosen ? IS_CHOSEN : 0));
+    put(out, lap->count);
     int64_t time_ns = 0;
     for (const struct beat *beat = lap->beats; beat < lap->beats + lap->count; beat++) {
-        buffer_add_varint(out, (uint64_t)beat->phase << PHASE_SHIFT | beat->kind);
+        put(out, (uint64_t)beat->phase << PHASE_SHIFT | beat->kind);
         put_difference(out, beat->time_ns, time_ns);
         time_ns = beat->time_ns;
         if (beat->kind >= BEAT_ISSUE)
             pack_call(beat, out);
     }
-    buffer_add_varint(out, lap->step.flags);
-    buffer_add_varint(out, lap->step.stands_for);
+    put(out, lap->step.flags);
+    put(out, lap->step.stands_for);
     put_difference(out, lap->number, 0);
     put_difference(out, lap->step.begin_ns, lap->beats[0].time_ns);
     put_difference(out, lap->end_ns, time_ns);
     for (size_t i = 0; i < COUNT_OF(amounts); i++)
         for (size_t k = 0; k < amounts[i].count; k++)
             put_difference(out, ((const int64_t *)((const char *)lap + amounts[i].offset))[k], 0);
+    packed->size = (size_t)(end - packed->data);
 }
 
+/* A beat that tells of an issue is kept, whatever its kind. */
 static void unpack_beats(struct lap *lap, uint32_t kinds, struct scanner *from)
 {
     struct scanner in = *from;
@@ -108,12 +117,12 @@ static void unpack_beats(struct lap *lap, uint32_t kinds, struct scanner *from)
     for (int64_t time_ns = 0; count--;) {
         uint64_t head = scan_below(&in, PHASE_COUNT << PHASE_SHIFT);
         time_ns = scan_time(&in, time_ns);
-        if (!(kinds & 1U << (head & KIND_MASK)))
+        if (!(kinds & 1U << (head & KIND_MASK)) && (head & KIND_MASK) < BEAT_ISSUE)
             continue;
         *beat = (struct beat){time_ns, head & KIND_MASK, (uint8_t)(head >> PHASE_SHIFT)};
         if (beat->kind >= BEAT_ISSUE)
             unpack_call(beat, &in);
-        beat++;
+        beat += kinds >> beat->kind & 1 || beat->issued_ns > 0;
     }
     lap->count = (size_t)(beat - lap->beats);
     *from = in;
@@ -126,6 +135,7 @@ static bool unpack_amounts(struct lap *lap, struct scanner in)
     lap->number = scan_difference(&in, 0);
     lap->step.begin_ns = scan_time(&in, lap->beats[0].time_ns);
     lap->end_ns = scan_time(&in, lap->beats[lap->count - 1].time_ns);
+#pragma GCC unroll 16
     for (size_t i = 0; i < COUNT_OF(amounts); i++)
         for (size_t k = 0; k < amounts[i].count; k++)
             ((int64_t *)((char *)lap + amounts[i].offset))[k] = scan_difference(&in, 0);
@@ -142,7 +152,8 @@ bool lap_unpack(struct lap *lap, enum lap_extent extent, struct scanner *in)
     lap->is_chosen = flags & IS_CHOSEN;
     uint32_t left_out = 0;
     if (extent == LAP_CALLS)
-        left_out = 1U << BEAT_PHASE | 1U << BEAT_WAIT_BEGIN | 1U << BEAT_WAIT_END;
+        left_out =
+            1U << BEAT_PHASE | 1U << BEAT_WAIT_BEGIN | 1U << BEAT_WAIT_END | 1U << BEAT_START;
     /* On a device, they decide which beats move with a finish line. */
     else if (extent == LAP_WITHOUT_PHASES && !lap->is_on_device)
         left_out = 1U << BEAT_PHASE;

@@ -276,6 +276,15 @@ static bool may_come_early(void *context, uint32_t member, const struct beat *be
            (beat->kind != BEAT_FINISH || calls_is_full(context, beat));
 }
 
+/* Phases only say which work is taken away. */
+static bool has_work_taken(const struct faults *faults, uint32_t member)
+{
+    for (const struct fault *fault = faults->items; fault < faults->items + faults->count; fault++)
+        if (fault->excess[member] || fault->part_share || fault->rhythm)
+            return true;
+    return false;
+}
+
 static double slowdown_of(const struct cost *cost)
 {
     return cost->without_ns > 0 ? MAX(cost->with_ns / cost->without_ns, 1) : 1;
@@ -296,6 +305,9 @@ double replay(struct faults *faults, struct pace *pace)
     struct calls calls = {&pace->team, replay.count + 1};
     struct merge merge;
     merge_open(&merge, &pace->team, (struct merge_rules){LAP_WHOLE, may_come_early, &calls});
+    for (uint32_t member = 0; member < width; member++)
+        if (!has_work_taken(faults, member))
+            merge.lanes[member].laps.extent = LAP_WITHOUT_PHASES;
     uint32_t member;
     for (const struct beat *beat; (beat = merge_next(&merge, &member));)
         take_beat(&replay, &calls, &merge, member, beat);

@@ -32,10 +32,29 @@ struct ranked {
     uint32_t member;
 };
 
-static int by_own_time(const void *left, const void *right)
+static bool is_faster(struct ranked a, struct ranked b)
 {
-    const struct ranked *a = left, *b = right;
-    return (a->own_ns > b->own_ns) - (a->own_ns < b->own_ns);
+    return a.own_ns < b.own_ns || (a.own_ns == b.own_ns && a.member < b.member);
+}
+
+/* Puts at `place` the one that sorting would, with the faster before it and the rest after. */
+static void select_place(struct ranked *order, size_t count, size_t place)
+{
+    for (size_t low = 0, high = count; low + 1 < high;) {
+        size_t chosen = low + hash_mix(low, high) % (high - low), faster = low;
+        struct ranked pivot = order[chosen];
+        order[chosen] = order[high - 1];
+        for (size_t i = low; i < high - 1; i++) {
+            struct ranked item = order[i];
+            order[i] = order[faster];
+            order[faster] = item;
+            faster += is_faster(item, pivot);
+        }
+        order[high - 1] = order[faster];
+        order[faster] = pivot;
+        low = faster <= place ? faster + 1 : low;
+        high = faster >= place ? faster : high;
+    }
 }
 
 static void choose_witnesses(struct search *search)
@@ -50,7 +69,9 @@ static void choose_witnesses(struct search *search)
                 uint32_t member = stages->members[stages->starts[stage] + i];
                 order[i] = (struct ranked){sheet->rows[row].cells[member].of[MEASURE_OWN], member};
             }
-            qsort(order, size, sizeof *order, by_own_time);
+            select_place(order, size, middle);
+            if (size > 1)
+                select_place(order + middle + 1, size - middle - 1, 0);
             for (size_t i = 0; i < size; i++)
                 search->witnesses[row * sheet->width + order[i].member] =
                     size == 1 ? NO_MEMBER : order[middle + (i <= middle)].member;
