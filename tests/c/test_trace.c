@@ -247,7 +247,8 @@ static void every_event_comes_back_across_blocks_and_files(void **state)
     assert_int_equal(unlink(oldest), 0);
     source = open_run(*state);
     assert_int_equal(read_balanced(source, &everything, late_step), late);
-    assert_int_equal(notes_count(&source->notes), 0);
+    assert_int_equal(notes_count(&source->notes), 1);
+    assert_true(text_starts_with(notes_line(&source->notes, 0), "Some files of rank 0"));
     source_close(source);
     free(oldest);
 }
