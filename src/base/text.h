@@ -26,9 +26,9 @@ static inline bool text_starts_with(struct text text, const char *prefix)
     return text.size >= size && memcmp(text.data, prefix, size) == 0;
 }
 
-static inline uint64_t hash_mix(uint64_t hash, uint64_t word)
+static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
 {
-    __uint128_t product = (__uint128_t)(hash ^ word) * 0x9e3779b97f4a7c15ULL;
+    __uint128_t product = (__uint128_t)(hash ^ value) * 0x9e3779b97f4a7c15ULL;
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
