@@ -77,6 +77,19 @@ def test_one_core_and_no_temporary_file_give_the_same_report(steptrace, large):
     assert cramped.stdout == expected
 
 
+@pytest.mark.long
+def test_clocks_are_aligned_by_a_sample_of_a_large_run(steptrace, tmp_path):
+    subprocess.run(
+        [steptrace.build / "jobs" / "generate_run", tmp_path, "24", "20000", "5"], check=True
+    )
+    found = steptrace.json("report", tmp_path)
+    [slow] = found["findings"]
+    assert slow["ranks"] == [5] and 10001 <= slow["step"] < 10100
+    assert f"since about step {slow['step']}" in slow["message"]
+    offsets = [clock["offset_ns"] for clock in found["clocks"]]
+    assert offsets == pytest.approx([0, 618033989, 1236067978], abs=100e3)
+
+
 def blank_out(file):
     """Keeps its size, and its end, which describes the process."""
     data = file.read_bytes()

@@ -12,6 +12,9 @@
 #define MAGIC "\x89STT"
 #define MAGIC_SIZE 4
 #define COMPRESSION_LEVEL 1
+/* Without Huffman tables, which save a small block about 2% and take most of its reading time. */
+#define SMALL_BLOCK_LEVEL (-1)
+#define SMALL_BLOCK 4096
 #define READ_AHEAD (16 << 10)
 
 _Static_assert(sizeof(struct block_header) == 64, "the header has no padding");
@@ -27,9 +30,10 @@ void block_pack(struct block_header *header, struct text payload, struct buffer 
     static _Thread_local ZSTD_CCtx *compressor;
     if (!compressor) {
         compressor = must_exist(ZSTD_createCCtx());
-        ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
         ZSTD_CCtx_setParameter(compressor, ZSTD_c_checksumFlag, 1);
     }
+    ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel,
+                           payload.size < SMALL_BLOCK ? SMALL_BLOCK_LEVEL : COMPRESSION_LEVEL);
     size_t bound = ZSTD_compressBound(payload.size);
     out->size = 0;
     uint8_t *room = buffer_room(out, sizeof *header + bound);

@@ -4,9 +4,13 @@
 
 #include "analysis/ranks/calls.h"
 #include "analysis/ranks/merge.h"
+#include "analysis/summary/summaries.h"
 
 #define WORTH_A_NOTE_NS (10 * NS_PER_MS)
 #define MOST_EARLY_NS NS_PER_SECOND
+/* A link keeps a few hundred sightings anyway, so of larger summaries a sample is read. */
+#define ENOUGH_BYTES (48 << 20)
+#define ENOUGH_CALLS 64
 
 struct links {
     struct link {
@@ -105,7 +109,7 @@ static bool may_come_early(void *context, uint32_t member, const struct beat *be
             merge_earliness_ns(&search->merge, member, beat) < MOST_EARLY_NS);
 }
 
-static void find_links(struct links *links, struct team *team)
+static void find_links(struct links *links, struct team *team, int64_t stride)
 {
     /* Ranks start at about the same time, which keeps few calls open however far off a clock is. */
     int64_t *leads = xcalloc(team->count, sizeof *leads);
@@ -113,8 +117,9 @@ static void find_links(struct links *links, struct team *team)
         leads[i] = team->ranks[i]->begin_ns - team->ranks[0]->begin_ns;
     struct presence *presences = xcalloc(team->hosts.count, sizeof *presences);
     struct search search = {.calls = {team, 1}};
-    merge_open(&search.merge, team,
-               (struct merge_rules){LAP_CALLS, may_come_early, &search, leads});
+    merge_open(
+        &search.merge, team,
+        (struct merge_rules){LAP_CALLS, {0, INT64_MAX, stride}, may_come_early, &search, leads});
     uint32_t member;
     for (const struct beat *beat; (beat = merge_next(&search.merge, &member));) {
         struct arrival *own;
@@ -204,6 +209,26 @@ static void note_clocks(const struct clocks *clocks, struct notes *notes)
                   loose->host, loose_count > 1 ? " and other nodes" : "", clocks->nodes->host);
 }
 
+/* Whether every node has been seen often enough. */
+static bool align_by_sample(struct clocks *clocks, struct team *team, int64_t stride)
+{
+    struct links links = {0};
+    find_links(&links, team, stride);
+    for (size_t i = 0; i < links.count; i++) {
+        links.items[i].curve = clock_fit(&links.items[i].sightings);
+        free(links.items[i].sightings.items);
+    }
+    for (size_t i = 0; i < clocks->count; i++)
+        clocks->nodes[i].is_aligned = i == 0;
+    align_nodes(clocks, &links);
+    free(links.items);
+    map_free(&links.index);
+    bool is_enough = true;
+    for (size_t i = 1; i < clocks->count; i++)
+        is_enough &= clocks->nodes[i].is_aligned && clocks->nodes[i].calls >= ENOUGH_CALLS;
+    return is_enough;
+}
+
 void clocks_estimate(struct clocks *clocks, struct source *source)
 {
     struct team team;
@@ -218,17 +243,11 @@ void clocks_estimate(struct clocks *clocks, struct source *source)
         for (uint32_t i = 0; i < clocks->count; i++)
             text_copy(clocks->nodes[i].host, sizeof clocks->nodes[i].host,
                       table_text(&team.hosts, i));
-        struct links links = {0};
-        find_links(&links, &team);
-        for (size_t i = 0; i < links.count; i++) {
-            links.items[i].curve = clock_fit(&links.items[i].sightings);
-            free(links.items[i].sightings.items);
-        }
-        clocks->nodes[0].is_aligned = true;
-        align_nodes(clocks, &links);
+        int64_t stride =
+            1 + summaries_size(source_summaries(source, &team.selection)) / ENOUGH_BYTES;
+        if (!align_by_sample(clocks, &team, stride) && stride > 1)
+            align_by_sample(clocks, &team, 1);
         note_clocks(clocks, &source->notes);
-        free(links.items);
-        map_free(&links.index);
     }
     team_free(&team);
 }

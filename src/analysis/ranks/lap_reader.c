@@ -16,6 +16,7 @@ void lap_reader_open(struct lap_reader *reader, struct team *team, uint32_t memb
     const struct summaries *summaries = source_summaries(team->source, &team->selection);
     const struct summary_place *place = &summaries->places[rank - team->source->processes];
     *reader = (struct lap_reader){
+        .choice = EVERY_LAP,
         .team = team,
         .member = member,
         .tape = &summaries->tapes[place->tape],
@@ -126,16 +127,26 @@ static bool take_lap(struct lap_reader *reader, struct scanner *in)
     return true;
 }
 
+static bool is_chosen(const struct lap_choice *choice, int64_t step)
+{
+    return step == NO_STEP ||
+           (step >= choice->first && step <= choice->last &&
+            (choice->stride == 1 || step / LAPS_IN_A_BURST % choice->stride == 0));
+}
+
 bool lap_reader_next(struct lap_reader *reader)
 {
     for (struct scanner in; next_record(reader, &in);) {
         enum lap_record kind = scan_below(&in, RECORD_COUNT);
-        if (kind == RECORD_LAP)
-            return take_lap(reader, &in);
-        if (kind == RECORD_CALL_KIND)
+        if (kind == RECORD_CALL_KIND) {
             add_kind(reader, &in);
-        else
+        } else if (kind == RECORD_TIMING) {
             reader->timing = scan_below(&in, DEVICE_TIMED + 1);
+        } else {
+            lap_unpack_number(&reader->lap, &in);
+            if (is_chosen(&reader->choice, reader->lap.number))
+                return take_lap(reader, &in);
+        }
     }
     return false;
 }

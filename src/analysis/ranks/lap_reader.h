@@ -5,8 +5,18 @@
 #include "analysis/ranks/team.h"
 #include "base/tape.h"
 
+#define LAPS_IN_A_BURST 8
+
+/* Of the steps from `first` to `last`, one burst in `stride`. Laps of no step are always taken. */
+struct lap_choice {
+    int64_t first, last, stride;
+};
+
+#define EVERY_LAP ((struct lap_choice){0, INT64_MAX, 1})
+
 struct lap_reader {
     struct lap lap;
+    struct lap_choice choice;  /* all, unless it is set after opening */
     enum lap_extent extent;    /* whole, unless it is set after opening */
     enum device_timing timing; /* known at the end */
     struct team *team;

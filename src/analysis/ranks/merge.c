@@ -61,6 +61,7 @@ void merge_open(struct merge *merge, struct team *team, struct merge_rules rules
         struct lap_reader *laps = &merge->lanes[member].laps;
         lap_reader_open(laps, team, member);
         laps->extent = rules.extent;
+        laps->choice = rules.choice;
         bytes += laps->end - laps->offset;
     }
     progress_bar_begin(rules.leads_ns ? "Aligning clocks" : "Comparing ranks", bytes);

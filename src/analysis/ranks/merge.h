@@ -10,6 +10,7 @@
 
 struct merge_rules {
     enum lap_extent extent;
+    struct lap_choice choice;
     /* False if the beat must come after all earlier beats of the other ranks. */
     bool (*may_come_early)(void *context, uint32_t member, const struct beat *beat);
     void *context;

@@ -300,7 +300,8 @@ void pace_read(struct pace *pace)
     pace->members = xcalloc(team->count, sizeof *pace->members);
     pace->sheet.width = team->count;
     struct pass pass = {pace, xcalloc(team->count, sizeof *pass.walkers), .calls = {team}};
-    merge_open(&pass.merge, team, (struct merge_rules){LAP_WITHOUT_PHASES, may_come_early, &pass});
+    merge_open(&pass.merge, team,
+               (struct merge_rules){LAP_WITHOUT_PHASES, EVERY_LAP, may_come_early, &pass});
     uint32_t member;
     for (const struct beat *beat; (beat = merge_next(&pass.merge, &member));)
         if (!changes_nothing(beat))

@@ -84,6 +84,7 @@ static void pack_lap(const struct lap *lap, struct buffer *packed)
     /* No field takes more than twice its size. */
     uint8_t *end = buffer_room(packed, 2 * (sizeof *lap + lap->count * sizeof *lap->beats));
     uint8_t **out = &end;
+    put_difference(out, lap->end_ns ? lap->number : NO_STEP, 0);
     put(out, (lap->is_step ? IS_STEP : 0) | (lap->is_on_device ? IS_ON_DEVICE : 0) |
                  (lap->has_tasks ? HAS_TASKS : 0) | (lap->lacks_times ? LACKS_TIMES : 0) |
                  (lap->is_chosen ? IS_CHOSEN : 0));
@@ -98,7 +99,6 @@ static void pack_lap(const struct lap *lap, struct buffer *packed)
     }
     put(out, lap->step.flags);
     put(out, lap->step.stands_for);
-    put_difference(out, lap->number, 0);
     put_difference(out, lap->step.begin_ns, lap->beats[0].time_ns);
     put_difference(out, lap->end_ns, time_ns);
     for (size_t i = 0; i < COUNT_OF(amounts); i++)
@@ -132,14 +132,19 @@ static bool unpack_amounts(struct lap *lap, struct scanner in)
 {
     lap->step.flags = (uint32_t)scan_varint(&in);
     lap->step.stands_for = (uint32_t)scan_varint(&in);
-    lap->number = scan_difference(&in, 0);
     lap->step.begin_ns = scan_time(&in, lap->beats[0].time_ns);
     lap->end_ns = scan_time(&in, lap->beats[lap->count - 1].time_ns);
 #pragma GCC unroll 16
     for (size_t i = 0; i < COUNT_OF(amounts); i++)
         for (size_t k = 0; k < amounts[i].count; k++)
             ((int64_t *)((char *)lap + amounts[i].offset))[k] = scan_difference(&in, 0);
-    return !in.failed && step_is_plausible(lap->number) && (lap->number >= 0 || !lap->is_step);
+    return !in.failed && (lap->number >= 0 || !lap->is_step);
+}
+
+void lap_unpack_number(struct lap *lap, struct scanner *in)
+{
+    lap->number = scan_difference(in, 0);
+    in->failed |= !step_is_plausible(lap->number);
 }
 
 bool lap_unpack(struct lap *lap, enum lap_extent extent, struct scanner *in)

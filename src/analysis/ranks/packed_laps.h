@@ -8,5 +8,6 @@ enum lap_record { RECORD_CALL_KIND, RECORD_LAP, RECORD_TIMING, RECORD_COUNT };
 
 /* Takes all laps. A kind of call comes before its first use, and the device timing last. */
 void laps_pack(struct laps *laps, struct tape *tape);
-/* The rest of a RECORD_LAP. The beats are as `laps` made them. It trusts nothing. */
+/* A RECORD_LAP, in two parts. The beats are as `laps` made them. They trust nothing. */
+void lap_unpack_number(struct lap *lap, struct scanner *in);
 bool lap_unpack(struct lap *lap, enum lap_extent extent, struct scanner *in);

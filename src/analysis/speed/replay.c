@@ -7,6 +7,8 @@
 #include "analysis/speed/rhythm.h"
 
 #define MAX_SCENARIOS (MAX_FAULTS + 4)
+/* For calls that span steps, and ranks that are steps apart. */
+#define STEPS_AROUND 8
 
 /* One rank in one scenario. It is `ahead` of where it really was at the same point. */
 struct ghost {
@@ -285,6 +287,22 @@ static bool has_work_taken(const struct faults *faults, uint32_t member)
     return false;
 }
 
+/* Far from every fault, nothing changes and nothing is counted. */
+static struct lap_choice laps_touched(const struct faults *faults, const struct pace *pace)
+{
+    struct lap_choice choice = {INT64_MAX, 0, 1};
+    for (const struct fault *fault = faults->items; fault < faults->items + faults->count;
+         fault++) {
+        size_t first = fault_first_row(fault, pace);
+        if (fault->part_share || fault->shape == FAULT_HOST_COST || first == SIZE_MAX)
+            return EVERY_LAP;
+        choice.first = MIN(choice.first, pace->sheet.rows[first].step - STEPS_AROUND);
+        choice.last =
+            MAX(choice.last, pace->sheet.rows[fault_last_row(fault, pace)].step + STEPS_AROUND);
+    }
+    return choice;
+}
+
 static double slowdown_of(const struct cost *cost)
 {
     return cost->without_ns > 0 ? MAX(cost->with_ns / cost->without_ns, 1) : 1;
@@ -304,7 +322,8 @@ double replay(struct faults *faults, struct pace *pace)
 
     struct calls calls = {&pace->team, replay.count + 1};
     struct merge merge;
-    merge_open(&merge, &pace->team, (struct merge_rules){LAP_WHOLE, may_come_early, &calls});
+    merge_open(&merge, &pace->team,
+               (struct merge_rules){LAP_WHOLE, laps_touched(faults, pace), may_come_early, &calls});
     for (uint32_t member = 0; member < width; member++)
         if (!has_work_taken(faults, member))
             merge.lanes[member].laps.extent = LAP_WITHOUT_PHASES;

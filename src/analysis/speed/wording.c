@@ -120,6 +120,11 @@ static void add_slowdown(const struct story *story)
         steps < 0.8 * (double)(finding->last_step - finding->step + 1) - OVER_AFTER_ROWS;
     buffer_printf(&finding->claim, "steps %s %.2f times as long ",
                   finding->resolved ? "took" : "take", finding->slowdown);
+    const struct row *rows = story->pace->sheet.rows;
+    size_t first = fault_first_row(story->fault, story->pace);
+    bool is_sampled =
+        first != SIZE_MAX && (rows[first].weight > 1 || (first && rows[first - 1].weight > 1));
+    const char *about = is_sampled ? "about " : "";
     /* The steps that an import lacks are not known to be fast. */
     if (has_gaps && story->pace->team.source->imported_from)
         buffer_printf(
@@ -130,10 +135,10 @@ static void add_slowdown(const struct story *story)
         buffer_printf(&finding->claim, "in %s of steps %" PRId64 "-%" PRId64,
                       count_label((int64_t)steps).text, finding->step, finding->last_step);
     else if (finding->resolved)
-        buffer_printf(&finding->claim, "from step %" PRId64 " to %" PRId64, finding->step,
+        buffer_printf(&finding->claim, "from %sstep %" PRId64 " to %" PRId64, about, finding->step,
                       finding->last_step);
     else
-        buffer_printf(&finding->claim, "since step %" PRId64, finding->step);
+        buffer_printf(&finding->claim, "since %sstep %" PRId64, about, finding->step);
 }
 
 static void add_growth(const struct story *story, const char *than)

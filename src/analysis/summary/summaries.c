@@ -94,3 +94,11 @@ bool summaries_get(const struct summaries *summaries, size_t first, struct summa
     buffer_free(&packed);
     return is_sound;
 }
+
+int64_t summaries_size(const struct summaries *summaries)
+{
+    int64_t size = 0;
+    for (size_t i = 0; i < summaries->source->process_count; i++)
+        size += summaries->places[i].laps_end - summaries->places[i].begin;
+    return size;
+}

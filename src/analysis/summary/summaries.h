@@ -33,3 +33,5 @@ void source_help_summaries(struct source *source, struct summary_help help);
 const struct summaries *source_summaries(struct source *source, const struct selection *selection);
 /* For the caller to free. False if it is malformed, as only a loaded one can be. */
 bool summaries_get(const struct summaries *summaries, size_t first, struct summary *summary);
+/* In bytes, wherever they were made. */
+int64_t summaries_size(const struct summaries *summaries);
