@@ -37,8 +37,9 @@ static void tell(void *context, double share)
 {
     struct crew *crew = context;
     int64_t progress = (int64_t)(MAX(MIN(share, 1), 0) * PROGRESS_OF_ONE);
-    int64_t all = crew->board ? crew->board->progress += progress - crew->told
-                              : crew->shown + progress - crew->told;
+    int64_t more = progress - crew->told;
+    int64_t all =
+        (crew->board ? atomic_fetch_add(&crew->board->progress, more) : crew->shown) + more;
     crew->told = progress;
     if (!crew->tape)
         progress_bar_advance(all - crew->shown);
