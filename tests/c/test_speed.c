@@ -89,6 +89,30 @@ static void a_straggler_has_its_steps_and_its_cost(void **state)
     assert_finding(finding, FINDING_SLOW_RANK, CAUSE_GC, 5, 5, 1.08);
 }
 
+FAULT(rank_1_from_40, rank == 1 && step >= 40, 30 * MS, ACTIVITY_NONE)
+
+/* No straight line fits it, so some calls seem to finish before their last member has come. */
+static int64_t unsteady(int node, int64_t since_start_ns)
+{
+    return node && since_start_ns > 4000 * MS ? 300 * NS_PER_US : 0;
+}
+
+static void a_transfer_shorter_than_the_clocks_error_hides_no_straggler(void **state)
+{
+    (void)state;
+    struct cluster cluster = {.ranks = 2,
+                              .steps = 100,
+                              .work_ns = 100 * MS,
+                              .extra_ns = rank_1_from_40,
+                              .clock_ahead_ns = unsteady};
+    for (cluster.meets = BY_ALL_REDUCE; cluster.meets <= BY_MESSAGE; cluster.meets++) {
+        for (cluster.ranks_per_node = 1; cluster.ranks_per_node <= 2; cluster.ranks_per_node++) {
+            cluster.transfer_ns = cluster.ranks_per_node == 1 ? 20 * NS_PER_US : 0;
+            assert_finding(judge(cluster, 1), FINDING_SLOW_RANK, CAUSE_COMPUTE, 1, 1, 1.3);
+        }
+    }
+}
+
 FAULT(one_stray, rank == 5 && (step == 37 || step >= 40), 30 * MS, ACTIVITY_NONE)
 FAULT(strays_in_noise, rank == 5 && step >= 30,
       step == 31 || step == 32 || step >= 40 ? 60 * MS : 8 * MS, ACTIVITY_NONE)
@@ -401,6 +425,7 @@ int main(void)
         cmocka_unit_test(the_whole_job_can_be_slow),
         cmocka_unit_test(a_loader_that_prefetching_hid_at_first_has_its_whole_cost),
         cmocka_unit_test(a_long_run_keeps_its_latest_steps_and_a_sample_of_the_rest),
+        cmocka_unit_test(a_transfer_shorter_than_the_clocks_error_hides_no_straggler),
         cmocka_unit_test(clocks_are_aligned_before_any_rank_is_blamed),
         cmocka_unit_test(too_few_steps_are_not_judged),
         cmocka_unit_test(members_survive_their_text),

@@ -268,14 +268,25 @@ static void take_beat(struct replay *replay, struct calls *calls, struct merge *
     }
 }
 
-/* A finish moves with the issues before it. Where it waits for all members, that is all of them. */
+static bool waits_for_all(const struct team *team, const struct beat *beat)
+{
+    return beat->pattern == PATTERN_ALL &&
+           (beat->bytes != 0 ||
+            text_equal(table_text(&team->operations, beat->operation), text_of("barrier")));
+}
+
+/*
+ * A finish moves with the issues before it. Those that it must have waited for go first whatever
+ * their times, as a clock's error may be larger than the transfer.
+ */
 static bool may_come_early(void *context, uint32_t member, const struct beat *beat)
 {
     (void)member;
-    if (beat->kind < BEAT_ISSUE)
+    const struct calls *calls = context;
+    if (beat->kind < BEAT_ISSUE || (beat->kind == BEAT_ISSUE && beat->pattern == PATTERN_SEND))
         return true;
-    return beat->pattern == PATTERN_ALL && beat->bytes != 0 &&
-           (beat->kind != BEAT_FINISH || calls_is_full(context, beat));
+    return waits_for_all(calls->team, beat) &&
+           (beat->kind != BEAT_FINISH || calls_is_full(calls, beat));
 }
 
 /* Phases only say which work is taken away. */

@@ -33,6 +33,22 @@ static void add_phases(struct memory_source *memory, int64_t begin_ns, int64_t f
                        (struct span){.kind = SPAN_PHASE, .phase = PHASE_BACKWARD});
 }
 
+static struct collective call_of(const struct cluster *cluster, int rank, int step,
+                                 const char *members)
+{
+    struct collective call = {text_of("world"),       text_of(members), text_of("all_reduce"),
+                              .call = (uint64_t)step, .sequence = step, .bytes = 1 << 20};
+    if (cluster->meets == BY_BARRIER) {
+        call.operation = text_of("barrier");
+        call.bytes = 0;
+    } else if (cluster->meets == BY_MESSAGE) {
+        call.operation = text_of(rank ? "send" : "recv");
+        call.pattern = rank ? PATTERN_SEND : PATTERN_RECEIVE;
+        call.peer = !rank;
+    }
+    return call;
+}
+
 static void add_rank(struct memory_source *memory, const struct cluster *cluster, int rank,
                      const int64_t *ends, const char *members)
 {
@@ -46,8 +62,7 @@ static void add_rank(struct memory_source *memory, const struct cluster *cluster
         int64_t issue_ns =
             stamp(cluster, rank, ends[step - 1] + own_ns(cluster, rank, step, activities));
         int64_t end_ns = stamp(cluster, rank, ends[step]);
-        struct collective call = {text_of("world"),       text_of(members), text_of("all_reduce"),
-                                  .call = (uint64_t)step, .sequence = step, .bytes = 1 << 20};
+        struct collective call = call_of(cluster, rank, step, members);
         if (cluster->forward_ns)
             add_phases(memory, stamp(cluster, rank, ends[step - 1]), cluster->forward_ns(rank),
                        issue_ns);

@@ -11,6 +11,8 @@ struct cluster {
     double jitter;      /* work varies by up to this share */
     int64_t overlap_ns; /* the call is issued so long before the work ends */
     int64_t rival_pid;  /* who has the CPU while a rank waits for it; rank 0 is 100 */
+    /* The last is for two ranks, of which rank 1 sends. */
+    enum { BY_ALL_REDUCE, BY_BARRIER, BY_MESSAGE } meets;
     /* Each may be NULL. */
     int64_t (*cpu_wait_ns)(int rank);
     int64_t (*extra_ns)(int rank, int step, enum activity *activity);
