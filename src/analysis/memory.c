@@ -15,6 +15,9 @@
 struct memory_pass {
     struct memory *memory;
     const struct selection *selection;
+    struct selection of_steps;              /* wider, where the chosen time holds no whole step */
+    int64_t touched_from_ns, touched_to_ns; /* the steps that the chosen time cuts */
+    bool holds_a_step;
     struct leak_watch watch;
     struct process_memory counters;
     struct drift outside[2]; /* settled at each step's end, as what follows the last is shutdown */
@@ -127,7 +130,13 @@ static void settle_counters(struct memory_pass *pass, int64_t time_ns)
 static void end_step(struct memory_pass *pass, const struct event *event)
 {
     struct memory *memory = pass->memory;
-    bool chosen = selection_holds_step(pass->selection, event);
+    bool chosen = selection_holds_step(&pass->of_steps, event);
+    pass->holds_a_step |= chosen;
+    if (selection_has_step(pass->selection, event->step) &&
+        selection_overlaps(pass->selection, event->summary.begin_ns, event->time_ns)) {
+        pass->touched_from_ns = MIN(pass->touched_from_ns, event->summary.begin_ns);
+        pass->touched_to_ns = MAX(pass->touched_to_ns, event->time_ns);
+    }
     bool finished = !(event->summary.flags & STEP_UNFINISHED) && event->step != NO_STEP;
     bool counts = chosen && finished && event->step > memory->last_step;
     if (!counts)
@@ -225,7 +234,7 @@ void memory_find_outside_growth(struct memory *memory, const struct step_clock *
 static void finish_pool(struct memory_pass *pass, struct pool_memory *pool, int64_t open_step)
 {
     struct memory *memory = pass->memory;
-    const struct selection *selection = pass->selection;
+    const struct selection *selection = &pass->of_steps;
     if (memory->can_judge_leaks)
         leak_watch_judge(&pass->watch, memory, pool);
     take_holdings(pass, pool->id, AT_PRESENT, open_step, &pool->last);
@@ -292,6 +301,9 @@ struct memory_pass *memory_begin(struct memory *memory, struct source *source,
     struct memory_pass *pass = xcalloc(1, sizeof *pass);
     pass->memory = memory;
     pass->selection = selection;
+    pass->of_steps = *selection;
+    pass->touched_from_ns = selection->from_ns;
+    pass->touched_to_ns = selection->to_ns;
     pass->last_step = NO_STEP;
     memset(&pass->counters, -1, sizeof pass->counters);
     return pass;
@@ -323,14 +335,31 @@ void memory_end(struct memory_pass *pass)
     free(pass);
 }
 
+static void take_all(struct memory_pass *pass, struct source *source)
+{
+    struct cursor *cursor = source->read(source, pass->memory->process, &everything);
+    for (struct event event; cursor->next(cursor, &event);)
+        memory_take(pass, &event);
+    cursor->close(cursor);
+}
+
 void memory_read(struct memory *memory, struct source *source, const struct process *process,
                  const struct selection *selection)
 {
     struct memory_pass *pass = memory_begin(memory, source, process, selection);
-    struct cursor *cursor = source->read(source, process, &everything);
-    for (struct event event; cursor->next(cursor, &event);)
-        memory_take(pass, &event);
-    cursor->close(cursor);
+    take_all(pass, source);
+    int64_t from_ns = pass->touched_from_ns, to_ns = pass->touched_to_ns;
+    bool cuts_steps = from_ns < pass->selection->from_ns || to_ns > pass->selection->to_ns;
+    if (cuts_steps && !pass->holds_a_step) {
+        memory_end(pass);
+        memory_free(memory);
+        notes_add(&source->notes, "Memory is summed by step, so where no whole step lies in the "
+                                  "chosen time, its figures are of the steps that touch it.");
+        pass = memory_begin(memory, source, process, selection);
+        pass->of_steps.from_ns = from_ns;
+        pass->of_steps.to_ns = to_ns;
+        take_all(pass, source);
+    }
     memory_end(pass);
 }
 

@@ -190,6 +190,37 @@ static void a_slow_death_is_no_recovery(void **state)
     assert_true(recovers_within(STEPS_BY_TIME, 200));
 }
 
+static void a_time_without_a_whole_step_takes_those_that_it_touches(void **state)
+{
+    (void)state;
+    struct memory_source *run = memory_source_new();
+    struct process *rank = memory_source_process(run, ROLE_RANK, 0, 1);
+    rank->step_source = STEPS_BY_OPTIMIZER;
+    for (int64_t step = 1; step <= 5; step++) {
+        int64_t end_ns = rank->end_ns = step * NS_PER_SECOND, live = 100 * step;
+        memory_source_add(run, EVENT_SITE, end_ns)->site =
+            (struct site){.live_bytes = live, .peak_bytes = live + 7};
+        memory_source_add(run, EVENT_POOL, end_ns)->pool =
+            (struct pool_totals){.live_bytes = live, .peak_bytes = live + 7};
+        memory_source_step(run, end_ns - NS_PER_SECOND, end_ns);
+    }
+    static const struct {
+        int64_t from_ms, to_ms, live_bytes, notes;
+    } cases[] = {
+        {500, 2500, 200, 0}, {1200, 1300, 200, 1}, {1500, 2500, 300, 1}, {4500, 9000, 500, 1}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct selection time = {.from_ns = cases[i].from_ms * NS_PER_MS,
+                                 .to_ns = cases[i].to_ms * NS_PER_MS};
+        struct memory memory;
+        memory_read(&memory, &run->source, rank, &time);
+        assert_int_equal(memory.pools->end.bytes, cases[i].live_bytes);
+        assert_int_equal(memory.pools->peak.bytes, cases[i].live_bytes + 7);
+        assert_int_equal(notes_count(&run->source.notes), cases[i].notes);
+        memory_free(&memory);
+    }
+    source_close(&run->source);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -200,6 +231,7 @@ int main(void)
         cmocka_unit_test(the_fold_keeps_the_makeup_of_each_peak),
         cmocka_unit_test(a_pool_with_enough_free_bytes_is_fragmented),
         cmocka_unit_test(a_slow_death_is_no_recovery),
+        cmocka_unit_test(a_time_without_a_whole_step_takes_those_that_it_touches),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
