@@ -19,6 +19,8 @@ static void texts_lose_what_is_private_and_no_more(void **state)
         {TEXT_LABEL, "ckpt_alice_3 on GPU-7, not gpu-70", "ckpt_user-1_3 on host-1, not gpu-70"},
         {TEXT_LABEL, "root of job 44123 in step 12", "root of job job-1 in step 12"},
         {TEXT_LABEL, "train/forward"},
+        {TEXT_LABEL, "训练/验证"},
+        {TEXT_LABEL, "保存到/data/x, to→/data/y", "保存到path-1, to→path-2"},
         {TEXT_LABEL, "Optimizer.step#AdamW.step"},
         {TEXT_LABEL, "model.net"},
         {TEXT_LABEL, "load#/data/x/a.bin", "load#a.bin"},

@@ -226,10 +226,20 @@ static struct text with_later_words(struct text text, struct text path)
     return path;
 }
 
+/* As after an arrow, or in Chinese, which has no spaces. One slash alone may only part two words.
+ */
+static bool is_glued_on(struct text text, size_t at)
+{
+    bool follows_a_sign =
+        (uint8_t)text.data[at - 1] > '~' || is_one_of(text.data[at - 1], "*+&!\\");
+    return follows_a_sign && text.data[at] == '/' &&
+           find(phrase_at(text, at + 1, AROUND_PATHS), "/");
+}
+
 static size_t replace_path(struct scrubber *scrubber, enum text_kind kind, struct text text,
                            size_t at, struct buffer *out)
 {
-    if (at && !is_one_of(text.data[at - 1], AROUND_PATHS "=@#"))
+    if (at && !is_one_of(text.data[at - 1], AROUND_PATHS "=@#") && !is_glued_on(text, at))
         return 0;
     struct text path = phrase_at(text, at, AROUND_PATHS);
     if (!is_a_path(kind, path) || (address_size(path) && find(path, "://")))
