@@ -56,6 +56,7 @@ def test_the_straggler_is_found_among_more_ranks_than_files_may_be_open(steptrac
     assert slow["lost_ns_per_step"] == pytest.approx(50e6, rel=0.03)
     assert (leak["ranks"], leak["where"]) == (list(range(RANKS)), "train.py:30")
     assert (leak["bytes_per_step"], leak["pid"]) == (8192, 1000 + STRAGGLER % 8)
+    assert f"those of rank {STRAGGLER};" in leak["evidence"][-1]
     for node, clock in enumerate(found["clocks"]):
         assert clock["offset_ns"] == pytest.approx(node * 618033989 % 2e9, abs=100e3)
 

@@ -98,6 +98,7 @@ struct finding *findings_add(struct findings *findings, enum finding_kind kind, 
     clear_description(finding);
     finding->weight = weight;
     finding->pid = process->id.pid;
+    finding->described_rank = process->rank;
     return finding;
 }
 

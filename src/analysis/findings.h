@@ -64,6 +64,7 @@ struct finding {
     struct label device;
     const char *pool;
     int64_t pid, step, requested_bytes, steps_left;
+    int64_t described_rank; /* of several, the one that has it worst */
     double bytes_per_step;
     enum cause cause;
     bool resolved;

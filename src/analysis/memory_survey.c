@@ -217,6 +217,19 @@ void memory_survey_read(struct memory_survey *survey, const struct process *proc
     memory_survey_judge(survey, &memory);
 }
 
+void memory_findings_finish(struct findings *findings)
+{
+    for (size_t i = 0; i < findings->count; i++) {
+        struct finding *finding = &findings->items[i];
+        if ((finding->kind == FINDING_LEAK || finding->kind == FINDING_OOM) &&
+            number_set_size(&finding->ranks) > 1 && finding->described_rank >= 0)
+            notes_add(&finding->evidence,
+                      "The figures are those of rank %" PRId64 "; no other has it worse.",
+                      finding->described_rank);
+    }
+    findings_sort(findings);
+}
+
 void memory_survey(struct source *source, const struct selection *selection,
                    struct findings *findings,
                    void (*visit)(void *context, const struct memory *memory), void *context)
@@ -225,5 +238,5 @@ void memory_survey(struct source *source, const struct selection *selection,
     for (size_t i = 0; i < source->process_count; i++)
         if (selection_has_rank(selection, source->processes[i].rank))
             memory_survey_read(&survey, &source->processes[i], selection);
-    findings_sort(findings);
+    memory_findings_finish(findings);
 }

@@ -26,3 +26,5 @@ void memory_survey_judge(struct memory_survey *survey, struct memory *memory);
 
 /* "loader worker 1 (pid 12)" for a process that serves a rank, else empty. */
 struct label memory_servant_label(const struct process *process);
+/* Once all ranks are in: says whose figures a finding of several has, and sorts. */
+void memory_findings_finish(struct findings *findings);

@@ -58,7 +58,7 @@ void memory_claims_settle(const struct summaries *summaries, const struct select
     for (size_t i = findings->count; i-- > 0;)
         if (findings->items[i].weight < 0)
             findings_remove(findings, i);
-    findings_sort(findings);
+    memory_findings_finish(findings);
     table_free(&cases.ids);
     free(cases.items);
 }
