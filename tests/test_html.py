@@ -12,7 +12,7 @@ import pytest
 
 from support.ageing import aged
 from support.perfetto import start_browser
-from support.runs import python_job, stepping_job, the_one_line
+from support.runs import marks_job, python_job, stepping_job, the_one_line
 from support.samples import sample
 from support.trouble import Job, line, wait_until
 
@@ -180,6 +180,14 @@ def test_a_selection_narrows_the_page_but_not_the_median(steptrace):
     assert data["operators"] == []
 
 
+def test_a_rank_that_is_held_up_is_not_called_healthy(steptrace, open_page, tmp_path):
+    run = tmp_path / "run"
+    subprocess.check_call([steptrace.build / "jobs" / "generate_run", run, "4", "30", "3"])
+    text = steptrace("report", run, "--rank", "0").stdout
+    assert text.startswith("No findings on the chosen ranks.") and "not chosen slows" in text
+    assert open_page("report", run, "--rank", "0").inner_text("h1").startswith("Other ranks slow")
+
+
 def test_an_odd_command_stays_text_and_empty_sections_say_what_to_do(
     steptrace, open_page, tmp_path
 ):
@@ -193,6 +201,12 @@ def test_an_odd_command_stays_text_and_empty_sections_say_what_to_do(
     assert "come from PyTorch" in page.inner_text("#operators .empty")
     assert "--host-heap" in page.inner_text("#memory .empty")
     assert "--level op" in open_page("report", STORED, "--steps", "9").inner_text("#operators")
+
+
+@pytest.mark.long
+def test_a_headline_says_what_it_is_of(open_page):
+    assert ", and in step 4 its peak" in open_page("compare", STORED, STORED).inner_text("h1")
+    assert "in what was chosen" in open_page("report", STORED, "--steps", "9").inner_text("h1")
 
 
 def test_a_comparison_has_both_sides(steptrace, open_page):
@@ -354,3 +368,26 @@ def test_a_job_that_died(steptrace, open_page, tmp_path, job, headline):
     assert page.inner_text("h1").startswith(headline)
     assert socket.gethostname() in page.inner_text(".finding")
     try_every_view(page)
+
+
+def test_slices_of_time_are_not_mixed_with_other_ranks_steps(steptrace, open_page, tmp_path):
+    code = """
+os.environ.update(RANK="1" if os.fork() else "0", WORLD_SIZE="2")
+if os.environ["RANK"] == "0":
+    steptrace.mark("idle")
+    time.sleep(0.2)
+else:
+    for _ in range(9): steptrace.step()
+    os.wait()"""
+    run = tmp_path / "run"
+    steptrace("run", "-o", run, *marks_job(code))
+    idle, _ = steptrace.json("report", run)["ranks"]
+    assert (idle["step_source"], idle["steps"] > 0) == ("time", True)
+    typical = re.search(
+        r"finished 0 to 9 steps; a typical step took (.*)\.", steptrace("report", run).stdout
+    )[1]
+    assert f"{typical} " in steptrace("report", run, "--rank", "1").stdout
+    page = open_page("report", run)
+    figures = " ".join(page.inner_text("#verdict").replace("µ", "u").split())
+    assert f"Steps 0 to 9 Typical step {typical}" in figures
+    assert "own marks" in page.inner_text("#steps")

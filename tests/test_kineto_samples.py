@@ -107,6 +107,12 @@ def test_a_slow_worker_is_named_alone(steptrace):
     assert finding["message"].startswith("Rank 3 (host unknown, cuda:0)")
 
 
+@pytest.mark.long
+def test_the_busiest_rank_is_chosen_by_its_devices_time(steptrace):
+    text = steptrace("report", sample("stragglers/slow-worker")).stdout
+    assert text.split("the busiest first")[1].splitlines()[2].split()[0] == "3"
+
+
 def test_a_heavy_stage_is_no_slow_rank_before_or_after_export(steptrace, tmp_path):
     steptrace("export", sample("stragglers/heavy-stage"), "-f", "kineto", "-o", tmp_path / "out")
     for source in sample("stragglers/heavy-stage"), tmp_path / "out":

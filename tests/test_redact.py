@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support.runs import JOBS, line_of, stepping_job, the_one_line
+from support.runs import JOBS, line_of, marks_job, stepping_job, the_one_line
 from support.samples import sample
 
 STORED = Path(__file__).parent / "formats" / "1" / "run"
@@ -147,6 +147,14 @@ def test_a_missing_node_is_still_named(steptrace, tmp_path):
     assert "nothing is here from cnrynode2." in steptrace("report", tmp_path).stdout
     redacted = steptrace("report", tmp_path, "--redact").stdout
     assert "nothing is here from host-3." in redacted and not CANARY.search(redacted.encode())
+
+
+def test_an_earlier_attempts_death_is_told_and_redacted(steptrace, tmp_path):
+    dies = marks_job("steptrace.step(); raise OSError('no /cnrydata/x.bin at 10.99.88.1')")
+    for job in dies, stepping_job(2):
+        steptrace("run", "-o", tmp_path, "--", *job, check=False)
+    redacted = steptrace("report", tmp_path, "--redact").stdout
+    assert "OSError: no x.bin at address-" in redacted and not CANARY.search(redacted.encode())
 
 
 def test_a_relative_path_is_not_taken_for_a_word(steptrace, run, tmp_path):

@@ -323,10 +323,10 @@ void operator_table_make(struct operator_table *table, struct source *source,
     note_steps(source, &parts_left, "leave out",
                "where operators were on for part of the time: --steps takes them in");
     if (stepless_calls)
-        notes_add(
-            &source->notes,
-            "The counts take in %s call%s or task%s outside every step: --steps leaves them out.",
-            count_label(stepless_calls).text, plural(stepless_calls), plural(stepless_calls));
+        notes_add(&source->notes,
+                  "Operators' counts take in %s call%s or task%s outside every step: --steps "
+                  "leaves them out.",
+                  count_label(stepless_calls).text, plural(stepless_calls), plural(stepless_calls));
     caveats_note(source, selection);
     left_open_note(&open, &source->notes);
 }

@@ -7,6 +7,7 @@
 #include "analysis/ranks/aligned.h"
 #include "analysis/summary/memory_claims.h"
 #include "analysis/trouble/trouble.h"
+#include "base/median.h"
 
 static void add_rank(struct overview *overview, const struct summary *summary,
                      struct left_open *open)
@@ -25,6 +26,8 @@ static void add_rank(struct overview *overview, const struct summary *summary,
         table_add(&open->names, table_text(&summary->open.names, i));
         number_set_add(&open->ranks, summary->rank.process->rank);
     }
+    overview->has_only_slices = (overview->has_only_slices || !overview->rank_count) &&
+                                summary->rank.process->step_source == STEPS_BY_TIME;
     overview->ranks[overview->rank_count++] = summary->rank;
 }
 
@@ -61,6 +64,23 @@ void overview_make(struct overview *overview, struct source *source,
     else
         memory_survey(source, selection, &overview->findings, NULL, NULL);
     trouble_yield_to_memory(&overview->findings);
+}
+
+struct overview_steps overview_steps(const struct overview *overview)
+{
+    struct overview_steps all = {overview->rank_count ? INT64_MAX : 0};
+    struct median median = {0};
+    for (size_t i = 0; i < overview->rank_count; i++) {
+        const struct rank_overview *rank = &overview->ranks[i];
+        int64_t steps = overview_counts_steps_of(overview, rank) ? rank->steps : 0;
+        all.fewest = MIN(all.fewest, steps);
+        all.most = MAX(all.most, steps);
+        if (steps && rank->median_step_ns >= 0)
+            median_add(&median, rank->median_step_ns);
+    }
+    all.typical_ns = median_value(&median);
+    median_free(&median);
+    return all;
 }
 
 void overview_free(struct overview *overview)

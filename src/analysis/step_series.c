@@ -7,7 +7,7 @@ struct step_columns step_columns_of(const struct overview *overview, size_t most
     struct step_columns columns = {INT64_MAX, NO_STEP, 1};
     for (size_t i = 0; i < overview->rank_count; i++) {
         const struct rank_overview *rank = &overview->ranks[i];
-        if (rank->steps) {
+        if (rank->steps && overview_counts_steps_of(overview, rank)) {
             columns.first = MIN(columns.first, MAX(rank->first_step, 0));
             columns.last = MAX(columns.last, rank->last_step);
         }
@@ -80,7 +80,7 @@ void step_series_read(struct step_series *series, const struct overview *overvie
     const struct text rss = text_of(memory_counter_name(MEMORY_RSS));
     for (size_t i = 0; series->columns.count && i < overview->rank_count; i++) {
         const struct process *process = overview->ranks[i].process;
-        if (process->has_no_clock)
+        if (process->has_no_clock || !overview_counts_steps_of(overview, &overview->ranks[i]))
             continue;
         struct cursor *cursor = source->read(source, process, selection);
         for (struct event event; cursor->next(cursor, &event);) {

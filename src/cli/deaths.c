@@ -1,12 +1,10 @@
 #include "cli/deaths.h"
 
 #include "analysis/trouble/trouble.h"
-#include "trace/run.h"
 
-bool death_of_attempt(const char *run_path, int64_t attempt, struct buffer *out)
+bool death_of_attempt(const struct reading *reading, int64_t attempt, struct buffer *out)
 {
-    struct error ignored;
-    struct source *source = run_open(run_path, (struct attempt_choice){attempt}, &ignored);
+    struct source *source = reading_open_attempt(reading, attempt);
     if (!source)
         return false;
     struct findings findings = {0};

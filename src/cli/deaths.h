@@ -1,7 +1,7 @@
 /* Why an attempt other than the one at hand died. */
 #pragma once
 
-#include "base/buffer.h"
+#include "cli/reading.h"
 
 /* Adds the message of its crash or hang, unescaped. `attempt` is from 1. False if it has none. */
-bool death_of_attempt(const char *run_path, int64_t attempt, struct buffer *out);
+bool death_of_attempt(const struct reading *reading, int64_t attempt, struct buffer *out);

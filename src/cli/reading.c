@@ -145,7 +145,7 @@ static bool prefer_the_run_inside(struct reading *reading)
     return leaves_out;
 }
 
-struct source *reading_redact(const struct reading *reading, struct source *source)
+static struct source *redact_if_asked(const struct reading *reading, struct source *source)
 {
     if (!source || !reading->redacts)
         return source;
@@ -153,6 +153,15 @@ struct source *reading_redact(const struct reading *reading, struct source *sour
     source = source_redact(source, path, &scrubber);
     free(path);
     return source;
+}
+
+struct source *reading_open_attempt(const struct reading *reading, int64_t attempt)
+{
+    struct error ignored;
+    char *path = files_expand_home(reading->path);
+    struct source *source = run_open(path, (struct attempt_choice){attempt}, &ignored);
+    free(path);
+    return redact_if_asked(reading, source);
 }
 
 static void give_pseudonym(struct reading *reading)
@@ -180,7 +189,7 @@ int reading_open(struct reading *reading, struct error *err)
 {
     bool leaves_out = prefer_the_run_inside(reading);
     reading_catch_up(reading->path);
-    reading->source = reading_redact(reading, open_source(reading, err));
+    reading->source = redact_if_asked(reading, open_source(reading, err));
     if (!reading->source)
         return -1;
     if (reading->redacts)

@@ -39,8 +39,8 @@ size_t reading_parse_top(const struct command *command, const char *value, size_
 int reading_open(struct reading *reading, struct error *err);
 /* What a result calls the run. Never show `path`, which --redact must hide. */
 const char *reading_name(const struct reading *reading);
-/* For a source opened besides, such as another attempt. It gets the same pseudonyms. */
-struct source *reading_redact(const struct reading *reading, struct source *source);
+/* Another attempt of the same run, redacted alike. NULL if it cannot be opened. */
+struct source *reading_open_attempt(const struct reading *reading, int64_t attempt);
 /* How many processes may share long work: one for each core that we may use. */
 size_t reading_workers(void);
 

@@ -6,7 +6,6 @@
 #include "cli/report_ranks.h"
 #include "cli/report_text.h"
 #include "export/page/pages.h"
-#include "trace/run.h"
 
 static void write_process(struct json *json, const struct process *process)
 {
@@ -176,10 +175,7 @@ static int report(const struct command *command, char **words)
     if (as_json)
         write_json(&overview, &out);
     else
-        report_as_text(&overview, all_ranks || reading.selection.ranks.count,
-                       reading.redacts || reading.source->imported_from ? NULL
-                                                                        : run_path(reading.source),
-                       &out);
+        report_as_text(&overview, all_ranks || reading.selection.ranks.count, &reading, &out);
     if (html)
         report_page_write(&(struct run_part){reading_name(&reading), reading.source,
                                              &reading.selection, reading.redacts},

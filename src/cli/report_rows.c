@@ -2,26 +2,32 @@
 
 #include <stdlib.h>
 
+#include "cli/report_ranks.h"
+
 #define CULPRITS_SHOWN 3
 
-/* The share of a step in which it does not wait for other ranks. */
-static double busy_share(const struct rank_overview *rank)
-{
-    return rank->typical_ns > 0
-               ? 1 - (double)rank->part_ns[ACTIVITY_COLLECTIVE_WAIT] / (double)rank->typical_ns
-               : 0;
-}
+struct busy_rank {
+    const struct rank_overview *rank;
+    double ns;
+};
 
-static double busy_ns(const struct rank_overview *rank)
+/* Its step without the waits for other ranks. A host does not see those of its device. */
+static double busy_ns(const struct overview *overview, const struct rank_overview *rank)
 {
-    return busy_share(rank) * (double)rank->median_step_ns;
+    const struct member_pace *pace = report_pace_of(overview, rank->process);
+    if (pace && overview->speed.pace.is_on_devices)
+        return ((double)pace->ns - (double)pace->parts[ACTIVITY_COLLECTIVE_WAIT].ns) /
+               (double)pace->steps;
+    if (rank->typical_ns <= 0)
+        return 0;
+    double waiting = (double)rank->part_ns[ACTIVITY_COLLECTIVE_WAIT] / (double)rank->typical_ns;
+    return (1 - waiting) * (double)rank->median_step_ns;
 }
 
 static int by_work(const void *left, const void *right)
 {
-    const struct rank_overview *a = *(const struct rank_overview *const *)left,
-                               *b = *(const struct rank_overview *const *)right;
-    return COMPARE(busy_ns(b), busy_ns(a)) ?: COMPARE(a, b);
+    const struct busy_rank *a = left, *b = right;
+    return COMPARE(b->ns, a->ns) ?: COMPARE(a->rank, b->rank);
 }
 
 static bool is_culprit(const struct findings *findings, int64_t rank)
@@ -40,12 +46,16 @@ struct report_rows report_rows_choose(const struct overview *overview, struct re
         rows.ranks[i] = &overview->ranks[i];
     if (all <= layout.ranks)
         return rows;
-    qsort(rows.ranks, all, sizeof *rows.ranks, by_work);
+    struct busy_rank *order = xcalloc(all, sizeof *order);
+    for (size_t i = 0; i < all; i++)
+        order[i] = (struct busy_rank){rows.ranks[i], busy_ns(overview, rows.ranks[i])};
+    qsort(order, all, sizeof *order, by_work);
     rows.count = 0;
     for (size_t i = 0; i < all; i++)
         if (i == all / 2 || (layout.ranks > 1 && (i == 0 || i == all - 1)) ||
-            is_culprit(&overview->findings, rows.ranks[i]->process->rank))
-            rows.ranks[rows.count++] = rows.ranks[i];
+            is_culprit(&overview->findings, order[i].rank->process->rank))
+            rows.ranks[rows.count++] = order[i].rank;
+    free(order);
     return rows;
 }
 

@@ -5,7 +5,6 @@
 
 #include "base/escape.h"
 #include "base/grid.h"
-#include "base/median.h"
 #include "base/units.h"
 #include "cli/deaths.h"
 #include "cli/findings.h"
@@ -25,24 +24,16 @@
 void report_headline(const struct overview *overview, struct buffer *out)
 {
     if (!overview->rank_count) {
-        buffer_add_string(out, overview->source->process_count > 1 ? "No rank was traced."
-                                                                   : "Nothing was traced.");
+        buffer_printf(out, "%s was traced%s.",
+                      overview->source->process_count > 1 ? "No rank" : "Nothing",
+                      source_attempt(overview->source)->ended ? "" : " so far");
         return;
     }
-    int64_t fewest = INT64_MAX, most = 0;
-    struct median median = {0};
-    bool only_slices = true;
-    for (size_t i = 0; i < overview->rank_count; i++) {
-        const struct rank_overview *rank = &overview->ranks[i];
-        fewest = MIN(fewest, rank->steps);
-        most = MAX(most, rank->steps);
-        only_slices &= rank->process->step_source == STEPS_BY_TIME;
-        if (rank->steps)
-            median_add(&median, rank->median_step_ns);
-    }
+    struct overview_steps steps = overview_steps(overview);
+    int64_t fewest = steps.fewest, most = steps.most;
     int64_t ranks = (int64_t)overview->rank_count;
     buffer_printf(out, "%s rank%s ", count_label(ranks).text, plural(ranks));
-    if (only_slices)
+    if (overview->has_only_slices)
         buffer_add_string(out, "ran. Nothing repeated, so slices of time stand in for steps.");
     else if (!most && source_lacks_steps(overview->source, overview->ranks->process))
         buffer_add_string(
@@ -55,15 +46,13 @@ void report_headline(const struct overview *overview, struct buffer *out)
     else
         buffer_printf(out, "finished %s%s%s step%s; a typical step took %s.",
                       fewest < most ? count_label(fewest).text : "", fewest < most ? " to " : "",
-                      count_label(most).text, plural(most),
-                      duration_label(median_value(&median)).text);
-    median_free(&median);
+                      count_label(most).text, plural(most), duration_label(steps.typical_ns).text);
 }
 
-static void describe_death(const char *run_path, size_t attempt, struct buffer *out)
+static void describe_death(const struct reading *reading, size_t attempt, struct buffer *out)
 {
     struct buffer message = {0};
-    if (death_of_attempt(run_path, (int64_t)attempt + 1, &message)) {
+    if (death_of_attempt(reading, (int64_t)attempt + 1, &message)) {
         buffer_add_string(out, "  ");
         escape_for_terminal(out, buffer_text(&message));
         buffer_add_string(out, "\n");
@@ -71,7 +60,8 @@ static void describe_death(const char *run_path, size_t attempt, struct buffer *
     buffer_free(&message);
 }
 
-static void describe_attempts(const struct source *source, const char *run_path, struct buffer *out)
+static void describe_attempts(const struct source *source, const struct reading *reading,
+                              struct buffer *out)
 {
     if (!source_has_clock(source))
         return buffer_printf(out, "Imported %s.\n", source->imported_from);
@@ -94,8 +84,8 @@ static void describe_attempts(const struct source *source, const char *run_path,
             buffer_printf(out, "Attempt %zu%s ", i + 1, i == source->attempt ? " (this one)" : "");
         report_ending(&source->attempts[i], out);
         buffer_add_string(out, "\n");
-        if (run_path && i != source->attempt && source->attempts[i].exit_code != 0)
-            describe_death(run_path, i, out);
+        if (i != source->attempt && source->attempts[i].exit_code != 0)
+            describe_death(reading, i, out);
     }
 }
 
@@ -202,7 +192,8 @@ static void describe_mean_parts(const struct overview *overview, struct buffer *
     int64_t parts[PART_COUNT] = {0}, all_ns = 0;
     for (const struct rank_overview *rank = overview->ranks;
          rank < overview->ranks + overview->rank_count; rank++) {
-        for (int part = 0; rank->typical_steps && part < PART_COUNT; part++) {
+        bool counts = rank->typical_steps && overview_counts_steps_of(overview, rank);
+        for (int part = 0; counts && part < PART_COUNT; part++) {
             parts[part] = saturating_add(parts[part], rank->part_ns[part] / rank->typical_steps);
             all_ns = saturating_add(all_ns, rank->part_ns[part] / rank->typical_steps);
         }
@@ -309,6 +300,14 @@ static void describe_others(const struct source *source, struct buffer *out)
     buffer_add_string(out, ".\n");
 }
 
+static bool has_all_ranks(const struct overview *overview)
+{
+    size_t ranks = 0;
+    for (size_t i = 0; i < overview->source->process_count; i++)
+        ranks += overview->source->processes[i].role == ROLE_RANK;
+    return ranks == overview->rank_count;
+}
+
 static void describe_run(const struct overview *overview, struct report_layout layout,
                          struct text attempts, struct buffer *out)
 {
@@ -318,7 +317,9 @@ static void describe_run(const struct overview *overview, struct report_layout l
     for (size_t i = 0; i < overview->rank_count; i++)
         has_times |= !source->imported_from || overview->ranks[i].steps;
     has_times &= source_has_clock(source);
-    buffer_add_string(out, has_times && !overview->findings.count ? "No findings. " : "");
+    if (has_times && !overview->findings.count)
+        buffer_printf(out, "No findings%s. ",
+                      has_all_ranks(overview) ? "" : " on the chosen ranks");
     report_headline(overview, out);
     buffer_add_string(out, "\n");
     buffer_add(out, attempts.data, attempts.size);
@@ -359,7 +360,7 @@ static bool fits_a_screen(struct text lines)
     return fits && count < SCREEN_ROWS;
 }
 
-void report_as_text(const struct overview *overview, bool all_ranks, const char *run_path,
+void report_as_text(const struct overview *overview, bool all_ranks, const struct reading *reading,
                     struct buffer *out)
 {
     const struct source *source = overview->source;
@@ -386,7 +387,7 @@ void report_as_text(const struct overview *overview, bool all_ranks, const char 
         {1, 1},
     };
     struct buffer attempts = {0};
-    describe_attempts(source, run_path, &attempts);
+    describe_attempts(source, reading, &attempts);
     size_t start = out->size;
     for (size_t i = 0; i < COUNT_OF(layouts); i++) {
         if (!all_ranks && MIN(layouts[i].ranks, overview->rank_count) > SCREEN_ROWS)

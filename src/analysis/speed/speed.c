@@ -153,6 +153,9 @@ static double judge(struct pace *pace, const struct selection *selection, struct
     while (faults.count) {
         if (concerns(&faults.items[0], pace, selection))
             fault_to_finding(&faults.items[0], pace, &stages, findings);
+        else
+            notes_add(notes,
+                      "A rank that was not chosen slows the job: leave out --rank to see it.");
         faults_remove(&faults, pace, 0);
     }
     free(faults.items);

@@ -33,7 +33,7 @@ static void add_means(double *means, const int64_t *sums, size_t count, int64_t 
 static void add_rank(struct splits *splits, const struct overview *overview,
                      const struct rank_overview *rank)
 {
-    if (rank->typical_steps) {
+    if (rank->typical_steps && overview_counts_steps_of(overview, rank)) {
         add_means(splits->phases, rank->phase_ns, PHASE_COUNT, rank->typical_steps);
         add_means(splits->parts, rank->part_ns, PART_COUNT, rank->typical_steps);
         splits->timed_ranks++;
@@ -87,8 +87,9 @@ static void write_rank(struct page *page, const struct overview *overview,
     json_integer(json, "rank", process->rank);
     page_name(page, "host", text_of(process->host));
     page_name(page, "device", text_of(process->device));
-    json_integer(json, "steps", listed->rank->steps);
-    json_optional(json, "ns", listed->rank->median_step_ns);
+    bool has_steps = overview_counts_steps_of(overview, listed->rank);
+    json_integer(json, "steps", has_steps ? listed->rank->steps : 0);
+    json_optional(json, "ns", has_steps ? listed->rank->median_step_ns : -1);
     if (listed->finding != NO_FINDING)
         json_integer(json, "finding", (int64_t)listed->finding);
     if (listed->late)

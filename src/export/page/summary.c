@@ -1,6 +1,5 @@
 #include <inttypes.h>
 
-#include "base/median.h"
 #include "export/page/sections.h"
 
 #define ATTEMPTS_SHOWN 6
@@ -60,16 +59,11 @@ static void write_selection(struct page *page, const struct run_part *part)
 static void write_figures(struct page *page, const struct overview *overview)
 {
     struct json *json = &page->json;
-    struct median median = {0};
     struct table hosts = {0};
-    int64_t fewest = overview->rank_count ? INT64_MAX : 0, most = 0;
+    struct overview_steps steps = overview_steps(overview);
     double overhead = -1;
     for (size_t i = 0; i < overview->rank_count; i++) {
         const struct rank_overview *rank = &overview->ranks[i];
-        fewest = MIN(fewest, rank->steps);
-        most = MAX(most, rank->steps);
-        if (rank->steps && rank->median_step_ns >= 0)
-            median_add(&median, rank->median_step_ns);
         if (*rank->process->host)
             table_add(&hosts, text_of(rank->process->host));
         double cost_ns = (double)rank->cost_ns[COST_ALWAYS] + (double)rank->cost_ns[COST_DETAIL];
@@ -78,15 +72,14 @@ static void write_figures(struct page *page, const struct overview *overview)
     }
     json_integer(json, "rankCount", (int64_t)overview->rank_count);
     json_integer(json, "hostCount", (int64_t)hosts.count);
-    json_integer(json, "fewestSteps", fewest);
-    json_integer(json, "mostSteps", most);
-    json_optional(json, "typicalNs", median_value(&median));
+    json_integer(json, "fewestSteps", steps.fewest);
+    json_integer(json, "mostSteps", steps.most);
+    json_optional(json, "typicalNs", steps.typical_ns);
     json_optional(json, "overheadPpm", (int64_t)(overhead * 1e6));
     json_optional(json, "slowdownPermille",
                   (int64_t)MIN(overview->speed.slowdown * 1000 + 0.5, 1e18));
     json_integer(json, "lostEvents", overview->lost_events);
     page_numbers(page, "lossySteps", &overview->lossy_steps, "step");
-    median_free(&median);
     table_free(&hosts);
 }
 
@@ -101,9 +94,13 @@ void page_summary(struct page *page, const struct page_run *run)
         page_sentence(page, "command", text_of(first->command));
         page_name(page, "framework", text_of(first->facts.framework));
         json_string(&page->json, "level", level_name(first->facts.level));
-        json_bool(&page->json, "hasSlices", first->step_source == STEPS_BY_TIME);
-        if (run->overview->ranks->steps)
-            json_string(&page->json, "stepsAre", step_source_phrase(first->step_source));
+        json_bool(&page->json, "hasSlices", run->overview->has_only_slices);
+        const struct rank_overview *stepping = run->overview->ranks;
+        while (!overview_counts_steps_of(run->overview, stepping))
+            stepping++;
+        if (stepping->steps)
+            json_string(&page->json, "stepsAre",
+                        step_source_phrase(stepping->process->step_source));
     }
     write_attempts(page, source);
     write_selection(page, &run->part);

@@ -36,11 +36,13 @@ const isOfAskedSteps = (page) => isKnown(page.askedA) || isKnown(page.askedB);
 function comparisonHeadline(page) {
   const typical = typicalNs(page);
   const isWhole = !isKnown(page.ranks[0].stepB);
-  const time = isOfAskedSteps(page) || !typical.every(isKnown)
-    ? timePhrase(comparedNs(page), isWhole ? "B's recording" : "B's step")
-    : timePhrase(typical, "B's typical step");
+  const isOfTypical = !isOfAskedSteps(page) && typical.every(isKnown);
+  const time = isOfTypical
+    ? timePhrase(typical, "B's typical step")
+    : timePhrase(comparedNs(page), isWhole ? "B's recording" : "B's step");
   const memory = haveMemory(page) && memoryPhrase(page.totals.map(({ peak }) => peak));
-  if (time) return memory ? `${time}, and ${memory}` : time;
+  const when = isOfTypical && !isWhole ? ` in ${comparedSteps(page, "B")}` : "";
+  if (time) return memory ? `${time}, and${when} ${memory}` : time;
   return memory ? `Against A, ${memory.replace("its", "B's")}` : "A and B have no times or memory to compare";
 }
 

@@ -64,6 +64,9 @@ function memoryChart(runs, names) {
   return views.length > 0 && choices("Over the steps", views);
 }
 
+// Their column makes the table too wide for half a page.
+const hasReserves = (pools) => pools.some(({ pool }) => isKnown(pool.reserved));
+
 function poolsCard(pools) {
   const bytes = (title, key) => ({ title, value: ({ pool }) => pool[key], show: bytesLabel });
   return card(heading("Pools"), table("pools", [
@@ -72,7 +75,7 @@ function poolsCard(pools) {
     bytes("Peak", "peak"),
     { title: "In step", value: ({ pool }) => pool.peakStep },
     bytes("At the end", "live"),
-    pools.some(({ pool }) => isKnown(pool.reserved)) && bytes("Reserved then", "reserved"),
+    hasReserves(pools) && bytes("Reserved then", "reserved"),
   ], pools));
 }
 
@@ -94,6 +97,6 @@ function memorySection(runs, names, lead, flameViews) {
   if (!pools.length) return section("memory", "Memory", null, chart, whyNoPools(runs[0]));
   return section("memory", "Memory", lead,
     chart || empty("Memory is drawn by step, and no step finished here. Have the profiler mark steps, or choose more of them."),
-    pair(poolsCard(pools), usesCard(pools)),
+    hasReserves(pools) ? [poolsCard(pools), usesCard(pools)] : pair(poolsCard(pools), usesCard(pools)),
     flameViews.length > 0 && choices("By call stack", flameViews));
 }

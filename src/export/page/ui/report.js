@@ -30,10 +30,12 @@ function choiceOf({ chosen: { ranks, steps, from, to } }) {
 function verdictOf(run) {
   const { code: status, signal, ended } = chosenAttempt(run);
   if (run.findings.length) return [findingsHeadline(run.findings), toneOf(run.findings[0])];
-  if (!run.rankCount) return ["No rank was traced", "over"];
-  if (!run.importedFrom && (signal || status)) return ["The job did not end well, but no fault was found", "over"];
-  if (!run.slowdownPermille) return ["No fault was found, but speed could not be judged", "over"];
-  return [ended || run.importedFrom ? "No fault was found" : "No fault was found so far", "good"];
+  if (!run.rankCount) return [`No rank was traced${ended ? "" : " so far"}`, "over"];
+  const none = `no fault was found${choiceOf(run) ? " in what was chosen" : ""}`;
+  if (!run.importedFrom && (signal || status)) return [`The job did not end well, but ${none}`, "over"];
+  if (!run.slowdownPermille) return [`${capital(none)}, but speed could not be judged`, "over"];
+  if (run.chosen.ranks && run.slowdownPermille > 1000) return ["Other ranks slow down the chosen ones", "warn"];
+  return [capital(ended || run.importedFrom ? none : `${none} so far`), "good"];
 }
 
 function runFigures(run) {
