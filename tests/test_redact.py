@@ -122,7 +122,8 @@ def without_texts(value):
         return {k: without_texts(v) for k, v in value.items() if k not in texts}
     if isinstance(value, list):
         return sorted(map(without_texts, value), key=lambda item: json.dumps(item))
-    return value.rpartition("/")[2] if isinstance(value, str) else value
+    # A native place reads "function (library)".
+    return re.sub(r"[^(]*/", "", value) if isinstance(value, str) else value
 
 
 @pytest.mark.parametrize("command", ["report", "memory", "ops"])
