@@ -182,8 +182,8 @@ if(STEPTRACE_TESTS)
   target_sources(test_metrics_text PRIVATE src/cli/metrics/file.c src/cli/metrics/text.c
     src/cli/live/state.c)
   target_sources(test_live PRIVATE src/cli/live/figures.c src/cli/live/judging.c
-    src/cli/live/lease.c src/cli/live/stint.c src/cli/live/tracker.c src/cli/live/view.c
-    src/cli/live/window.c)
+    src/cli/live/lease.c src/cli/live/peers.c src/cli/live/stint.c src/cli/live/tracker.c
+    src/cli/live/view.c src/cli/live/window.c)
   target_sources(test_trial PRIVATE src/recorder/trial.c)
   if(CMAKE_CROSSCOMPILING)
     # qemu-user refuses such a copy of a process.

@@ -30,7 +30,8 @@ CRASHES = {
 @pytest.fixture(scope="module")
 def died(steptrace, tmp_path_factory):
     directory = tmp_path_factory.mktemp("crashes")
-    with Job(steptrace, directory, *CRASHES, "ends_well", options=()) as job:
+    # On a busy machine a failed rank takes over 10 s to exit, and its peer truly hangs so long.
+    with Job(steptrace, directory, *CRASHES, "ends_well", options=("--hang-after", 240)) as job:
         job.process.wait(240)
     return job
 
@@ -40,9 +41,7 @@ def test_the_rank_that_failed_first_is_named(steptrace, died, name):
     size, fields = CRASHES[name]
     run = died.part(name)
     assert len(steptrace.json("report", run)["ranks"]) == size
-    crash, *others = troubles(steptrace, run)
-    # Among three ranks, gloo may miss that one has gone. The rest then do hang, until its timeout.
-    assert [(o["kind"], o["ranks"]) for o in others] in ([], [("hang", [1])] * (size == 3))
+    [crash] = troubles(steptrace, run)
     assert {key: crash[key] for key in ("kind", *fields)} == {"kind": "crash", **fields}
 
 

@@ -1,6 +1,7 @@
 """`run --on-finding`, what `run` says while the job goes on, and who says it."""
 
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -83,6 +84,27 @@ def test_run_leaves_a_slow_command_behind(steptrace, tmp_path):
     assert "in the background" in steptrace(*words, cwd=tmp_path, check=False).stderr
     (tmp_path / "go").touch()
     wait_until(lambda: told(tmp_path / "told"), "the command")
+
+
+def test_a_signal_ends_the_wait_and_what_is_left_holds_nothing_of_run(steptrace, tmp_path):
+    def has_ended():
+        run.send_signal(signal.SIGINT)
+        return run.poll() is not None
+
+    command = "touch began; until [ -e go ]; do sleep 0.1; done; cat >told"
+    words = [steptrace.binary, "run", "-o", "out", "--on-finding", command, *marks_job(CRASH)]
+    reader, writer = os.pipe()
+    options = {"cwd": tmp_path, "env": steptrace.env(), "pass_fds": [writer]}
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(words, stderr=writer, preexec_fn=heed, **options) as run:
+        os.close(writer)
+        wait_until((tmp_path / "began").exists, "the command")
+        wait_until(has_ended, "the end of run")
+    with open(reader) as said:
+        assert "in the background" not in said.read()
+    (tmp_path / "go").touch()
+    assert run.returncode == 1
+    wait_until(lambda: told(tmp_path / "told"), "the command's end")
 
 
 def test_a_bad_limit_is_refused(steptrace, tmp_path):
@@ -179,7 +201,7 @@ def test_of_several_launches_one_tells_and_the_last_gives_the_verdict(steptrace,
             assert job.process.wait(120) == 0
     assert changes(tmp_path / "told", "crash") == [("crash", "active")]
     assert ["3 ranks finished" in job.said() for job in (judge, last)] == [False, True]
-    assert "Another launch gives the verdict" in judge.said()
+    assert "The last launch to end gives the verdict" in judge.said()
     assert "ValueError: planted" in last.said()
 
 
@@ -203,7 +225,7 @@ def test_the_lease_of_a_killed_job_does_not_cost_the_next_its_verdict(steptrace,
     with launches(steptrace, tmp_path, 1) as jobs:
         judge_among(jobs, tmp_path, 1)
     done = steptrace("run", "-o", tmp_path / "run", "--run-id", "a", *stepping_job(3))
-    assert "finished" in done.stderr and "Another launch" not in done.stderr
+    assert "finished" in done.stderr and "last launch" not in done.stderr
 
 
 @pytest.fixture

@@ -129,11 +129,20 @@ def test_watch_on_a_finished_run(steptrace, crashed):
     assert ending.startswith("The job exited with status 1 after ")
 
 
+def test_watch_redacts(steptrace, crashed):
+    [crash] = steptrace.json("report", crashed, "--redact")["findings"]
+    lines = steptrace("watch", crashed, "--redact", "--json").stdout.splitlines()
+    finding, view = map(json.loads, lines)
+    assert finding.items() >= crash.items()
+    assert (finding["run"], view["run"], view["ranks"][0]["host"]) == ("run-1", "run-1", "host-1")
+
+
 @pytest.mark.parametrize(
     ("words", "status", "cause"),
     [
         ([], 2, "no run given"),
         (["x", "--interval", "0"], 2, "'0' is not a number of seconds"),
+        (["x", "--redact", "--metrics", "0"], 2, "does not cover live metrics"),
         ([__file__], 1, "is not the directory of a steptrace run"),
         ([f"{__file__}/x"], 1, "Not a directory"),
     ],

@@ -199,8 +199,12 @@ bool run_to_the_end(const struct command *command, char **words, struct job *job
         supervise(&launch, job);
         record_end(&launch, job->status);
     }
-    if (!words[0] || !lookout_finish(&launch.lookout, job->status != 0))
+    enum lookout_outcome outcome =
+        words[0] ? lookout_finish(&launch.lookout, job->status != 0) : LOOKOUT_GONE;
+    if (outcome == LOOKOUT_GONE)
         verdict_print(launch.settings.output, launch.settings.launch, shown_path);
+    else if (outcome == LOOKOUT_CUT_SHORT)
+        verdict_print_lack("The verdict was cut short.", shown_path);
     return true;
 }
 

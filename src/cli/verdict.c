@@ -5,6 +5,7 @@
 
 #include "cli/command.h"
 #include "cli/live/peers.h"
+#include "cli/live/summary_text.h"
 #include "cli/report_ending.h"
 #include "cli/report_text.h"
 #include "collector/identity.h"
@@ -85,10 +86,39 @@ void verdict_compose(const struct overview *overview, const char *shown_path, st
     if (overview->rank_count || only_counters)
         add_pointer(&line, only_counters ? "host" : "report", shown_path);
     notes_add(lines, "%s", buffer_string(&line));
-    for (size_t i = 0; i < notes_count(&source->notes); i++) {
-        struct text note = notes_line(&source->notes, i);
-        notes_add(lines, "%.*s", (int)note.size, note.data);
+    notes_add_all(lines, &source->notes);
+    buffer_free(&line);
+}
+
+void verdict_compose_brief(const struct live_view *view, const struct source *source,
+                           const char *shown_path, struct notes *lines)
+{
+    struct buffer line = {0};
+    for (size_t i = 0; i < MIN(view->finding_count, FINDINGS_SHOWN); i++) {
+        finding_message(&view->findings[i].finding, &line);
+        notes_add(lines, "%s", buffer_string(&line));
+        line.size = 0;
     }
+    summary_of_view(view, &line);
+    buffer_add_string(&line, " ");
+    summary_of_attempt(view, &line);
+    buffer_add_string(&line, " The run is large, so it was not read whole.");
+    add_pointer(&line, "report", shown_path);
+    notes_add(lines, "%s", buffer_string(&line));
+    for (const struct process *at = source->processes;
+         at < source->processes + source->process_count; at++)
+        if (at->role == ROLE_LAUNCHER && *at->facts.notes &&
+            strcmp(at->facts.launch, view->launch) == 0)
+            notes_add(lines, "%s", at->facts.notes);
+    notes_add_all(lines, &source->notes);
+    buffer_free(&line);
+}
+
+void verdict_print_lack(const char *why, const char *shown_path)
+{
+    struct buffer line = {0};
+    add_pointer(&line, "report", shown_path);
+    command_warn("%s%s", why, buffer_string(&line));
     buffer_free(&line);
 }
 
@@ -107,6 +137,10 @@ void verdict_print(const char *run_directory, const char *launch, const char *sh
     if (!source) {
         command_fail(&err);
         return;
+    }
+    if (run_bytes(source) > VERDICT_MOST_BYTES) {
+        verdict_print_lack("The run is too large for a verdict now.", shown_path);
+        return source_close(source);
     }
     struct overview overview;
     struct notes lines = {0};
@@ -134,7 +168,7 @@ static void print_own_ending(const struct process *launcher, const char *shown_p
     report_ending(&(struct attempt){launcher->begin_ns, launcher->end_ns, launcher->exit_code,
                                     launcher->exit_signal, launcher->ended},
                   &line);
-    buffer_add_string(&line, " Another launch gives the verdict.");
+    buffer_add_string(&line, " The last launch to end gives the verdict.");
     add_pointer(&line, "report", shown_path);
     if (launcher->exit_code || !is_one_of_many_tasks())
         command_warn("%s", buffer_string(&line));

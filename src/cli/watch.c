@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analysis/redaction/scrubber.h"
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/progress_bar.h"
@@ -105,7 +106,8 @@ static int print_lines(struct watch *watch, int64_t now_ns)
         return EXIT_DONE;
     }
     bool with_view =
-        view->is_over || !watch->shown_ns || now_ns - watch->shown_ns >= watch->interval_ns;
+        view->is_over ||
+        (!view->is_unsure && (!watch->shown_ns || now_ns - watch->shown_ns >= watch->interval_ns));
     watch->shown_ns = with_view ? now_ns : watch->shown_ns;
     struct buffer out = {0};
     if (!watch->as_json)
@@ -144,12 +146,12 @@ static int leave_last_frame(const struct watch *watch)
 static int follow(struct watch *watch)
 {
     struct live_view *view = &watch->view;
-    int64_t pause_ns =
-        watch->on_screen ? watch->interval_ns : MIN(watch->interval_ns, LONGEST_PAUSE_NS);
     for (;;) {
         int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
         live_look(view);
-        if (watch->metrics)
+        if (view->scrubber && !view->has_begun)
+            error_set(&view->failure, "%s cannot be read yet", watch->shown_path);
+        if (watch->metrics && !view->is_unsure)
             watch->metrics->take(watch->metrics, view);
         if (watch->on_screen)
             draw(watch);
@@ -157,6 +159,9 @@ static int follow(struct watch *watch)
             return EXIT_FAILED;
         if (view->has_begun && view->is_over && !view->has_successor)
             return watch->on_screen ? leave_last_frame(watch) : EXIT_DONE;
+        int64_t pause_ns = watch->on_screen && view->has_begun && !view->is_unsure
+                               ? watch->interval_ns
+                               : MIN(watch->interval_ns, LONGEST_PAUSE_NS);
         if (!view->has_successor && !wait_until(watch, MAX(now_ns + pause_ns, view->earliest_ns)))
             return EXIT_DONE;
     }
@@ -164,7 +169,7 @@ static int follow(struct watch *watch)
 
 static int watch_run(const struct command *command, char **words)
 {
-    const char *as_json = NULL, *interval = NULL, *fail = NULL;
+    const char *as_json = NULL, *interval = NULL, *fail = NULL, *redact = NULL;
     struct metrics_options metrics = {0};
     const struct option options[] = {
         {"interval", 0, "SECONDS", "between views (default 1 on a screen, else 2)", &interval},
@@ -172,6 +177,7 @@ static int watch_run(const struct command *command, char **words)
         {"metrics", 0, "ADDRESS", METRICS_HELP, &metrics.address},
         {"metrics-file", 0, "PATH", METRICS_FILE_HELP, &metrics.file},
         FAIL_ON_FINDINGS_OPTION(&fail),
+        REDACT_OPTION(&redact),
         {0},
     };
     command_parse(command, words, options, NULL);
@@ -179,7 +185,7 @@ static int watch_run(const struct command *command, char **words)
         command_misused(command, "no run given: name the directory that 'steptrace run' writes");
     if (words[1])
         command_misused(command, "one run is expected, and '%s' is a second", words[1]);
-    struct watch watch = {.shown_path = words[0], .as_json = as_json};
+    struct watch watch = {.shown_path = redact ? REDACTED_RUN : words[0], .as_json = as_json};
     watch.on_screen = !as_json && terminal_at(STDOUT_FILENO).can_draw;
     watch.interval_ns =
         parse_interval(command, interval, watch.on_screen ? SCREEN_INTERVAL_NS : LINES_INTERVAL_NS);
@@ -188,10 +194,15 @@ static int watch_run(const struct command *command, char **words)
     metrics.run_directory = path;
     if (metrics_listen(&metrics, &watch.metrics, &err) < 0)
         command_misused(command, "%s", err.message);
+    if (redact && watch.metrics)
+        command_misused(command, "--redact does not cover live metrics; 'steptrace export --format "
+                                 "prometheus' takes it");
+    struct scrubber scrubber = {0};
     int status = check_path(path, &err) < 0 ? command_fail(&err) : EXIT_DONE;
     if (status == EXIT_DONE) {
         watch.view =
             (struct live_view){path, .judges = true, .duty = DUTY, .workers = reading_workers()};
+        watch.view.scrubber = redact ? &scrubber : NULL;
         if (watch.metrics)
             watch.metrics->start(watch.metrics);
         setpriority(PRIO_PROCESS, 0, MAX(getpriority(PRIO_PROCESS, 0), NICENESS));
@@ -207,6 +218,7 @@ static int watch_run(const struct command *command, char **words)
     if (status == EXIT_DONE && fail && watch.view.finding_count)
         status = EXIT_FINDINGS;
     live_view_free(&watch.view);
+    scrubber_free(&scrubber);
     free(path);
     return status;
 }

@@ -323,6 +323,19 @@ const char *run_path(const struct source *source)
     return ((const struct run *)source)->path;
 }
 
+int64_t run_bytes(const struct source *source)
+{
+    int64_t bytes = 0;
+    struct stat status;
+    for (size_t p = 0; p < source->process_count; p++) {
+        struct segment_list segments =
+            ((const struct run *)source)->streams[source->processes[p].stream];
+        for (size_t i = 0; i < segments.count; i++)
+            bytes += stat(segments.paths[i], &status) < 0 ? 0 : status.st_size;
+    }
+    return bytes;
+}
+
 void run_describe_files(const struct source *source, const struct process *process,
                         struct buffer *out)
 {

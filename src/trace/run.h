@@ -14,8 +14,10 @@ bool run_is_at(const char *path);
 bool run_has_copies_at(const char *path);
 /* `path` may also be one node's directory, one file, or hold copies of runs side by side. */
 struct source *run_open(const char *path, struct attempt_choice choice, struct error *err);
-/* These two take a source that run_open() gave. */
+/* These three take a source that run_open() gave. */
 const char *run_path(const struct source *source);
+/* Of the files of the attempt's processes. */
+int64_t run_bytes(const struct source *source);
 /* Adds bytes that change whenever one of the process's files grows, ages, comes or goes. */
 void run_describe_files(const struct source *source, const struct process *process,
                         struct buffer *out);

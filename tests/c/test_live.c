@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "cli/live/lease.h"
+#include "cli/live/peers.h"
 #include "cli/live/stint.h"
 #include "cli/live/tracker.h"
 #include "cli/live/window.h"
@@ -252,6 +253,77 @@ static void one_launch_of_a_job_holds_its_lease(void **state)
     lease_close(apart);
 }
 
+static size_t told_in_brief;
+
+static void take_brief(struct live_view *view, const struct source *source,
+                       const struct overview *overview)
+{
+    assert_null(overview);
+    assert_int_equal(source->process_count, RANKS);
+    told_in_brief = view->finding_count;
+}
+
+static void the_last_look_at_a_large_run_reads_a_window(void **state)
+{
+    (void)state;
+    start(one_is_slow);
+    job.view.launch = "one";
+    job.view.most_bytes = 1000;
+    job.view.take_report = take_brief;
+    assert_string_equal(run_to(400), "+slow_rank ");
+    job.view.is_ending = true;
+    assert_string_equal(run_to(450), "");
+    assert_int_equal(told_in_brief, 1);
+}
+
+static void an_old_record_that_grows_is_not_silent(void **state)
+{
+    (void)state;
+    start(one_is_slow);
+    run_to(50);
+    assert_true(job.view.is_unsure);
+    assert_int_equal(job.view.ranks->state, LIVE_RUNNING);
+    run_to(100);
+    assert_false(job.view.is_unsure);
+    assert_int_equal(job.view.ranks->state, LIVE_RUNNING);
+}
+
+static struct cursor *read_as_planned(struct source *source, const struct process *process,
+                                      const struct selection *wanted)
+{
+    return job.plan->read(job.plan, &job.plan->processes[process - source->processes], wanted);
+}
+
+static void a_launch_that_was_killed_elsewhere_is_not_waited_for(void **state)
+{
+    (void)state;
+    start(one_is_slow);
+    struct process *processes = xcalloc(RANKS + 1, sizeof *processes);
+    memcpy(processes, job.plan->processes, RANKS * sizeof *processes);
+    struct process *rank = &processes[RANKS - 1], *launcher = &processes[RANKS];
+    STRING_COPY(rank->facts.launch, "remote");
+    rank->ended = false;
+    *launcher = *rank;
+    launcher->role = ROLE_LAUNCHER;
+    struct source source = *job.plan;
+    source.processes = processes;
+    source.process_count = RANKS + 1;
+    source.read = read_as_planned;
+    assert_true(peers_still_run(&source, "own"));
+    rank->end_ns -= 10 * NS_PER_SECOND;
+    assert_true(peers_still_run(&source, "own"));
+    rank->ended = true;
+    rank->exit_code = 0;
+    assert_true(peers_still_run(&source, "own"));
+    rank->exit_code = -1;
+    rank->exit_signal = 9;
+    assert_false(peers_still_run(&source, "own"));
+    rank->ended = false;
+    rank->end_ns -= 30 * NS_PER_SECOND;
+    assert_false(peers_still_run(&source, "own"));
+    free(processes);
+}
+
 #define IN_A_DIRECTORY(test) cmocka_unit_test_setup_teardown(test, make_directory, remove_directory)
 
 int main(void)
@@ -260,6 +332,9 @@ int main(void)
         IN_A_DIRECTORY(a_slow_rank_is_told_once_and_so_is_its_end),
         IN_A_DIRECTORY(a_slowdown_outlasts_the_window_that_saw_it_begin),
         IN_A_DIRECTORY(a_window_reads_only_its_own_steps),
+        IN_A_DIRECTORY(the_last_look_at_a_large_run_reads_a_window),
+        IN_A_DIRECTORY(an_old_record_that_grows_is_not_silent),
+        IN_A_DIRECTORY(a_launch_that_was_killed_elsewhere_is_not_waited_for),
         cmocka_unit_test(a_leak_is_over_only_once_its_pool_stops_growing),
         cmocka_unit_test(costly_work_waits_in_proportion),
         IN_A_DIRECTORY(one_launch_of_a_job_holds_its_lease),

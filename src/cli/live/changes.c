@@ -9,7 +9,7 @@ static struct json begin_line(const struct live_view *view, const char *type, st
     struct json json = reading_begin_json(out);
     json_string(&json, "type", type);
     json_integer(&json, "time_ns", clock_ns(CLOCK_REALTIME));
-    json_string(&json, "run", view->path);
+    json_string(&json, "run", view->scrubber ? REDACTED_RUN : view->path);
     json_integer(&json, "attempt", view->attempt);
     return json;
 }

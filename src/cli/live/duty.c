@@ -6,14 +6,12 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/progress_bar.h"
 #include "cli/reading.h"
 #include "cli/verdict.h"
-#include "collector/identity.h"
 #include "ring/client.h"
 #include "trace/run.h"
 
@@ -65,11 +63,15 @@ static void *keep_looking(void *context)
     return NULL;
 }
 
-static void compose_verdict(struct live_view *view, const struct overview *overview)
+static void compose_verdict(struct live_view *view, const struct source *source,
+                            const struct overview *overview)
 {
     struct duty *duty = (struct duty *)view;
     notes_free(&duty->verdict);
-    verdict_compose(overview, duty->options->shown_path, &duty->verdict);
+    if (overview)
+        verdict_compose(overview, duty->options->shown_path, &duty->verdict);
+    else
+        verdict_compose_brief(view, source, duty->options->shown_path, &duty->verdict);
 }
 
 static double share_of_a_core(void)
@@ -84,6 +86,7 @@ void duty_begin(struct duty *duty, const struct lookout_options *options)
 {
     duty->options = options;
     duty->view.launch = options->launch;
+    duty->view.most_bytes = VERDICT_MOST_BYTES;
     duty->view.duty = share_of_a_core();
     duty->view.take_report = options->launch ? compose_verdict : NULL;
     duty->begin_ns = clock_ns(CLOCK_MONOTONIC);
@@ -211,19 +214,10 @@ static bool list_ended_launches(const struct duty *duty, struct buffer *ended)
     struct error ignored;
     struct source *source =
         run_open(duty->options->run_directory, (struct attempt_choice){0, own}, &ignored);
-    struct utsname self;
-    uname(&self);
-    bool others_run = false;
-    for (size_t i = 0; source && i < source->process_count; i++) {
-        const struct process *process = &source->processes[i];
-        if (process->role == ROLE_LAUNCHER && process->ended)
-            lease_list_launch(ended, process->facts.launch);
-        bool was_killed =
-            strcmp(process->host, self.nodename) == 0 && !identity_is_alive(process->id);
-        others_run |= !process->ended && !was_killed &&
-                      process->role == (own ? ROLE_LAUNCHER : ROLE_RANK) &&
-                      !(own && strcmp(process->facts.launch, own) == 0);
-    }
+    for (size_t i = 0; source && i < source->process_count; i++)
+        if (source->processes[i].role == ROLE_LAUNCHER && source->processes[i].ended)
+            lease_list_launch(ended, source->processes[i].facts.launch);
+    bool others_run = source && peers_still_run(source, own);
     source_close(source);
     return others_run;
 }

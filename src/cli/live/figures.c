@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/absences.h"
 #include "analysis/trouble/crashes.h"
 #include "base/clock.h"
 #include "base/median.h"
@@ -11,8 +12,6 @@
 #define FIRST_READING_NS (120 * NS_PER_SECOND)
 #define LONGEST_READING_NS (600 * NS_PER_SECOND)
 #define SILENT_AFTER_NS (30 * NS_PER_SECOND)
-/* A record that ends so long ago has stopped, and is not just from a clock that is behind. */
-#define BEYOND_SKEW_NS (3600 * NS_PER_SECOND)
 #define UNTYPICAL (STEP_HOLDS_START_UP | STEP_DETAILED | STEP_PARTLY_DETAILED | STEP_DETAIL_AGED)
 
 struct recent_step {
@@ -24,7 +23,8 @@ struct rank_trail {
     struct process_id id;
     uint32_t numbering;
     int64_t read_to_ns, end_ns;
-    int64_t grew_ns; /* on CLOCK_MONOTONIC */
+    int64_t grew_ns, looked_ns; /* on CLOCK_MONOTONIC */
+    int64_t age_ns; /* of its end at first sight, if the clocks agree; 0 once it has grown */
     struct recent_step steps[RECENT_STEPS];
     size_t step_count;
 };
@@ -33,8 +33,8 @@ static void start_afresh(struct live_rank *rank, const struct process *process)
 {
     struct rank_trail *trail = rank->trail ? rank->trail : xcalloc(1, sizeof *trail);
     *trail = (struct rank_trail){process->id, process->numbering, .end_ns = process->end_ns};
-    int64_t age_ns = clock_ns(CLOCK_REALTIME) - process->end_ns;
-    trail->grew_ns = clock_ns(CLOCK_MONOTONIC) - (age_ns > BEYOND_SKEW_NS ? age_ns : 0);
+    trail->age_ns = saturating_add(clock_ns(CLOCK_REALTIME), -process->end_ns);
+    trail->grew_ns = clock_ns(CLOCK_MONOTONIC);
     *rank = (struct live_rank){.last_step = -1, -1, .rss_bytes = -1};
     rank->trail = trail;
 }
@@ -122,9 +122,19 @@ static void sum_up(struct live_rank *rank)
         rank->part_ns[i] = count ? sum.part_ns[i] / count : -1;
 }
 
-int64_t figures_silence_ns(const struct live_rank *rank)
+static bool is_still(const struct rank_trail *trail, int64_t for_ns)
 {
-    return clock_ns(CLOCK_MONOTONIC) - rank->trail->grew_ns;
+    return trail->looked_ns - trail->grew_ns >= for_ns;
+}
+
+bool figures_have_stopped(const struct live_rank *rank, int64_t seen_ns, int64_t old_ns)
+{
+    return is_still(rank->trail, rank->trail->age_ns >= old_ns ? SILENCE_NS : seen_ns);
+}
+
+bool figures_are_unsure(const struct live_rank *rank)
+{
+    return rank->trail->age_ns >= SILENT_AFTER_NS && !is_still(rank->trail, SILENCE_NS);
 }
 
 static enum live_state state_of(const struct live_rank *rank, const struct source *source,
@@ -132,7 +142,7 @@ static enum live_state state_of(const struct live_rank *rank, const struct sourc
 {
     if (process->ended)
         return crashes_has_failed(source, process) ? LIVE_FAILED : LIVE_ENDED;
-    if (figures_silence_ns(rank) >= SILENT_AFTER_NS)
+    if (figures_have_stopped(rank, SILENT_AFTER_NS, SILENT_AFTER_NS))
         return LIVE_SILENT;
     if (process->stall.since_ns)
         return LIVE_STALLED;
@@ -146,8 +156,11 @@ void figures_update(struct live_rank *rank, struct source *source, const struct 
     if (!rank->trail || memcmp(&rank->trail->id, &process->id, sizeof process->id) != 0 ||
         rank->trail->numbering != process->numbering)
         start_afresh(rank, process);
-    if (rank->trail->end_ns != process->end_ns)
-        rank->trail->grew_ns = clock_ns(CLOCK_MONOTONIC);
+    rank->trail->looked_ns = clock_ns(CLOCK_MONOTONIC);
+    if (rank->trail->end_ns != process->end_ns) {
+        rank->trail->grew_ns = rank->trail->looked_ns;
+        rank->trail->age_ns = 0;
+    }
     rank->trail->end_ns = process->end_ns;
     read_on(rank, source, process, is_cut);
     sum_up(rank);

@@ -84,6 +84,11 @@ void frame_of_view(const struct live_view *view, const char *shown_path,
         add_wrapped(&frame, &words, SIZE_MAX);
         return buffer_free(&words);
     }
+    if (view->is_unsure) {
+        buffer_add_string(&words, "Finding out which ranks still write...");
+        add_wrapped(&frame, &words, 1);
+        return buffer_free(&words);
+    }
     summary_of_attempt(view, &words);
     add_wrapped(&frame, &words, 2);
     summary_of_view(view, &words);

@@ -18,6 +18,8 @@
 #define MOST_WINDOW_CELLS 200000
 #define LEAST_WINDOW_STEPS 40
 #define LONGEST_WINDOW_NS (NS_PER_SECOND * 86400)
+/* A job that has ended waits for its last look, which costs the same for each rank. */
+#define MOST_RANKS_AT_THE_END 256
 #define MEMORY_PAUSE_NS (5 * NS_PER_SECOND)
 
 void judging_begin(struct judgement *judgement, const struct live_view *view,
@@ -146,6 +148,10 @@ void judging_read_recent(struct judging *judging, struct judgement *judgement,
     bool wants_speed = view->is_over || (is_calm && judgement->now_ns >= speed_due_ns);
     bool wants_memory =
         view->is_over || has_new_death || (is_calm && judgement->now_ns >= judging->memory_due_ns);
+    if (view->is_ending && view->rank_count > MOST_RANKS_AT_THE_END) {
+        wants_speed = false;
+        wants_memory = has_new_death;
+    }
     if (!view->rank_count || (!wants_speed && !wants_memory))
         return;
     struct window *window = open_window(judgement, view, source);

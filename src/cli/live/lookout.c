@@ -3,13 +3,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/files.h"
 #include "cli/command.h"
 #include "cli/installation.h"
@@ -19,8 +22,11 @@
 #define TICK_MS 500
 /* A scheduler may kill what is left once `run` has gone. */
 #define COMMAND_PATIENCE_NS (5 * NS_PER_SECOND)
+/* The signal that ended the job may reach `run` a little later. */
+#define LATE_SIGNAL_NS NS_PER_SECOND
+#define LINE_FD COLLECTOR_LISTENER_FD
 
-enum word { WORD_ENDED = 'e', WORD_FAILED = 'f', WORD_VERDICT = 'v' };
+enum word { WORD_ENDED = 'e', WORD_FAILED = 'f', WORD_READING = 'r', WORD_VERDICT = 'v' };
 
 static void silence(int first, int last)
 {
@@ -32,28 +38,49 @@ static void silence(int first, int last)
         close(null);
 }
 
+/* Whoever reads the output of `run` must not wait for what is left here. */
+static void *outlive_run(void *context)
+{
+    const struct lookout_options *options = context;
+    poll(&(struct pollfd){LINE_FD, POLLIN}, 1, -1);
+    if (!options->on_finding.command && !options->listener)
+        _exit(EXIT_DONE);
+    silence(STDERR_FILENO, STDERR_FILENO);
+    return NULL;
+}
+
+static void say(enum word word)
+{
+    send(LINE_FD, &(char){(char)word}, 1, MSG_NOSIGNAL);
+}
+
 static _Noreturn void stand_lookout(const struct lookout_options *options, int line)
 {
+    /* What `run` inherited, such as a lock or a launcher's pipe, must go when it does. */
+    dup2(line, LINE_FD);
+    files_close_from(LINE_FD + 1);
     prctl(PR_SET_NAME, "steptrace-live");
     signal(SIGCHLD, SIG_DFL);
     silence(STDIN_FILENO, STDOUT_FILENO);
     installation_unload();
-    if (!options->launch)
-        close(COLLECTOR_LISTENER_FD);
     static struct duty duty;
     duty_begin(&duty, options);
-    while (poll(&(struct pollfd){line, POLLIN}, 1, TICK_MS) <= 0)
+    while (poll(&(struct pollfd){LINE_FD, POLLIN}, 1, TICK_MS) <= 0)
         duty_tick(&duty);
     /* A collector just leaves. A `run` that does so was killed, or started no job. */
     char word = 0;
-    bool has_ended = read(line, &word, 1) == 1 || !options->launch;
+    bool has_ended = read(LINE_FD, &word, 1) == 1 || !options->launch;
+    say(WORD_READING);
+    pthread_t thread;
+    if (word)
+        pthread_create(&thread, NULL, outlive_run, (void *)options);
     duty_end(&duty, has_ended, word == WORD_FAILED);
-    send(line, &(char){WORD_VERDICT}, 1, MSG_NOSIGNAL);
+    say(WORD_VERDICT);
     if (options->launch && !on_finding_await(duty.on_finding, COMMAND_PATIENCE_NS)) {
         command_warn("The --on-finding command goes on in the background.");
         silence(STDERR_FILENO, STDERR_FILENO);
     }
-    shutdown(line, SHUT_RDWR);
+    shutdown(LINE_FD, SHUT_RDWR);
     on_finding_await(duty.on_finding, -1);
     _exit(EXIT_DONE);
 }
@@ -67,7 +94,7 @@ void lookout_start(struct lookout *lookout, const struct lookout_options *option
     /* With a standard stream closed, the line would take its place. */
     for (size_t i = 0; i < COUNT_OF(ends); i++) {
         int low = ends[i];
-        ends[i] = fcntl(low, F_DUPFD_CLOEXEC, COLLECTOR_LISTENER_FD + 1);
+        ends[i] = fcntl(low, F_DUPFD_CLOEXEC, LINE_FD + 1);
         close(low);
     }
     sigset_t all, before;
@@ -81,18 +108,53 @@ void lookout_start(struct lookout *lookout, const struct lookout_options *option
     lookout->line = ends[0];
 }
 
-bool lookout_finish(struct lookout *lookout, bool has_failed)
+/* They are blocked while the job runs. */
+static int open_stop_signals(void)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    sigset_t heeded;
+    sigemptyset(&heeded);
+    struct sigaction action;
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        if (sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&heeded, numbers[i]);
+    return signalfd(-1, &heeded, SFD_CLOEXEC);
+}
+
+static enum lookout_outcome await_verdict(int line)
+{
+    struct pollfd inputs[] = {{line, POLLIN}, {open_stop_signals(), POLLIN}};
+    int64_t begin_ns = clock_ns(CLOCK_MONOTONIC);
+    enum lookout_outcome outcome = LOOKOUT_GONE;
+    while (TEMP_FAILURE_RETRY(poll(inputs, COUNT_OF(inputs), -1)) > 0) {
+        char word;
+        struct signalfd_siginfo sent;
+        if (inputs[0].revents) {
+            if (read(line, &word, 1) != 1)
+                break;
+            outcome = word == WORD_VERDICT ? LOOKOUT_TOLD : LOOKOUT_CUT_SHORT;
+        } else if (read(inputs[1].fd, &sent, sizeof sent) > 0 &&
+                   clock_ns(CLOCK_MONOTONIC) - begin_ns >= LATE_SIGNAL_NS) {
+            outcome = outcome == LOOKOUT_TOLD ? outcome : LOOKOUT_CUT_SHORT;
+            break;
+        }
+    }
+    if (inputs[1].fd >= 0)
+        close(inputs[1].fd);
+    return outcome;
+}
+
+enum lookout_outcome lookout_finish(struct lookout *lookout, bool has_failed)
 {
     char word = has_failed ? WORD_FAILED : WORD_ENDED;
-    bool has_verdict = false;
+    enum lookout_outcome outcome = LOOKOUT_GONE;
     if (lookout->line < 0)
-        return false;
+        return outcome;
     if (send(lookout->line, &word, 1, MSG_NOSIGNAL) == 1) {
         kill(lookout->pid, SIGCONT);
-        while (TEMP_FAILURE_RETRY(read(lookout->line, &word, 1)) == 1)
-            has_verdict = true;
+        outcome = await_verdict(lookout->line);
     }
     close(lookout->line);
     lookout->line = -1;
-    return has_verdict;
+    return outcome;
 }

@@ -22,7 +22,13 @@ struct lookout {
     int line; /* -1 if there is none */
 };
 
-/* Call it before any thread starts. The lookout keeps standard error, and what `listener` has. */
+enum lookout_outcome {
+    LOOKOUT_GONE,      /* before the launch ended */
+    LOOKOUT_CUT_SHORT, /* it died of its last look, or a signal ended the wait for it */
+    LOOKOUT_TOLD,
+};
+
+/* Call it before any thread starts. Of all descriptors, the lookout keeps standard error. */
 void lookout_start(struct lookout *lookout, const struct lookout_options *options);
-/* Once the launch is whole on disk. False if the lookout has gone without giving the verdict. */
-bool lookout_finish(struct lookout *lookout, bool has_failed);
+/* Once the launch is whole on disk. Waits for the verdict. */
+enum lookout_outcome lookout_finish(struct lookout *lookout, bool has_failed);

@@ -16,3 +16,8 @@ struct peers {
 char *peers_own_directory(const char *run_directory);
 /* `launch` may be NULL, for the node's newest. */
 struct peers peers_find(const char *node_directory, const char *launch);
+/*
+ * Whether a launch other than `own` may yet give the verdict, or without `own`, whether a rank
+ * runs. One on another node is taken to be killed once its ranks have long failed or been silent.
+ */
+bool peers_still_run(struct source *source, const char *own);

@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 
 #include "analysis/overview.h"
+#include "analysis/redaction/redacted.h"
 #include "analysis/summary/summaries.h"
 #include "base/clock.h"
 #include "cli/live/figures.h"
@@ -19,6 +20,8 @@
 /* With no end on record: if its processes here are gone, and if some ran elsewhere. */
 #define GONE_AFTER_NS (2 * NS_PER_SECOND)
 #define ABANDONED_AFTER_NS (60 * NS_PER_SECOND)
+/* A clock that is behind and a file system that lags must not end a view together. */
+#define BEYOND_SKEW_NS (3600 * NS_PER_SECOND)
 
 struct view_memory {
     struct judging judging;
@@ -96,6 +99,7 @@ static void update_ranks(struct live_view *view, struct source *source)
         count += source->processes[i].role == ROLE_RANK;
     struct live_rank *ranks = xcalloc(count, sizeof *ranks), *rank = ranks;
     view->world_size = (int64_t)count;
+    view->is_unsure = false;
     for (const struct process *process = source->processes; rank < ranks + count; process++) {
         if (process->role != ROLE_RANK)
             continue;
@@ -108,6 +112,7 @@ static void update_ranks(struct live_view *view, struct source *source)
              servant < source->processes + source->process_count && servant->rank == rank->rank;
              servant++)
             rank->lost_events = saturating_add(rank->lost_events, servant->lost_events);
+        view->is_unsure |= !process->ended && figures_are_unsure(rank);
         rank->is_own = !view->launch || strcmp(process->facts.launch, view->launch) == 0;
         view->world_size = MAX(view->world_size, process->facts.world_size);
         rank++;
@@ -162,7 +167,7 @@ static bool is_abandoned(const struct live_view *view, const struct source *sour
         any_elsewhere |= !process->ended && (!is_here || process->role != ROLE_LAUNCHER);
     }
     for (size_t i = 0; any_elsewhere && i < view->rank_count; i++)
-        if (figures_silence_ns(&view->ranks[i]) < ABANDONED_AFTER_NS)
+        if (!figures_have_stopped(&view->ranks[i], ABANDONED_AFTER_NS, BEYOND_SKEW_NS))
             return false;
     return view->rank_count ||
            (!any_elsewhere && view->span.end_ns < clock_ns(CLOCK_REALTIME) - ABANDONED_AFTER_NS);
@@ -171,12 +176,12 @@ static bool is_abandoned(const struct live_view *view, const struct source *sour
 static void judge_whole(struct live_view *view, struct judgement *judgement, struct source *source)
 {
     struct overview overview;
-    if (view->workers > 1)
+    if (view->workers > 1 && !view->scrubber)
         source_help_summaries(source, (struct summary_help){view->workers});
     overview_make(&overview, source, &SELECT_EVERYTHING);
     view->span = *source_attempt(source);
     if (view->take_report)
-        view->take_report(view, &overview);
+        view->take_report(view, source, &overview);
     judgement->findings = overview.findings;
     judgement->kinds = ALL_KINDS;
     judgement->is_whole = true;
@@ -189,7 +194,9 @@ static void judge(struct live_view *view, struct source *source, struct stint st
     struct judging *judging = &view->memory->judging;
     struct judgement judgement;
     judging_begin(&judgement, view, source);
-    if (view->is_over && !view->has_successor) {
+    bool is_final = view->is_over && !view->has_successor;
+    bool reads_all = is_final && (!view->most_bytes || run_bytes(source) <= view->most_bytes);
+    if (reads_all) {
         judge_whole(view, &judgement, source);
     } else {
         judging_find_trouble(&judgement, source);
@@ -206,6 +213,8 @@ static void judge(struct live_view *view, struct source *source, struct stint st
     view->findings = judging->tracker.items;
     view->finding_count = judging->tracker.told;
     view->is_in_doubt = tracker_is_in_doubt(&judging->tracker, KIND_BIT(FINDING_HANG) | DEATHS);
+    if (is_final && !reads_all && view->take_report)
+        view->take_report(view, source, NULL);
 }
 
 void live_look(struct live_view *view)
@@ -222,10 +231,14 @@ void live_look(struct live_view *view)
     if (is_another_attempt(view, source))
         forget_attempt(view);
     describe_attempt(view, source);
+    const struct source *plain = source;
+    if (view->scrubber)
+        source = source_redact(source, view->path, view->scrubber);
     update_ranks(view, source);
     bool was_over = view->is_over;
     view->is_over = view->has_successor || view->is_ending ||
-                    (!view->launch && (view->span.ended || is_abandoned(view, source)));
+                    (!view->launch && (view->span.ended || is_abandoned(view, plain)));
+    view->is_unsure &= !view->is_over;
     if (view->judges && !(was_over && view->is_over && !view->is_ending))
         judge(view, source, stint);
     else

@@ -9,8 +9,10 @@
 #include "model/source.h"
 
 #define LIVE_POOLS 8
+#define REDACTED_RUN "run-1"
 
 struct overview;
+struct scrubber;
 
 enum live_state {
     LIVE_STARTING, /* no step has ended yet */
@@ -57,8 +59,11 @@ struct live_view { /* NOLINT(clang-analyzer-optin.performance.Padding): grouped 
     _Atomic bool is_cut; /* another thread sets it to end a look early, to no effect */
     bool is_ending;      /* the launch has ended, so the next look is the last */
     size_t workers;      /* processes that may share the last look */
-    /* May be NULL. The run's last look reads all of it, as `report` does. */
-    void (*take_report)(struct live_view *view, const struct overview *overview);
+    int64_t most_bytes;  /* of a larger run, the last look reads only a window; 0 for no limit */
+    struct scrubber *scrubber; /* NULL unless the run is to be redacted */
+    /* May be NULL. After the run's last look. There is an `overview` if that read all of it. */
+    void (*take_report)(struct live_view *view, const struct source *source,
+                        const struct overview *overview);
 
     bool has_begun; /* the run could be opened. If not, `failure` says why */
     struct error failure;
@@ -75,6 +80,7 @@ struct live_view { /* NOLINT(clang-analyzer-optin.performance.Padding): grouped 
     /* On CLOCK_MONOTONIC: a look before this would exceed the duty, or even that of urgent ones. */
     int64_t earliest_ns, soonest_ns;
     bool is_in_doubt; /* a hang or a death awaits a second look */
+    bool is_unsure;   /* a record looks old, and only time tells whether its clock is behind */
 
     struct view_memory *memory;
 };
