@@ -1,4 +1,4 @@
-/* Laps as bytes, about 200 a step. A record is its size, then its kind, then the rest. */
+/* Laps as bytes. A record is its size, then its kind, then the rest. */
 #pragma once
 
 #include "analysis/ranks/laps.h"

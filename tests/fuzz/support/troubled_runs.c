@@ -119,7 +119,7 @@ void troubled_run_write(enum trouble trouble, const char *directory)
 {
     struct source *cluster =
         cluster_run(&(struct cluster){RANKS, RANKS, trouble == RUN_AGED ? AGED_STEPS : STEPS,
-                                      NS_PER_SECOND, NS_PER_MS, 0.02, slow_rank});
+                                      NS_PER_SECOND, NS_PER_MS, 0.02, .extra_ns = slow_rank});
     for (int rank = 0; rank < RANKS; rank++)
         write_rank(cluster, rank, trouble, directory);
     source_close(cluster);
