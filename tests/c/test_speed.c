@@ -33,13 +33,18 @@ static int forget(void **state)
     return 0;
 }
 
-static const struct finding *judge(struct cluster cluster, size_t count)
+static void examine(struct cluster cluster)
 {
     forget(NULL);
     verdict.source = cluster_run(&cluster);
     source_align(verdict.source);
     speed_judge(&verdict.speed, verdict.source, &SELECT_EVERYTHING, &verdict.findings);
     findings_sort(&verdict.findings);
+}
+
+static const struct finding *judge(struct cluster cluster, size_t count)
+{
+    examine(cluster);
     assert_int_equal(verdict.findings.count, count);
     return verdict.findings.items;
 }
@@ -247,6 +252,22 @@ static void stragglers_do_not_hide_each_other(void **state)
     assert_string_equal(findings->node, "node1");
 }
 
+FAULT(grave_beside_slight, rank == 7 || (rank >= 4 && rank < 16 && step / 8 == rank - 3),
+      rank == 7 ? 80 * MS : 20 * MS, ACTIVITY_NONE)
+
+static void a_slight_fault_does_not_share_the_blame_for_a_grave_one(void **state)
+{
+    (void)state;
+    struct cluster cluster = {HEALTHY, .extra_ns = grave_beside_slight};
+    for (cluster.ranks = 8; cluster.ranks <= 32; cluster.ranks *= 4) {
+        examine(cluster);
+        /* Three slight ones are not worth telling, so they stay in the steps without the fault. */
+        assert_finding(verdict.findings.items, FINDING_SLOW_RANK, CAUSE_COMPUTE, 7, 7,
+                       cluster.ranks == 8 ? 180 / 104.8 : 1.8);
+        assert_string_equal(verdict.findings.items->node, "");
+    }
+}
+
 FAULT(taking_turns, rank == step * 5 % 8, 40 * MS, ACTIVITY_NONE)
 FAULT(taking_long_turns, rank == step / 12 % 8, 40 * MS, ACTIVITY_NONE)
 
@@ -421,6 +442,7 @@ int main(void)
         cmocka_unit_test(a_spell_that_is_over_must_be_long_or_large_or_the_job_s_own),
         cmocka_unit_test(detail_after_an_anomaly_hides_no_fault),
         cmocka_unit_test(stragglers_do_not_hide_each_other),
+        cmocka_unit_test(a_slight_fault_does_not_share_the_blame_for_a_grave_one),
         cmocka_unit_test(work_that_moves_blames_no_card),
         cmocka_unit_test(the_whole_job_can_be_slow),
         cmocka_unit_test(a_loader_that_prefetching_hid_at_first_has_its_whole_cost),

@@ -15,6 +15,7 @@ static const double thresholds[] = {0.04, 0.12, 0.3};
 /* Slow steps that end this soon after the start are warm-up. */
 #define WARM_UP_ROWS 10
 #define MOST_APART 8
+#define SLIGHT_SHARE 0.25
 
 struct search {
     struct pace *pace;
@@ -207,32 +208,57 @@ static void peel(struct fault *fault, struct search *search)
         fault->rows[row] = true;
 }
 
+static double lost_ns(const struct fault *fault)
+{
+    return fault_excess(fault, MEASURE_OWN) * fault->steps;
+}
+
+/* Joined faults are priced and told as one, so a slight one would share the blame for a grave one.
+ */
+static bool is_slight(const struct fault *fault, double worst_ns)
+{
+    return lost_ns(fault) < SLIGHT_SHARE * worst_ns;
+}
+
 static void join_nodes(struct faults *faults, size_t first, const struct pace *pace)
 {
     const struct team *team = &pace->team;
-    size_t *sizes = xcalloc(team->hosts.count, sizeof *sizes),
-           *slow = xcalloc(team->hosts.count, sizeof *slow);
+    struct node {
+        size_t size, slow;
+        double worst_ns;
+    } *nodes = xcalloc(team->hosts.count, sizeof *nodes);
     for (size_t member = 0; member < team->count; member++)
-        sizes[team->host_of[member]]++;
-    for (size_t i = first; i < faults->count; i++)
-        slow[team->host_of[faults->items[i].worst]]++;
+        nodes[team->host_of[member]].size++;
+    for (size_t i = first; i < faults->count; i++) {
+        struct node *node = &nodes[team->host_of[faults->items[i].worst]];
+        node->worst_ns = MAX(node->worst_ns, lost_ns(&faults->items[i]));
+    }
+    for (size_t i = first; i < faults->count; i++) {
+        struct node *node = &nodes[team->host_of[faults->items[i].worst]];
+        node->slow += !is_slight(&faults->items[i], node->worst_ns);
+    }
     for (size_t i = first; team->hosts.count > 1 && i < faults->count; i++) {
         uint32_t host = team->host_of[faults->items[i].worst];
-        faults->items[i].whole_node = slow[host] == sizes[host] && sizes[host] > 1;
+        faults->items[i].whole_node = nodes[host].slow == nodes[host].size && nodes[host].size > 1;
         for (size_t other = faults->count; faults->items[i].whole_node && --other > i;)
             if (team->host_of[faults->items[other].worst] == host)
                 faults_merge(faults, pace, i, other);
         faults->items[i].cause = fault_find_cause(&faults->items[i]);
     }
-    free(sizes);
-    free(slow);
+    free(nodes);
 }
 
 static void join_same_causes(struct faults *faults, size_t first, const struct pace *pace)
 {
+    double worst_ns[CAUSE_COUNT] = {0};
+    for (const struct fault *at = faults->items + first; at < faults->items + faults->count; at++)
+        worst_ns[at->cause] = MAX(worst_ns[at->cause], lost_ns(at));
     for (size_t i = first; i < faults->count; i++) {
+        enum cause cause = faults->items[i].cause;
+        bool slight = is_slight(&faults->items[i], worst_ns[cause]);
         for (size_t other = faults->count; --other > i;) {
-            if (faults->items[other].cause == faults->items[i].cause) {
+            if (faults->items[other].cause == cause &&
+                is_slight(&faults->items[other], worst_ns[cause]) == slight) {
                 faults->items[i].whole_node = false;
                 faults_merge(faults, pace, i, other);
             }

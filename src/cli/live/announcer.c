@@ -36,6 +36,16 @@ static void take_slow_rank(struct announcer *announcer, const struct finding *fi
     }
 }
 
+/* A rank that has failed and cannot exit hangs the job, so no verdict will come to say why. */
+static void show_crashes(struct announcer *announcer, const struct live_view *view)
+{
+    for (const struct live_finding *at = view->findings; at < view->findings + view->finding_count;
+         at++)
+        if (at->finding.kind == FINDING_CRASH && !at->finding.resolved &&
+            is_new(&announcer->crash_ids, &at->finding))
+            show(&at->finding, true);
+}
+
 void announcer_take(struct announcer *announcer, const struct live_view *view)
 {
     /* The verdict follows. */
@@ -48,6 +58,8 @@ void announcer_take(struct announcer *announcer, const struct live_view *view)
         else if (at->finding.kind == FINDING_SLOW_RANK && at->has_changed && !view->is_over)
             take_slow_rank(announcer, &at->finding);
     }
+    if (hang && !is_last)
+        show_crashes(announcer, view);
     if (hang && !announcer->shows_hang && !is_last)
         show(hang, true);
     else if (!hang && announcer->shows_hang)

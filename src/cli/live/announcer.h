@@ -6,7 +6,7 @@
 struct announcer {
     bool shows_hang;
     struct table slow_ids; /* each is told of once, and once more when it is over */
-    struct table ended_ids;
+    struct table ended_ids, crash_ids;
 };
 
 void announcer_take(struct announcer *announcer, const struct live_view *view);

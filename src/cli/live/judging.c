@@ -133,7 +133,8 @@ static struct window *open_window(const struct judgement *judgement, const struc
 void judging_read_recent(struct judging *judging, struct judgement *judgement,
                          const struct live_view *view, struct source *source)
 {
-    size_t ends = 0;
+    /* A rank that has crashed may be unable to exit. */
+    size_t ends = has_kind(&judgement->findings, FINDING_CRASH);
     for (size_t i = 0; i < view->rank_count; i++)
         ends += view->ranks[i].state >= LIVE_ENDED;
     /* Only memory tells whether a crash was for want of it. */
