@@ -252,7 +252,9 @@ static void stragglers_do_not_hide_each_other(void **state)
     assert_string_equal(findings->node, "node1");
 }
 
-FAULT(grave_beside_slight, rank == 7 || (rank >= 4 && rank < 16 && step / 8 == rank - 3),
+/* The rest of rank 7's node, and of 32 ranks more than are told of one by one. */
+FAULT(grave_beside_slight,
+      rank == 7 || (rank >= 4 && (rank < 7 || rank % 3 == 0) && step >= 40 && step < 48),
       rank == 7 ? 80 * MS : 20 * MS, ACTIVITY_NONE)
 
 static void a_slight_fault_does_not_share_the_blame_for_a_grave_one(void **state)
@@ -261,9 +263,7 @@ static void a_slight_fault_does_not_share_the_blame_for_a_grave_one(void **state
     struct cluster cluster = {HEALTHY, .extra_ns = grave_beside_slight};
     for (cluster.ranks = 8; cluster.ranks <= 32; cluster.ranks *= 4) {
         examine(cluster);
-        /* Three slight ones are not worth telling, so they stay in the steps without the fault. */
-        assert_finding(verdict.findings.items, FINDING_SLOW_RANK, CAUSE_COMPUTE, 7, 7,
-                       cluster.ranks == 8 ? 180 / 104.8 : 1.8);
+        assert_finding(verdict.findings.items, FINDING_SLOW_RANK, CAUSE_COMPUTE, 7, 7, 1.78);
         assert_string_equal(verdict.findings.items->node, "");
     }
 }
