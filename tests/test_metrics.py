@@ -112,7 +112,7 @@ def test_the_alert_rules_pass_their_cases():
 def test_the_manual_and_the_rules_name_what_there_is():
     source = (TESTS.parent / "src/cli/metrics/text.c").read_text()
     names = {f"steptrace_{name}" for name in re.findall(r'\] = {"(\w+)",', source)}
-    manual = (TESTS.parent / "docs/metrics.md").read_text()
+    manual = (TESTS.parent / "docs/outputs/metrics.md").read_text()
     assert set(re.findall(r"steptrace_\w+", manual)) == names
     assert set(re.findall(r"steptrace_\w+", RULES.read_text())) <= names
     assert set(re.findall(r"Steptrace\w+", manual)) == set(

@@ -8,7 +8,7 @@ import pytest
 from support.msprof import unhonoured
 from support.runs import the_one_line
 
-DOCS = Path(__file__).resolve().parent.parent / "docs" / "msprof.md"
+DOCS = Path(__file__).resolve().parent.parent / "docs" / "peers" / "msprof.md"
 NO_CANN = {"STEPTRACE_CANN": "off"}
 
 

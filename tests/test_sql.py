@@ -1,4 +1,4 @@
-"""The SQLite export and `steptrace sql` agree with the other readers, and with docs/sql.md."""
+"""The SQLite export and `steptrace sql` agree with the other readers, and with the manual."""
 
 import csv
 import io
@@ -20,7 +20,7 @@ from support.runs import marks_job, the_one_line
 from support.samples import sample
 
 STORED = Path(__file__).parent / "formats" / "1" / "run"
-PAGE = (Path(__file__).parent.parent / "docs" / "sql.md").read_text()
+PAGE = (Path(__file__).parent.parent / "docs" / "outputs" / "sql.md").read_text()
 PHASES = "loader", "forward", "backward", "optimizer", "compile", "other"
 CAUSES = "work", "loader_wait", "gc", "io", "collective_wait", "device_wait", "cpu_wait"
 

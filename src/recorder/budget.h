@@ -1,4 +1,4 @@
-/* Which steps level auto details, given what they cost; docs/control.md has the rules. */
+/* Which steps level auto details, given what they cost; docs/recording/control.md has the rules. */
 #pragma once
 
 #include "recorder/anomaly.h"

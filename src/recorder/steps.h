@@ -1,6 +1,6 @@
 /*
- * Counts steps from what the probes see; docs/steps.md has the rules. The best source so far
- * counts. Until the count is settled, a better one withdraws it and starts afresh.
+ * Counts steps from what the probes see; docs/recording/steps.md has the rules. The best source so
+ * far counts. Until the count is settled, a better one withdraws it and starts afresh.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
- * The tables of a run, as docs/sql.md describes them. Tables, and columns at a table's end, may be
- * added. Any other change breaks users' queries, and needs a new version.
+ * The tables of a run, as docs/outputs/sql.md describes them. Tables, and columns at a table's end,
+ * may be added. Any other change breaks users' queries, and needs a new version.
  */
 #pragma once
 

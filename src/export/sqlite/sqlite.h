@@ -1,4 +1,4 @@
-/* A run as an SQLite database: see docs/sql.md. */
+/* A run as an SQLite database: see docs/outputs/sql.md. */
 #pragma once
 
 #include "export/database.h"

@@ -1,4 +1,4 @@
-/* Makes room in a node's directory before its limit is reached. docs/storage.md has the rules. */
+/* Makes room in a node's directory before its limit is reached: see docs/operating/storage.md. */
 #pragma once
 
 #include "trace/node_directory.h"

@@ -1,4 +1,4 @@
-/* One row for each of msprof's flags. docs/msprof.md has the same rows, which a test checks. */
+/* One row for each of msprof's flags. A test checks them against docs/peers/msprof.md. */
 #pragma once
 
 #include <stdint.h>
