@@ -10,6 +10,12 @@ from torch import nn
 
 Step = Callable[[], None]
 
+LANGUAGE_MODEL = "distilbert/distilgpt2"
+PROMPT = (
+    "The training job had been running for three days when one of its ranks began to fall behind "
+    "the others, and nobody on the team could say why, because"
+)
+
 
 def transformer(wrap: Callable[[nn.Module], nn.Module] = lambda model: model) -> Step:
     """A small but ordinary training step."""
@@ -52,11 +58,38 @@ def tiny_ops() -> Step:
     return step
 
 
+def decode() -> Step:
+    """One token of greedy batch-1 decoding, with the model's cache of keys and values."""
+    # Here, so that the other workloads need PyTorch alone.
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(LANGUAGE_MODEL)
+    model = transformers.AutoModelForCausalLM.from_pretrained(LANGUAGE_MODEL).eval()
+    prompt = tokenizer(PROMPT, return_tensors="pt").input_ids
+    with torch.no_grad():
+        cache = model(prompt[:, :-1], use_cache=True).past_key_values
+    token = prompt[:, -1:]
+
+    @torch.no_grad()
+    def step() -> None:
+        nonlocal token
+        token = model(token, cache=cache, use_cache=True).logits[:, -1:].argmax(-1)
+        # Forgetting the token gives every step the same length of context, and so the same work.
+        cache.crop(-1)
+
+    return step
+
+
 def make(name: str) -> Step:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     torch.manual_seed(0)
-    makers: dict[str, Callable[[], Step]] = {"transformer": transformer, "tiny-ops": tiny_ops}
+    makers: dict[str, Callable[[], Step]] = {
+        "transformer": transformer,
+        "tiny-ops": tiny_ops,
+        "decode": decode,
+    }
     return makers[name]()
 
 
