@@ -35,7 +35,7 @@ PYTEST = -m pytest -n $(PYTEST_WORKERS) --dist loadfile $(PYTEST_FLAGS)
 export STEPTRACE_BUILD := $(abspath $(BUILD))
 
 .PHONY: all demo test test-c test-python test-matrix test-mindspore lint format bench accuracy clean
-.PHONY: bench-scale
+.PHONY: man bench-scale
 .PHONY: test-peers bench-import test-arm test-device test-fuzz fuzz soak jobs sanitized-config
 .PHONY: test-long test-npu-wheels test-slurm brief-config
 .NOTPARALLEL:
@@ -170,6 +170,11 @@ bench-scale: jobs
 soak: jobs
 	python=$$(scripts/python-env demo) && \
 	    "$$python" -u bench/soak/soak.py --build $(BUILD) $(SOAK_FLAGS)
+
+# Stored, since a cross build cannot run the program.
+man: all
+	$(PYTHON) scripts/man_page.py $(BUILD)/bin/steptrace >$(BUILD)/steptrace.1
+	cp $(BUILD)/steptrace.1 share/man/man1/
 
 clean:
 	rm -rf -- "$(BUILD)"

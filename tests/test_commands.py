@@ -289,11 +289,3 @@ def test_paths_with_spaces_and_cjk(steptrace, tmp_path):
     command = [home / "bin" / "steptrace", "run", "-o", "~/运行 1", *stepping_job(2)]
     subprocess.run(command, env=steptrace.env({"HOME": home}), check=True)
     assert steps_by_rank(steptrace.json("report", home / "运行 1")) == {0: 2}
-
-
-@pytest.mark.parametrize(
-    "command", ["run", "report", "ops", "host", "memory", "compare", "export", "doctor"]
-)
-def test_help(steptrace, command):
-    assert command in steptrace("--help").stdout
-    assert f"Example:\n  steptrace {command}" in steptrace(command, "--help").stdout

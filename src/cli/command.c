@@ -8,8 +8,9 @@
 
 #include "base/escape.h"
 #include "base/files.h"
-#include "base/grid.h"
 #include "base/progress_bar.h"
+#include "cli/completion.h"
+#include "cli/help.h"
 
 void command_warn(const char *format, ...)
 {
@@ -64,31 +65,6 @@ int command_print(struct buffer *text)
     return status;
 }
 
-static void list_options(struct grid *grid, const struct option *options)
-{
-    for (; options && options->name; options++) {
-        char letter[] = {'-', options->letter, ',', '\0'};
-        grid_add(grid, "  %3s --%s %s", options->letter ? letter : "", options->name,
-                 options->value_name ? options->value_name : "");
-        grid_add(grid, "%s", options->help);
-    }
-}
-
-static _Noreturn void show_help(const struct command *command, const struct option *options,
-                                const struct option *more)
-{
-    struct buffer help = {0};
-    buffer_printf(&help, "Usage: steptrace %s %s\n\n%s.\n\n", command->name, command->arguments,
-                  command->summary);
-    struct grid grid = {"ll"};
-    list_options(&grid, options);
-    list_options(&grid, more);
-    grid_finish(&grid, &help);
-    buffer_printf(&help, "\nExample:\n  %s\n", command->example);
-    exit(command_print(&help));
-}
-
-/* Sets `attached` to a value within the word, as in --level=op or -oDIR. */
 static const struct option *match(const struct option *options, const char *word,
                                   const char **attached)
 {
@@ -107,9 +83,30 @@ static const struct option *match(const struct option *options, const char *word
     return NULL;
 }
 
+const struct option *command_find_option(const struct option *options, const struct option *more,
+                                         const char *word, const char **attached)
+{
+    return match(options, word, attached) ?: match(more, word, attached);
+}
+
+bool command_value_is_left_out(const struct option *option, const char *next)
+{
+    return option->bare_value && !(next && strspn(next, "0123456789"));
+}
+
+bool command_has_action(const struct command *command, const char *word)
+{
+    for (const struct action *action = command->actions; word && action && action->name; action++)
+        if (strcmp(word, action->name) == 0)
+            return true;
+    return false;
+}
+
 void command_parse(const struct command *command, char **words, const struct option *options,
                    const struct option *more)
 {
+    if (completion_is_asked())
+        completion_answer(command, words, options, more);
     char **kept = words;
     for (bool options_ended = false; *words; words++) {
         const char *word = *words, *value = NULL;
@@ -124,14 +121,14 @@ void command_parse(const struct command *command, char **words, const struct opt
             options_ended = true;
             continue;
         }
-        if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
-            show_help(command, options, more);
-        const struct option *option = match(options, word, &value);
-        if (!option && !(option = match(more, word, &value)))
+        if (help_is_option(word))
+            help_show(command, options, more);
+        const struct option *option = command_find_option(options, more, word, &value);
+        if (!option)
             command_misused(command, "unknown option '%s'", word);
         if (!option->value_name && value)
             command_misused(command, "--%s takes no value", option->name);
-        if (option->bare_value && !value && !(words[1] && strspn(words[1], "0123456789")))
+        if (!value && command_value_is_left_out(option, words[1]))
             value = option->bare_value;
         if (option->value_name && !value)
             value = *++words;

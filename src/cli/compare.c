@@ -68,7 +68,8 @@ static int compare(const struct command *command, char **words)
     const struct option options[] = {
         {"json", 0, NULL, "print one JSON object, with every row", &as_json},
         HTML_OPTION(&html),
-        {"by", 0, "WHAT", "operator (default), kernel or stack", &by},
+        {"by", 0, "WHAT", "operator (default), kernel or stack", &by,
+         .choices = "operator,kernel,stack"},
         {"top", 0, "N", "rows of each table (default 5; 0 for all)", &top},
         {"sequence", 0, NULL, "a row for each call, in the order of the calls", &sequence},
         {"rank", 0, "LIST", "only these ranks, such as 0,4-7", &given.ranks},
@@ -129,6 +130,10 @@ const struct command compare_command = {
     "compare",
     "A[@STEP] B[@STEP] [OPTION...]",
     "Show how the memory and time of two runs, or two steps, differ",
-    "steptrace compare before after",
+    "# A steady step of each run\n"
+    "steptrace compare before after\n"
+    "# Two steps of one run\n"
+    "steptrace compare out@20 out@100",
     compare,
+    .details = "A and B are runs, or another profiler's files. Differences are B less A.",
 };

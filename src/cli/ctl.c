@@ -14,19 +14,26 @@
 /* Ranks that are further apart in time do not step together. */
 #define FURTHEST_APART_NS (2 * NS_PER_SECOND)
 
+#define SOURCE_NAMES "auto, memory, gc, functions, osrt, sampling, counters, device-counters"
+
+static const struct action actions[ORDER_KIND_COUNT + 1] = {
+    [ORDER_STATUS] = {"status", "", "change nothing (default)"},
+    [ORDER_START] = {"start", "", "start detail"},
+    [ORDER_STOP] = {"stop", "", "stop it"},
+    [ORDER_ON] = {"on", "SOURCE...", "turn on any of " SOURCE_NAMES, SOURCE_NAMES},
+    [ORDER_OFF] = {"off", "SOURCE...", "turn them off", SOURCE_NAMES},
+};
+
 static enum order_kind parse_action(const struct command *command, const char *word)
 {
-    static const char *const names[ORDER_KIND_COUNT] = {"status", "start", "stop", "on", "off"};
     for (int kind = 0; kind < ORDER_KIND_COUNT; kind++)
-        if (!word || strcmp(word, names[kind]) == 0)
+        if (!word || strcmp(word, actions[kind].name) == 0)
             return kind;
     command_misused(command, "unknown action '%s': use status, start, stop, on or off", word);
 }
 
 static uint32_t parse_sources(const struct command *command, char **words)
 {
-    static const char known[] =
-        "auto, memory, gc, functions, osrt, sampling, counters or device-counters";
     uint32_t sources = 0;
     for (; *words; words++) {
         for (const char *name; (name = strsep(words, ","));) {
@@ -34,12 +41,12 @@ static uint32_t parse_sources(const struct command *command, char **words)
             while (source < SOURCE_COUNT && strcmp(name, control_source_name(source)) != 0)
                 source++;
             if (source == SOURCE_COUNT)
-                command_misused(command, "'%s' cannot be switched: use %s", name, known);
+                command_misused(command, "'%s' cannot be switched: use " SOURCE_NAMES, name);
             sources |= 1U << source;
         }
     }
     if (!sources)
-        command_misused(command, "no source given: use %s", known);
+        command_misused(command, "no source given: use " SOURCE_NAMES);
     return sources;
 }
 
@@ -75,7 +82,7 @@ static void parse(struct ctl *ctl, const struct command *command, char **words)
     const struct option options[] = {
         {"steps", 0, "N", "start: for so many steps (default: until stopped)", &steps},
         {"duration", 0, "SECONDS", "start, on: for so long", &duration},
-        {"level", 0, "LEVEL", "start: op (default) or kernel", &level},
+        {"level", 0, "LEVEL", "start: op (default) or kernel", &level, .choices = "op,kernel"},
         {"sample-hz", 0, "N", "on sampling: the rate (default: as before, or 100)", &hz},
         {"rank", 0, "LIST", "only these ranks, such as 0,4-7", &ranks},
         {"timeout", 0, "SECONDS", "wait this long for the nodes' answers (default 10)", &timeout},
@@ -292,8 +299,16 @@ static int control(const struct command *command, char **words)
 
 const struct command ctl_command = {
     "ctl",
-    "RUN [status | start | stop | on SOURCE... | off SOURCE...] [OPTION...]",
-    "Start or stop detail in a running job, switch its sources, or show how it stands",
-    "steptrace ctl out start --steps 5 --rank 0",
+    "RUN [ACTION] [OPTION...]",
+    "Switch detail and sources in a running job",
+    "steptrace ctl out status\n"
+    "# Record the operators of five steps on rank 0\n"
+    "steptrace ctl out start --steps 5 --rank 0\n"
+    "steptrace ctl out stop\n"
+    "steptrace ctl out on sampling --sample-hz 500 --duration 30\n"
+    "steptrace ctl out off memory gc",
     control,
+    .actions = actions,
+    .details = "Detail is every operator, or also every kernel. It works from any node that sees "
+               "the run directory, and each action prints the state of each rank.",
 };

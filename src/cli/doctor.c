@@ -236,4 +236,5 @@ const struct command doctor_command = {
     "Check what can be traced here, and why not",
     "steptrace doctor --python .venv/bin/python",
     doctor,
+    .details = "It traces a job of three steps, and looks for the devices' libraries.",
 };

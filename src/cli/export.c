@@ -102,11 +102,12 @@ static int export(const struct command *command, char **words)
     const char *cpu = NULL;
     const char *formats = format_names();
     const struct option options[] = {
-        {"format", 'f', "NAME", formats, &format},
+        {"format", 'f', "NAME", formats, &format, .choices = formats},
         {"output", 'o', "PATH", "the file or directory to write, or - for standard output", &path},
         {"cpu", 0, NULL, "flame graphs: sampled CPU time in place of memory", &cpu},
-        {"memory", 0, "WHICH", "flame graphs: peak (default), live or leaked", &view},
-        {"pool", 0, "NAME", "flame graphs: only one of " POOL_NAMES, &pool},
+        {"memory", 0, "WHICH", "flame graphs: peak (default), live or leaked", &view,
+         .choices = "peak,live,leaked"},
+        {"pool", 0, "NAME", "flame graphs: only one of " POOL_NAMES, &pool, .choices = POOL_NAMES},
         {"baseline", 0, "RUN[@STEP]", "flame graphs: show the difference from this", &against},
         {0},
     };
@@ -155,6 +156,12 @@ const struct command export_command = {
     "export",
     "RUN --format NAME -o PATH [OPTION...]",
     "Write a timeline, a flame graph or a database",
-    "steptrace export out --format perfetto -o out.pftrace --steps 3",
+    "# A timeline for ui.perfetto.dev\n"
+    "steptrace export out --format perfetto -o out.pftrace --steps 3\n"
+    "# The stacks that leak, as a page\n"
+    "steptrace export out --format flamegraph --memory leaked -o leaked.html\n"
+    "steptrace export out --format sqlite -o out.db",
     export,
+    .details = "RUN is a directory that 'steptrace run' wrote or is still writing, or another "
+               "profiler's files.",
 };

@@ -57,7 +57,10 @@ static int host(const struct command *command, char **words)
 const struct command host_command = {
     "host",
     "RUN [OPTION...]",
-    "Show Python functions, GC, threads, CPU samples, blocking calls and counters",
+    "Show Python functions, GC, threads, CPU samples and counters",
     "steptrace host out --rank 0 --steps 10-20",
     host,
+    .details = "It also has the blocking calls of 'steptrace run --host-sys osrt'. A section "
+               "without data says how to record it. RUN is a directory that 'steptrace run' wrote "
+               "or is still writing, or another profiler's files.",
 };

@@ -95,7 +95,13 @@ static int make_links(const char *directory, char **names, const char *self)
 
 static int links(const struct command *command, char **words)
 {
-    command_parse(command, words, NULL, NULL);
+    struct buffer names = {0};
+    for (const struct peer_program *program = peer_programs; program->name; program++)
+        buffer_printf(&names, "%s,", program->name);
+    struct command with_names = *command;
+    with_names.choices = buffer_string(&names);
+    command_parse(&with_names, words, NULL, NULL);
+    buffer_free(&names);
     if (!words[0])
         command_misused(command, "no directory given");
     for (char **name = words + 1; *name; name++)
@@ -118,7 +124,10 @@ static int links(const struct command *command, char **words)
 const struct command links_command = {
     "links",
     "DIR [NAME...]",
-    "Make links through which steptrace answers to the peers' program names",
+    "Make links to steptrace under other profilers' program names",
     "steptrace links ~/steptrace-bin msprof",
     links,
+    .details = "With DIR on the PATH, scripts that call those programs run unchanged. A NAME is "
+               "msprof, msleaks, msmemscope, sysTrace_cli, or a converter of 'steptrace systrace'. "
+               "Without one, all are made.",
 };

@@ -219,6 +219,10 @@ const struct command memory_command = {
     "memory",
     "RUN [OPTION...]",
     "Show memory's peaks and holders, leaks, and why it ran out",
-    "steptrace memory out --rank 0",
+    "steptrace memory out --rank 0\n"
+    "# Of a snapshot that PyTorch wrote\n"
+    "steptrace memory snapshot.pickle",
     memory,
+    .details = "A holder is a source line whose tensors were live. RUN is a directory that "
+               "'steptrace run' wrote or is still writing, or another profiler's files.",
 };

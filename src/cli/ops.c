@@ -254,7 +254,11 @@ static int ops(const struct command *command, char **words)
 const struct command ops_command = {
     "ops",
     "RUN [OPTION...]",
-    "Show how often each operator, kernel and collective ran, and for how long",
-    "steptrace ops out --rank 0 --steps 3",
+    "Show the count and time of operators, kernels and collectives",
+    "steptrace ops out\n"
+    "steptrace ops out --rank 0 --steps 3 --top 0",
     ops,
+    .details = "Operators are recorded on a few steps by default; 'steptrace run --steps' chooses "
+               "them. RUN is a directory that 'steptrace run' wrote or is still writing, or "
+               "another profiler's files.",
 };

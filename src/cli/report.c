@@ -192,6 +192,13 @@ const struct command report_command = {
     "report",
     "RUN [OPTION...]",
     "Show the findings, each rank's steps, and where their time goes",
-    "steptrace report out",
+    "steptrace report out\n"
+    "# As one page that is fit to share\n"
+    "steptrace report out --html out.html --redact\n"
+    "# For a script\n"
+    "steptrace report out --json --fail-on-findings",
     report,
+    .details = "A finding is a slow rank, slow steps, a hang, a crash, a leak or a failed "
+               "allocation, with its rank and source line. RUN is a directory that 'steptrace run' "
+               "wrote or is still writing, or another profiler's files.",
 };

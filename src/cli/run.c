@@ -220,7 +220,16 @@ const struct command run_command = {
     "run",
     "[OPTION...] [--] COMMAND...",
     "Trace a command and all its children",
-    "steptrace run -o out -- torchrun --nproc-per-node 2 train.py",
+    "# Record a job into the directory out\n"
+    "steptrace run -o out -- torchrun --nproc-per-node 2 train.py\n"
+    "# With every operator and kernel of three steps\n"
+    "steptrace run -o out --steps 10-12 -- python train.py\n"
+    "# With CPU samples, and slow calls of libc\n"
+    "steptrace run -o out --sample-hz --host-sys osrt -- python train.py",
     run,
     .takes_command = true,
+    .details = "The findings are printed when the job ends, and the exit status is the job's. "
+               "Level step records steps, collectives and memory; op adds every operator; kernel "
+               "adds a device's work; auto is step, with op on a few steps. Each option but --pid "
+               "is also a variable: --host-sys is STEPTRACE_HOST_SYS.",
 };

@@ -133,8 +133,11 @@ static int summarize(const struct command *command, char **words)
 
 const struct command summarize_command = {
     "summarize",
-    "RUN [--task I/N]",
-    "Do the report's reading of each rank beforehand, spread over the tasks of mpirun or srun",
-    "srun -N 16 steptrace summarize out && steptrace report out",
+    "RUN [OPTION...]",
+    "Prepare the report on a large run, as tasks of mpirun or srun",
+    "# Each task reads its share of the nodes, and the report then uses that\n"
+    "srun -N 16 steptrace summarize out\n"
+    "steptrace report out",
     summarize,
+    .details = "The report is the same with and without it.",
 };

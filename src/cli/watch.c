@@ -226,7 +226,9 @@ static int watch_run(const struct command *command, char **words)
 const struct command watch_command = {
     "watch",
     "RUN [OPTION...]",
-    "Follow a running job: its ranks, step time, memory and findings",
+    "Follow a running job: ranks, step time, memory and findings",
+    "# In a second terminal, while 'steptrace run -o out' runs\n"
     "steptrace watch out",
     watch_run,
+    .details = "It waits for a run that has not begun, and ends when the run does.",
 };

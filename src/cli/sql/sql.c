@@ -159,6 +159,9 @@ const struct command sql_command = {
     "sql",
     "RUN QUERY [OPTION...]",
     "Ask a run, or a database exported from one, in SQL",
-    "steptrace sql out 'SELECT rank, avg(duration_ns) FROM steps GROUP BY rank'",
+    "steptrace sql out 'SELECT rank, avg(duration_ns) FROM steps GROUP BY 1'\n"
+    "steptrace sql out 'SELECT * FROM memory_pools' --csv",
     sql,
+    .details = "QUERY is one statement in SQLite's dialect, or - to read it from standard input. A "
+               "wrong name in it gets the list of tables or columns.",
 };

@@ -302,9 +302,13 @@ static int msleaks(const struct command *command, char **words)
 
 const struct command msleaks_command = {
     "msleaks",
-    "[OPTION...] [--] APPLICATION... | --compare --input=A,B",
-    "Take the command line of msLeaks or msMemScope, and write its dump and report",
-    "steptrace msleaks python train.py --steps=2,3 --level=kernel",
+    "[OPTION...] [--] [APPLICATION...]",
+    "Take msLeaks's command line, and write its dump and report",
+    "steptrace msleaks python train.py --steps=2,3 --level=kernel\n"
+    "steptrace msleaks --compare --input=before.csv,after.csv --level=op\n"
+    "steptrace msleaks --analyze=dump.csv --analysis=leaks,inefficient",
     msleaks,
     .takes_command = true,
+    .details = "It takes msMemScope's too. Long options with a value may also follow the "
+               "application; put -- before the application to leave them to it.",
 };

@@ -242,9 +242,10 @@ static void read_words(struct msprof_flags *flags, char **words)
     struct option options[MAX_MSPROF_FLAGS + 1] = {0};
     for (size_t i = 0; msprof_flag_table[i].name; i++) {
         const struct msprof_flag *flag = &msprof_flag_table[i];
-        options[i] = (struct option){flag->name, 0, flag->value_name,
-                                     xasprintf("[%s] %s", flag_state_name(flag->state), flag->help),
-                                     &flags->values[i]};
+        options[i] = (struct option){
+            flag->name,        0,
+            flag->value_name,  xasprintf("[%s] %s", flag_state_name(flag->state), flag->help),
+            &flags->values[i], .choices = flag->choices};
     }
     command_parse(flags->command, words, options, NULL);
     for (size_t i = 0; msprof_flag_table[i].name; i++) {

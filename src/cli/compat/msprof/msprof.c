@@ -122,7 +122,10 @@ const struct command msprof_command = {
     "msprof",
     "[--FLAG=VALUE...] [APPLICATION...]",
     "Collect, export and query as msprof does",
-    "steptrace msprof --output=out python train.py",
+    "steptrace msprof --output=out python train.py\n"
+    "steptrace msprof --export=on --output=out --summary-format=json",
     msprof,
     .takes_command = true,
+    .details = "Each flag is marked as honoured (yes, partly or no), or as needing a device or "
+               "CANN. One that has no effect gets a warning.",
 };

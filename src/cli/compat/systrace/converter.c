@@ -61,12 +61,13 @@ static void parse(struct request *request, const struct converter *converter, ch
 {
     char name[64], example[128];
     snprintf(name, sizeof name, "systrace %s", converter->name);
-    snprintf(example, sizeof example, "steptrace %s --input out --output trace.json", name);
+    snprintf(example, sizeof example, "steptrace %s out trace.json", name);
     const struct command command = {name, "[IN [OUT]] [OPTION...]", converter->summary, example};
     const char *input = NULL, *output = NULL, *ranks = NULL, *steps = NULL;
     const struct option options[] = {
-        {"input", 0, "PATH", "a run, or sysTrace's files (default: the current directory)", &input},
-        {"output", 0, "FILE", "the JSON file to write", &output},
+        {"input", 0, "PATH", "IN: a run, or sysTrace's files (default: the current directory)",
+         &input},
+        {"output", 0, "FILE", "OUT: the JSON file to write", &output},
         {"rank", 0, "LIST", "only these ranks, such as 0,4-7", &ranks},
         {"steps", 0, "LIST", "only these steps, such as 5,10-12 or 100-", &steps},
         {0},

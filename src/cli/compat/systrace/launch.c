@@ -5,7 +5,8 @@
 #include <stdlib.h>
 
 #include "base/files.h"
-#include "cli/command.h"
+#include "cli/completion.h"
+#include "cli/help.h"
 #include "import/systrace/entries.h"
 #include "ring/function_list.h"
 #include "ring/settings.h"
@@ -120,8 +121,21 @@ static void make_dump_folders(void)
     free(root);
 }
 
+static const struct command launch_command = {
+    "systrace run",
+    "[OPTION...] [--] COMMAND...",
+    "Trace a job, with sysTrace's variables and PyFuncList",
+    "SYSTRACE_DUMP_PATH=dump steptrace systrace run python train.py",
+    .takes_command = true,
+    .details = "The options are those of 'steptrace run', with --host-sys osrt added unless "
+               "STEPTRACE_HOST_SYS is set.",
+};
+
 int systrace_launch(char **words)
 {
+    /* Before any folder is made. */
+    if (completion_is_asked() || help_is_option(*words))
+        return run_command.main(&launch_command, words);
     struct buffer functions = {0};
     struct error err;
     buffer_add_string(&functions, variable(VARIABLE_PYTHON_FUNCTION) ?: "");
@@ -145,7 +159,7 @@ int systrace_launch(char **words)
         all[used++] = "osrt";
     }
     memcpy(all + used, words, count * sizeof *all);
-    int status = run_command.main(&run_command, all);
+    int status = run_command.main(&launch_command, all);
     free(all);
     buffer_free(&functions);
     return status;
