@@ -1,4 +1,5 @@
 #include "collector/control.h"
+#include "ring/solo.h"
 
 #include <dirent.h>
 #include <stdio.h>
@@ -114,6 +115,7 @@ static void close_control(struct observer *observer, int64_t now_ns)
 static void follow_sources(struct control *control, int64_t now_ns)
 {
     control->watched->ring->control.sources_off = control->sources_off;
+    solo_end(control->watched->ring);
     if (!is_on(control, SOURCE_SAMPLING)) {
         close_held(&control->sampler, now_ns);
     } else if (!control->sampler && (control->sampler = cpu_sampler_open(control->watched))) {

@@ -4,6 +4,7 @@
 #include "recorder/record.h"
 #include "recorder/recorder.h"
 #include "recorder/steps.h"
+#include "ring/solo.h"
 #include "steptrace.h"
 
 static struct text name_of(const char *name)
@@ -30,6 +31,8 @@ EXPORTED void steptrace_bench_set(int mode);
 void steptrace_bench_set(int mode)
 {
     recorder_paused = mode == 0;
+    if (recorder_attachment->ring)
+        solo_end(recorder_attachment->ring);
     detail_force(mode == 2);
 }
 

@@ -7,6 +7,7 @@
 #include "model/members.h"
 #include "recorder/record.h"
 #include "recorder/recorder.h"
+#include "recorder/stack_cache.h"
 #include "recorder/stacks.h"
 #include "recorder/steps.h"
 #include "ring/device_record.h"

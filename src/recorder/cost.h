@@ -17,6 +17,15 @@ static inline int64_t cost_begin(enum cost_kind cost)
     return LIKELY(--cost_countdown[cost] > 0) ? 0 : cost_start_sample();
 }
 
+/* Counts a call that is not timed, or is false if this one should be. */
+static inline bool cost_skip(enum cost_kind cost)
+{
+    if (UNLIKELY(cost_countdown[cost] <= 1))
+        return false;
+    cost_countdown[cost]--;
+    return true;
+}
+
 static inline void cost_end(enum cost_kind cost, int64_t began_ns)
 {
     if (UNLIKELY(began_ns))

@@ -8,6 +8,7 @@
 #include "recorder/cost.h"
 #include "recorder/record.h"
 #include "recorder/windows.h"
+#include "ring/solo.h"
 
 /* So long, a change waits for the end of the step, as whole steps are worth more. */
 #define PATIENCE_NS NS_PER_SECOND
@@ -60,6 +61,9 @@ static void set_level(enum level wanted)
 {
     level = wanted;
     detail_on = level != LEVEL_STEP;
+    struct ring *ring = recorder_attachment->ring;
+    if (ring && level != LEVEL_STEP)
+        solo_end(ring);
     for (const struct detail_probe *probe = probes; probe && probes_level != level;
          probe = probe->next)
         probe->set_level(level);

@@ -111,34 +111,3 @@ void record_device_call(struct text name, uint32_t thread, uint64_t link, int64_
     whole.record = (struct record_device_call){head, begin_ns, end_ns, link, thread};
     record_whole(&whole.record.head, PRIORITY_DETAIL);
 }
-
-static void write_block(enum record_type type, struct pool_id pool, uint64_t address,
-                        uint64_t bytes, uint32_t stack)
-{
-    struct record_block block = {{sizeof block, type, (uint8_t)pool.kind,
-                                  stack | device_pack(pool.device) << BLOCK_STACK_BITS},
-                                 address,
-                                 bytes};
-    record_whole(&block.head, type == RECORD_OUT_OF_MEMORY ? PRIORITY_VITAL : PRIORITY_NORMAL);
-}
-
-void record_device_allocation(struct pool_id pool, uint64_t address, uint64_t bytes, uint32_t stack)
-{
-    write_block(RECORD_ALLOCATE, pool, address, bytes, stack);
-}
-
-void record_device_free(struct pool_id pool, uint64_t address)
-{
-    if (recorder_attachment->ring)
-        write_block(RECORD_FREE, pool, address, 0, NO_STACK);
-}
-
-void record_device_out_of_memory(struct pool_id pool, uint64_t bytes, uint32_t stack)
-{
-    write_block(RECORD_OUT_OF_MEMORY, pool, 0, bytes, stack);
-}
-
-void record_device_reserve(struct pool_id pool, uint64_t bytes)
-{
-    write_block(RECORD_RESERVE, pool, 0, bytes, NO_STACK);
-}

@@ -19,11 +19,3 @@ void record_device_task(const struct device_task *task, int64_t end_ns);
 /* A runtime call that `thread` made. */
 void record_device_call(struct text name, uint32_t thread, uint64_t link, int64_t begin_ns,
                         int64_t end_ns);
-
-/* Call after the real allocation and before the real free, whose index may be ANY_DEVICE. */
-void record_device_allocation(struct pool_id pool, uint64_t address, uint64_t bytes,
-                              uint32_t stack);
-void record_device_free(struct pool_id pool, uint64_t address);
-void record_device_out_of_memory(struct pool_id pool, uint64_t bytes, uint32_t stack);
-/* All that the pool now holds from the driver, in use or not. */
-void record_device_reserve(struct pool_id pool, uint64_t bytes);

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "recorder/recorder.h"
+#include "recorder/stack_cache.h"
 #include "recorder/stacks.h"
 #include "recorder/unwinder.h"
 #include "ring/client.h"
@@ -15,7 +16,7 @@
 #define NATIVE_TAG 0x6e6174697665ULL /* keeps these hashes apart from those of Python stacks */
 #define NAMING_TIMEOUT_MS 1000
 
-static _Atomic bool usable, extends;
+static _Atomic bool usable;
 static struct code_range own, hidden, cxx_library, interpreter, evaluator;
 static _Atomic unsigned threads_unwinding;
 static _Atomic int64_t last_push_ns;
@@ -53,7 +54,7 @@ static uint32_t unwind_onto(uint32_t python_stack)
     int count = select_frames(frames, unwinder_trace(frames, MAX_FRAMES), python_stack != NO_STACK);
     if (!count)
         return python_stack;
-    uint64_t hash = stack_hash_add(stack_cache_seed() ^ NATIVE_TAG, python_stack);
+    uint64_t hash = stack_hash_add(stack_hash_add(NATIVE_TAG, stack_cache_seed()), python_stack);
     for (int i = 0; i < count; i++)
         hash = stack_hash_add(hash, (uintptr_t)frames[i]);
     uint32_t stack = stack_cache_find(hash);
@@ -64,7 +65,7 @@ static uint32_t unwind_onto(uint32_t python_stack)
     return stack;
 }
 
-static uint32_t guarded_unwind(uint32_t python_stack)
+uint32_t native_stack_extend(uint32_t python_stack)
 {
     if (!usable || unwinding)
         return python_stack;
@@ -78,14 +79,9 @@ static uint32_t guarded_unwind(uint32_t python_stack)
     return stack;
 }
 
-uint32_t native_stack_extend(uint32_t python_stack)
-{
-    return LIKELY(!extends) ? python_stack : guarded_unwind(python_stack);
-}
-
 uint32_t native_stack_whole(void)
 {
-    return guarded_unwind(NO_STACK);
+    return native_stack_extend(NO_STACK);
 }
 
 bool native_stack_is_unwinding(void)
@@ -160,7 +156,8 @@ __attribute__((constructor)) static void start(void)
         own = code_of_library_at((uintptr_t)start);
         cxx_library = code_of_library_at((uintptr_t)dlsym(RTLD_NEXT, "_ZSt9terminatev"));
         find_interpreter();
-        extends = settings->native_stacks;
+        if (settings->native_stacks)
+            stack_add_native_frames();
         usable = true;
     }
     dlerror();

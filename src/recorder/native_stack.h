@@ -3,7 +3,7 @@
 
 #include "recorder/code.h"
 
-/* Adds the frames below the innermost Python frame, if native stacks were asked for. */
+/* Adds the frames below the innermost Python frame. */
 uint32_t native_stack_extend(uint32_t python_stack);
 /* For a thread with no Python stack. NO_STACK without native stacks or the host heap. */
 uint32_t native_stack_whole(void);

@@ -31,12 +31,5 @@ void record_detail_switch(bool on);
 void record_mark(struct text name);
 void record_step(enum step_source source, int64_t ended, int64_t next, unsigned boundary_flags);
 
-/* Call after the real allocation and before the real free, since addresses are reused. */
-void record_allocation(enum pool pool, const void *address, uint64_t bytes, uint32_t stack);
-/* For a block that was not recorded, the collector ignores it. It never attaches. */
-void record_free(enum pool pool, const void *address);
-void record_out_of_memory(enum pool pool, uint64_t bytes, uint32_t stack);
 /* The blocks that the operator just begun was given. */
 void record_accesses(const uint64_t *addresses, size_t count);
-/* The tensor block at this address holds parameters. */
-void record_weights(const void *address);

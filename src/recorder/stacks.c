@@ -6,10 +6,8 @@
 #include "recorder/native_stack.h"
 #include "recorder/recorder.h"
 
-#define CACHE_SIZE 16384
 #define TEXT_SLOTS 65536
 #define FRAME_SLOTS (2 * RING_STACKS)
-#define STACK_BITS ((uint64_t)RING_STACKS - 1)
 
 /* Finds what the ring's table already holds, so that a stack keeps its number. */
 static struct lookup {
@@ -19,9 +17,18 @@ static struct lookup {
 static uint64_t lookup_attachment;
 static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 
-static _Atomic uint64_t cache[CACHE_SIZE];
-static _Atomic uint64_t cache_generation;
-static uint32_t (*read_python_stack)(void);
+static uint32_t read_nothing(void)
+{
+    return NO_STACK;
+}
+
+static uint32_t (*read_python_stack)(void) = read_nothing;
+uint32_t (*stack_reader)(void) = read_nothing;
+
+static uint32_t read_both_stacks(void)
+{
+    return native_stack_extend(read_python_stack());
+}
 
 static void forget_parent(void)
 {
@@ -108,39 +115,11 @@ uint32_t stack_push_native(uint32_t caller, uintptr_t address)
 void stack_offer_reader(uint32_t (*read)(void))
 {
     read_python_stack = read;
+    if (stack_reader != read_both_stacks)
+        stack_reader = read;
 }
 
-uint32_t stack_current(void)
+void stack_add_native_frames(void)
 {
-    return native_stack_extend(read_python_stack ? read_python_stack() : NO_STACK);
-}
-
-uint64_t stack_cache_seed(void)
-{
-    return stack_hash_add(recorder_attachment->serial << 40, cache_generation + 1);
-}
-
-void stack_cache_forget(void)
-{
-    cache_generation++;
-}
-
-/* An entry is the hash with the stack in its low bits, which the place stands in for. */
-uint32_t stack_cache_find(uint64_t hash)
-{
-    for (size_t way = 0; way < 2; way++) {
-        uint64_t entry =
-            atomic_load_explicit(&cache[hash % CACHE_SIZE ^ way], memory_order_acquire);
-        if (((entry ^ hash) & ~STACK_BITS) == 0)
-            return (uint32_t)(entry & STACK_BITS);
-    }
-    return NO_STACK;
-}
-
-void stack_cache_add(uint64_t hash, uint32_t stack)
-{
-    size_t at = hash % CACHE_SIZE;
-    uint64_t displaced = atomic_exchange(&cache[at], (hash & ~STACK_BITS) | stack);
-    if (displaced)
-        cache[at ^ 1] = displaced;
+    stack_reader = read_both_stacks;
 }

@@ -9,22 +9,13 @@ uint32_t stack_push(uint32_t caller, struct text function, struct text file, uin
 /* The same for a return address, which the collector gives a name. */
 uint32_t stack_push_native(uint32_t caller, uintptr_t address);
 
-/* The calling thread's stack, as far as any probe can read it. The process must be attached. */
-uint32_t stack_current(void);
 void stack_offer_reader(uint32_t (*read)(void));
+void stack_add_native_frames(void);
 
-/*
- * Remembers the stack that a hash of raw frames stands for, without a lock. The hash must
- * include stack_cache_seed(), which changes whenever stacks from before become wrong.
- */
-uint64_t stack_cache_seed(void);
-void stack_cache_forget(void);
-/* NO_STACK on a miss. */
-uint32_t stack_cache_find(uint64_t hash);
-void stack_cache_add(uint64_t hash, uint32_t stack);
+extern uint32_t (*stack_reader)(void);
 
-static inline uint64_t stack_hash_add(uint64_t hash, uint64_t word)
+/* The calling thread's stack, as far as any probe can read it. The process must be attached. */
+static inline uint32_t stack_current(void)
 {
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
-    return hash ^ hash >> 29;
+    return stack_reader();
 }

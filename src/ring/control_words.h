@@ -25,6 +25,7 @@ struct control_words {
     /* The process has no thread of ours, so its hooks look at this. It clears it. */
     _Alignas(64) _Atomic uint32_t bell;
     _Atomic uint32_t sources_off; /* a bit for each control_source */
+    _Atomic uintptr_t soloist;    /* see ring/solo.h */
 
     /* From the collector: the latest order. */
     _Atomic uint32_t order_version; /* odd while it changes */

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/heap.h"
 #include "base/old_systems.h"
+#include "ring/solo.h"
 
 /* Minutes on any clock. A stamp this far ahead was never read from one. */
 #define IMPLAUSIBLE_LEAD (1ULL << 40)
@@ -79,6 +80,7 @@ __attribute__((no_sanitize("thread"))) static void touch_last_page(const struct 
 
 void ring_drain_start(struct ring_drain *drain, uint64_t watermark)
 {
+    solo_end(drain->ring);
     drain->watermark = watermark;
     drain->heap_size = 0;
     FOR_EACH_TAKEN_CHUNK(drain->ring, index)

@@ -12,7 +12,7 @@
 #include "ring/python_map.h"
 
 /* Part of the collector's address, so that builds which differ here never meet. */
-#define RING_PROTOCOL 7
+#define RING_PROTOCOL 8
 
 #define RING_CHUNK_SIZE 8192
 #define RECORD_MAX_NAME 1024

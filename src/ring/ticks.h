@@ -21,5 +21,15 @@ static inline uint64_t ticks_now(bool cycle_counter)
     return (uint64_t)clock_ns(CLOCK_MONOTONIC);
 }
 
+/* Keeps the next reading from being taken before all threads see what this one has stored. */
+static inline void ticks_fence(void)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("mfence; lfence" ::: "memory");
+#elif defined(__aarch64__)
+    __asm__ volatile("dsb ish; isb" ::: "memory");
+#endif
+}
+
 /* Whether the kernel keeps its own time by the cycle counter, and STEPTRACE_CLOCK allows it. */
 bool ticks_cycle_counter_is_stable(void);

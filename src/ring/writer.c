@@ -126,6 +126,17 @@ void ring_commit_as_guest(struct ring_writer *writer, struct record head)
     writer->is_guest = false;
 }
 
+void ring_commit_and_go_solo(struct ring_writer *writer, struct record head)
+{
+    if (writer->is_guest)
+        return ring_commit_as_guest(writer, head);
+    atomic_store(&writer->ring->control.soloist, (uintptr_t)writer);
+    /* Whoever missed that store has an earlier stamp than the next, even on a coarse counter. */
+    ticks_fence();
+    ring_append(writer, head);
+    writer->last_ticks++;
+}
+
 void ring_count_losses(struct ring_writer *writer, enum priority priority, uint64_t count)
 {
     if (!writer->gap.count)

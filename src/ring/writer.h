@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ring/layout.h"
+#include "ring/solo.h"
 #include "ring/ticks.h"
 
 struct ring_writer {
@@ -23,6 +24,8 @@ struct record *ring_reserve_slowly(struct ring_writer *writer, size_t size, enum
 /* The gap is written before the next record. */
 void ring_count_losses(struct ring_writer *writer, enum priority priority, uint64_t count);
 void ring_commit_as_guest(struct ring_writer *writer, struct record head);
+/* Commits like ring_commit(), and makes this thread the soloist if it has a chunk of its own. */
+void ring_commit_and_go_solo(struct ring_writer *writer, struct record head);
 /* Hands back the current chunk. The writer stays usable. */
 void ring_writer_seal(struct ring_writer *writer);
 /* One caller at a time. */
@@ -48,15 +51,25 @@ static inline struct record *ring_reserve(struct ring_writer *writer, size_t siz
     return ring_reserve_slowly(writer, size, priority);
 }
 
+/* Shows the reserved record with the stamp of the one before it. Otherwise only for a soloist. */
+static inline void ring_append_unstamped(struct ring_writer *writer, struct record head)
+{
+    uint8_t *at = writer->at;
+    struct chunk *chunk = writer->chunk;
+    head.ticks = writer->last_ticks;
+    writer->at = at + head.size;
+    *(struct record *)at = head;
+    atomic_store_explicit(&chunk->used, (uint32_t)(at + head.size - chunk->records),
+                          memory_order_release);
+}
+
 static inline void ring_append(struct ring_writer *writer, struct record head)
 {
     /* Counters of different cores may differ a little, and a thread's records must not. */
     uint64_t now = ticks_now(writer->cycle_counter);
-    head.ticks = writer->last_ticks = MAX(now, writer->last_ticks);
-    *(struct record *)writer->at = head;
-    writer->at += head.size;
-    atomic_store_explicit(&writer->chunk->used, (uint32_t)(writer->at - writer->chunk->records),
-                          memory_order_release);
+    writer->last_ticks = MAX(now, writer->last_ticks);
+    solo_interrupt(writer->ring, writer);
+    ring_append_unstamped(writer, head);
 }
 
 /* Stamps the reserved record and shows it to the collector. */

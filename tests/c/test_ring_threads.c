@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 
@@ -60,6 +61,78 @@ static void causes_come_before_effects_across_threads(void **state)
     assert_int_equal(relay.ring->taken[0], 1);
     assert_int_equal(relay.ring->lost_events, 0);
     ring_destroy(relay.ring);
+    free(drain);
+}
+
+enum { RUN_LENGTH = 40 };
+
+/* Each thread writes a run of records, going solo as soon as it can, and then hands over. */
+static void *run_solo_relay(void *context)
+{
+    struct relay *relay = context;
+    uint32_t me = relay->runners++;
+    struct ring_writer writer;
+    ring_writer_init(&writer, relay->ring, me, "runner");
+    for (uint32_t turn = me * RUN_LENGTH; turn < TURNS; turn += (THREADS - 1) * RUN_LENGTH) {
+        while (relay->turn != turn)
+            sched_yield();
+        /* Some never ask, and must still end the solo of the thread before. */
+        bool asks = me == 0 || turn / RUN_LENGTH % 3 == 0;
+        for (uint32_t end = turn + RUN_LENGTH; turn < end; turn++) {
+            struct record head = {sizeof head, RECORD_MARK, 0, turn};
+            assert_non_null(ring_reserve(&writer, sizeof head, PRIORITY_NORMAL));
+            if (solo_is_by(relay->ring, &writer))
+                ring_append_unstamped(&writer, head);
+            else
+                (asks ? ring_commit_and_go_solo : ring_commit)(&writer, head);
+        }
+        relay->turn = turn;
+    }
+    ring_writer_seal(&writer);
+    return NULL;
+}
+
+static void records_without_a_stamp_keep_their_place(void **state)
+{
+    (void)state;
+    struct relay relay = {new_ring()};
+    struct ring_drain *drain = xcalloc(1, sizeof *drain);
+    drain->ring = relay.ring;
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, run_solo_relay, &relay), 0);
+    uint64_t last_ticks = 0;
+    uint32_t unstamped = 0;
+    for (uint32_t expected = 0; expected < TURNS; usleep(2000)) {
+        ring_drain_start(drain, ticks_now(false));
+        for (struct drained record; ring_drain_next(drain, &record); expected++) {
+            assert_int_equal(record.head.value, expected);
+            unstamped += record.head.ticks == last_ticks;
+            last_ticks = record.head.ticks;
+        }
+        ring_drain_finish(drain);
+    }
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    assert_true(unstamped > TURNS / 4);
+    ring_destroy(relay.ring);
+    free(drain);
+}
+
+static void a_pass_of_the_collector_ends_a_solo(void **state)
+{
+    (void)state;
+    struct ring_drain *drain = xcalloc(1, sizeof *drain);
+    drain->ring = new_ring();
+    struct ring_writer writer;
+    ring_writer_init(&writer, drain->ring, 1, "soloist");
+    ring_reserve(&writer, sizeof(struct record), PRIORITY_NORMAL);
+    ring_commit_and_go_solo(&writer, (struct record){sizeof(struct record), RECORD_MARK});
+    write_numbered(&writer, PRIORITY_NORMAL, 1);
+    assert_true(solo_is_by(drain->ring, &writer));
+    ring_drain_start(drain, ticks_now(false));
+    assert_false(solo_is_by(drain->ring, &writer));
+    ring_destroy(drain->ring);
     free(drain);
 }
 
@@ -188,6 +261,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(causes_come_before_effects_across_threads),
+        cmocka_unit_test(records_without_a_stamp_keep_their_place),
+        cmocka_unit_test(a_pass_of_the_collector_ends_a_solo),
         cmocka_unit_test(every_record_comes_whole_and_in_order_or_is_counted),
         cmocka_unit_test(the_same_holds_in_shared_chunks),
         cmocka_unit_test(facts_are_never_seen_half_changed),

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "recorder/devices.h"
+#include "recorder/blocks.h"
 #include "recorder/steps.h"
 
 int main(int count, char **words)
@@ -19,7 +19,7 @@ int main(int count, char **words)
         putenv(words[i]);
     struct device device = {strcmp(words[1], "npu") == 0 ? DEVICE_NPU : DEVICE_CUDA,
                             (uint32_t)strtoul(words[2], NULL, 10)};
-    record_device_allocation((struct pool_id){device, POOL_TENSOR}, 1 << 20, 512, NO_STACK);
+    record_allocation((struct pool_id){device, POOL_TENSOR}, 1 << 20, 512, NO_STACK);
     int step_ms = (int)strtol(words[3], NULL, 10);
     while (poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, step_ms) == 0)
         steps_mark();

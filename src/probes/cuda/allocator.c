@@ -4,8 +4,8 @@
 
 #include "probes/cuda/session.h"
 #include "probes/python/frames.h"
+#include "recorder/blocks.h"
 #include "recorder/cost.h"
-#include "recorder/devices.h"
 #include "recorder/recorder.h"
 #include "recorder/stacks.h"
 #include "recorder/symbols.h"
@@ -45,16 +45,15 @@ static void take_reserve(struct pool_id pool, size_t bytes)
 {
     uint32_t index = pool.device.index;
     if (reserves[index].reports++ % REPORTS_PER_RESERVE == 0 || reserves[index].bytes != bytes)
-        record_device_reserve(pool, bytes);
+        record_reserve(pool, bytes);
     reserves[index].bytes = bytes;
 }
 
-static uint32_t timed_stack(void)
+static void take_allocation(struct pool_id pool, void *block, int64_t bytes)
 {
     int64_t began_ns = cost_begin(COST_ALWAYS);
-    uint32_t stack = stack_current();
+    record_allocation(pool, (uintptr_t)block, (uint64_t)bytes, stack_current());
     cost_end(COST_ALWAYS, began_ns);
-    return stack;
 }
 
 /* `bytes` is negative for a free. The allocator's lock keeps a reused address in order. */
@@ -67,11 +66,11 @@ void on_block(void *block, int64_t bytes, size_t allocated, size_t reserved,
     if (is_recorded(device)) {
         struct pool_id pool = pool_of(device);
         if (bytes < 0)
-            record_device_free(pool, (uintptr_t)block);
+            record_free(pool, (uintptr_t)block);
         if (!source_is_off(SOURCE_MEMORY)) {
             take_reserve(pool, reserved);
             if (bytes > 0)
-                record_device_allocation(pool, (uintptr_t)block, (uint64_t)bytes, timed_stack());
+                take_allocation(pool, block, bytes);
         }
     }
     __typeof__(on_block) *report = symbol_cached(&real, REPORT_BLOCK);
@@ -86,9 +85,9 @@ void on_failure(int64_t bytes, size_t allocated, size_t reserved, struct c10_dev
 {
     static void *_Atomic real;
     if (is_recorded(device)) {
-        record_device_reserve(pool_of(device), reserved);
+        record_reserve(pool_of(device), reserved);
         reserves[device.index].bytes = reserved;
-        record_device_out_of_memory(pool_of(device), (uint64_t)bytes, stack_current());
+        record_out_of_memory(pool_of(device), (uint64_t)bytes, stack_current());
     }
     __typeof__(on_failure) *report = symbol_cached(&real, REPORT_FAILURE);
     if (report)

@@ -7,8 +7,10 @@
 #include "probes/hal/caveats.h"
 #include "probes/hal/interface.h"
 #include "probes/python/frames.h"
+#include "recorder/blocks.h"
 #include "recorder/devices.h"
 #include "recorder/recorder.h"
+#include "recorder/stack_cache.h"
 #include "recorder/stacks.h"
 #include "recorder/symbols.h"
 
@@ -36,7 +38,8 @@ static void read_settings(void)
 
 static uint32_t with_module(uint32_t caller, uint32_t module)
 {
-    uint64_t hash = stack_hash_add(stack_hash_add(stack_cache_seed() ^ MODULE_TAG, caller), module);
+    uint64_t hash = stack_hash_add(MODULE_TAG, stack_cache_seed());
+    hash = stack_hash_add(stack_hash_add(hash, caller), module);
     uint32_t stack = stack_cache_find(hash);
     if (stack != NO_STACK)
         return stack;
@@ -61,10 +64,9 @@ static void record_request(int result, uint32_t device, uint32_t module, void *c
     pthread_once(&once, read_settings);
     struct pool_id pool = {devices_npu_of(device), POOL_DRIVER};
     if (result)
-        record_device_out_of_memory(pool, bytes, with_module(stack_current(), module));
+        record_out_of_memory(pool, bytes, with_module(stack_current(), module));
     else if (block && !source_is_off(SOURCE_MEMORY))
-        record_device_allocation(pool, (uintptr_t)*block, bytes,
-                                 with_module(stack_current(), module));
+        record_allocation(pool, (uintptr_t)*block, bytes, with_module(stack_current(), module));
     errno = saved_errno;
 }
 
@@ -72,8 +74,7 @@ static int give_back(int (*release)(void *), void *block)
 {
     /* What the job still held at its end is the answer, and shutdown would wipe it. */
     if (block && !recorder_is_paused() && !python_is_shutting_down())
-        record_device_free((struct pool_id){{DEVICE_NPU, ANY_DEVICE}, POOL_DRIVER},
-                           (uintptr_t)block);
+        record_free((struct pool_id){{DEVICE_NPU, ANY_DEVICE}, POOL_DRIVER}, (uintptr_t)block);
     return release ? release(block) : HAL_NOT_SUPPORTED;
 }
 

@@ -9,9 +9,9 @@
 #include "probes/heap/mappings.h"
 #include "probes/heap/sampler.h"
 #include "probes/torch/memory.h"
+#include "recorder/blocks.h"
 #include "recorder/code.h"
 #include "recorder/native_stack.h"
-#include "recorder/record.h"
 #include "recorder/recorder.h"
 #include "recorder/stacks.h"
 
@@ -49,7 +49,7 @@ static void note_full(void)
 static void on_freeing(const void *block)
 {
     if (UNLIKELY(blocks_remove(block)))
-        record_free(POOL_HEAP, block);
+        record_free(HOST_POOL(POOL_HEAP), (uintptr_t)block);
 }
 
 static __attribute__((noinline)) void record_sample(const void *block, uint64_t weight)
@@ -58,7 +58,7 @@ static __attribute__((noinline)) void record_sample(const void *block, uint64_t 
     busy = true;
     on_freeing(block); /* in case one of the allocator's own calls freed the last block here */
     if (blocks_add(block))
-        record_allocation(POOL_HEAP, block, weight, best_stack());
+        record_allocation(HOST_POOL(POOL_HEAP), (uintptr_t)block, weight, best_stack());
     else
         note_full();
     busy = false;

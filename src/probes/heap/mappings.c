@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "recorder/record.h"
+#include "recorder/blocks.h"
 
 #define MAX_MAPPINGS 65536
 
@@ -56,7 +56,7 @@ static bool insert(struct mapping mapping)
     size_t at = first_below(mapping.begin);
     memmove(&table->items[at + 1], &table->items[at], (table->count++ - at) * sizeof mapping);
     table->items[at] = mapping;
-    record_allocation(POOL_HEAP, (const void *)mapping.begin, mapping.end - mapping.begin,
+    record_allocation(HOST_POOL(POOL_HEAP), mapping.begin, mapping.end - mapping.begin,
                       mapping.stack);
     return true;
 }
@@ -67,7 +67,7 @@ static size_t cut_out(uintptr_t begin, uintptr_t end)
     for (size_t at; (at = first_below(end)) < table->count && table->items[at].end > begin;) {
         struct mapping old = table->items[at];
         memmove(&table->items[at], &table->items[at + 1], (--table->count - at) * sizeof old);
-        record_free(POOL_HEAP, (const void *)old.begin);
+        record_free(HOST_POOL(POOL_HEAP), old.begin);
         removed += MIN(old.end, end) - MAX(old.begin, begin);
         if (old.begin < begin)
             insert((struct mapping){old.begin, begin, old.stack});

@@ -2,8 +2,8 @@
 
 #include "probes/mstx/gates.h"
 #include "probes/python/frames.h"
+#include "recorder/blocks.h"
 #include "recorder/cost.h"
-#include "recorder/devices.h"
 #include "recorder/handles.h"
 #include "recorder/recorder.h"
 #include "recorder/stacks.h"
@@ -76,7 +76,7 @@ void mstx_heap_remove(const void *handle, const void *heap)
     uint64_t total =
         atomic_fetch_sub(&reserves[domain - domains][range.device], range.bytes) - range.bytes;
     if (may_free() && may_allocate())
-        record_device_reserve(pool_on(domain->pool, range.device), total);
+        record_reserve(pool_on(domain->pool, range.device), total);
 }
 
 const void *mstx_heap_add(const void *handle, const struct mstx_heap *heap)
@@ -99,7 +99,7 @@ const void *mstx_heap_add(const void *handle, const struct mstx_heap *heap)
         return range->address;
     }
     if (may_allocate())
-        record_device_reserve(pool_on(domain->pool, range->device), total);
+        record_reserve(pool_on(domain->pool, range->device), total);
     return range->address;
 }
 
@@ -129,8 +129,7 @@ void mstx_regions_add(const void *handle, const struct mstx_regions *regions)
     cost_end(COST_ALWAYS, began_ns);
     for (const struct mstx_range *at = regions->ranges; at < regions->ranges + regions->count; at++)
         if (at->device < MAX_DEVICES && at->address && at->bytes)
-            record_device_allocation(pool_on(pool, at->device), (uintptr_t)at->address, at->bytes,
-                                     stack);
+            record_allocation(pool_on(pool, at->device), (uintptr_t)at->address, at->bytes, stack);
 }
 
 void mstx_regions_remove(const void *handle, const struct mstx_references *references)
@@ -140,5 +139,5 @@ void mstx_regions_remove(const void *handle, const struct mstx_references *refer
         return;
     enum pool pool = pool_of_call(domain);
     for (size_t i = 0; may_free() && i < references->count; i++)
-        record_device_free(pool_on(pool, ANY_DEVICE), (uintptr_t)references->items[i].region);
+        record_free(pool_on(pool, ANY_DEVICE), (uintptr_t)references->items[i].region);
 }

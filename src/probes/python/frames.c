@@ -7,11 +7,14 @@
 #include "probes/python/strings.h"
 #include "recorder/peek.h"
 #include "recorder/recorder.h"
+#include "recorder/stack_cache.h"
 #include "recorder/stacks.h"
 
 #define OLDEST_MINOR 7
 #define NONE PYTHON_NO_FIELD
 #define SEEN_WORDS 1024
+/* Python puts frames of its own between the job's. */
+#define MAX_LINKS (4 * PYTHON_MAX_FRAMES)
 
 /* Offsets by minor version. A self-check proves them before they are used. */
 static const struct python_frame_layout layouts[] = {
@@ -26,9 +29,22 @@ static const struct python_frame_layout layouts[] = {
 };
 
 static struct python_frame_layout layout;
+static bool reads_stacks;
 static void *(*this_thread)(void);
 static int (*line_of)(const void *code, int offset);
-static int (*is_finalizing)(void);
+
+static int never(void)
+{
+    return 0;
+}
+
+int (*python_is_finalizing)(void) = never;
+
+/* A frame that waits for a call to return. Until then its thread's state and its callers last. */
+static __thread struct anchor {
+    const char *thread, *frame;
+    uint64_t hash; /* of it and its callers */
+} anchor;
 
 /* A filter of the code objects in cached stacks. Python reuses a freed one's address at once. */
 static _Atomic uint64_t seen_code[SEEN_WORDS];
@@ -53,17 +69,21 @@ static inline const char *pointer_at(const char *object, int offset, bool carefu
     return (const char *)word_at(object, offset, sizeof(void *), carefully);
 }
 
+static inline const char *top_frame(const char *thread, bool carefully)
+{
+    const char *frame = thread ? pointer_at(thread, layout.thread_frame, carefully) : NULL;
+    return frame && layout.indirect_frame != NONE
+               ? pointer_at(frame, layout.indirect_frame, carefully)
+               : frame;
+}
+
 /* Innermost first. */
 static inline __attribute__((always_inline)) size_t walk(struct raw_frame *frames, size_t limit,
                                                          bool carefully)
 {
-    const char *frame = this_thread();
-    if (frame)
-        frame = pointer_at(frame, layout.thread_frame, carefully);
-    if (frame && layout.indirect_frame != NONE)
-        frame = pointer_at(frame, layout.indirect_frame, carefully);
+    const char *frame = top_frame(this_thread(), carefully);
     size_t count = 0;
-    for (size_t steps = 0; frame && count < limit && steps < 4 * limit;
+    for (size_t steps = 0; frame && count < limit && steps < MAX_LINKS;
          steps++, frame = pointer_at(frame, layout.previous, carefully)) {
         if (layout.owner != NONE &&
             word_at(frame, layout.owner, 1, carefully) >= PYTHON_FIRST_INTERNAL_OWNER)
@@ -104,7 +124,7 @@ static void on_free_code(void *code)
     free_code(code);
 }
 
-static __attribute__((noinline)) uint32_t intern(const struct raw_frame *frames, size_t count)
+static uint32_t intern(const struct raw_frame *frames, size_t count)
 {
     uint32_t stack = NO_STACK;
     while (count--) {
@@ -125,27 +145,63 @@ static __attribute__((noinline)) uint32_t intern(const struct raw_frame *frames,
     return stack;
 }
 
-bool python_is_shutting_down(void)
+/* From 3.11 on, a frame points into its code object, so one word tells both code and place. */
+static inline __attribute__((always_inline)) uint64_t hash_frames(const char *frame,
+                                                                  bool by_pointer)
 {
-    return is_finalizing && is_finalizing();
+    const char *stop = anchor.frame;
+    uint64_t hash = 0;
+    for (int links = MAX_LINKS; frame != stop; frame = pointer_at(frame, layout.previous, false)) {
+        if (!frame || !links--)
+            return hash;
+        uint64_t place = (uint64_t)word_at(frame, layout.instruction,
+                                           by_pointer ? sizeof(void *) : sizeof(int), false);
+        if (!by_pointer)
+            place = place << 44 ^ (uintptr_t)pointer_at(frame, layout.code, false);
+        hash = stack_hash_add_quickly(hash, place);
+    }
+    return stack_hash_add_quickly(hash, anchor.hash);
+}
+
+static inline __attribute__((always_inline)) uint64_t hash_stack(const char *frame)
+{
+    return LIKELY(layout.bytecode != NONE) ? hash_frames(frame, true) : hash_frames(frame, false);
+}
+
+static __attribute__((noinline)) uint32_t learn_stack(uint64_t hash)
+{
+    struct raw_frame frames[PYTHON_MAX_FRAMES];
+    uint32_t stack = intern(frames, walk(frames, PYTHON_MAX_FRAMES, false));
+    if (stack != NO_STACK)
+        stack_cache_add(hash, stack);
+    return stack;
 }
 
 static uint32_t read_stack(void)
 {
     /* Shutdown frees the frames of daemon threads that are still running. */
-    if (python_is_shutting_down())
+    if (UNLIKELY(python_is_shutting_down()))
         return NO_STACK;
-    struct raw_frame frames[PYTHON_MAX_FRAMES];
-    size_t count = walk(frames, PYTHON_MAX_FRAMES, false);
-    uint64_t hash = stack_cache_seed();
-    for (size_t i = 0; i < count; i++)
-        hash = stack_hash_add(hash, (uintptr_t)frames[i].code ^ (uint64_t)frames[i].offset << 44);
-    uint32_t stack = stack_cache_find(hash);
-    if (!stack && count) {
-        stack = intern(frames, count);
-        stack_cache_add(hash, stack);
-    }
-    return stack;
+    const char *frame = top_frame(anchor.thread ?: this_thread(), false);
+    if (UNLIKELY(!frame))
+        return NO_STACK;
+    uint64_t hash = stack_hash_add(hash_stack(frame), stack_cache_seed());
+    return stack_cache_find(hash) ?: learn_stack(hash);
+}
+
+void python_frames_anchor(void)
+{
+    python_frames_release();
+    if (!reads_stacks)
+        return;
+    const char *thread = this_thread(), *frame = top_frame(thread, false);
+    uint64_t hash = hash_stack(frame);
+    anchor = (struct anchor){thread, frame, hash};
+}
+
+void python_frames_release(void)
+{
+    anchor = (struct anchor){0};
 }
 
 static const char check_source[] = "def inner():\n"
@@ -212,14 +268,16 @@ void python_frames_start(void)
 {
     this_thread = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
     line_of = dlsym(RTLD_DEFAULT, "PyCode_Addr2Line");
-    is_finalizing =
+    int (*is_finalizing)(void) =
         dlsym(RTLD_DEFAULT, py.minor_version >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
+    python_is_finalizing = is_finalizing ?: never;
     dlerror();
     /* A newer Python may still have the newest layout, and the check will tell. */
     size_t index = MIN((size_t)(py.minor_version - OLDEST_MINOR), COUNT_OF(layouts) - 1);
     layout = layouts[index];
     if (this_thread && line_of && is_finalizing && py.header_size == 16 && passes_self_check() &&
         watch_code_objects()) {
+        reads_stacks = true;
         stack_offer_reader(read_stack);
         python_outside_publish(&layout, this_thread());
     } else {

@@ -2,9 +2,9 @@
 
 #include "probes/python/frames.h"
 #include "probes/torch/phases.h"
+#include "recorder/blocks.h"
 #include "recorder/cost.h"
 #include "recorder/detail.h"
-#include "recorder/record.h"
 #include "recorder/recorder.h"
 #include "recorder/stacks.h"
 #include "recorder/symbols.h"
@@ -12,6 +12,8 @@
 #define ALLOCATE "_ZN3c109alloc_cpuEm"
 #define FREE "_ZN3c108free_cpuEPv"
 #define OUT_OF_MEMORY "_ZN3c1025ProfiledCPUMemoryReporter11OutOfMemoryEm"
+
+#define TENSORS HOST_POOL(POOL_TENSOR)
 
 __thread bool torch_is_allocating;
 static void *_Atomic real_allocate, *_Atomic real_free, *_Atomic real_out_of_memory;
@@ -24,6 +26,18 @@ static bool is_recording(void)
     return LIKELY(recorder_attachment->ring) || (!torch_is_loading() && recorder_attach());
 }
 
+static __attribute__((noinline)) void take_allocation(void *block, size_t bytes)
+{
+    if (!is_recording())
+        return;
+    detail_poll();
+    if (!source_is_off(SOURCE_MEMORY)) {
+        int64_t began_ns = cost_begin(COST_ALWAYS);
+        record_allocation(TENSORS, (uintptr_t)block, bytes, stack_current());
+        cost_end(COST_ALWAYS, began_ns);
+    }
+}
+
 /* It throws on failure, and its caller then reports that. */
 EXPORTED void *on_allocate(size_t bytes) __asm__(ALLOCATE);
 void *on_allocate(size_t bytes)
@@ -32,25 +46,28 @@ void *on_allocate(size_t bytes)
     torch_is_allocating = true;
     void *block = allocate ? allocate(bytes) : NULL;
     torch_is_allocating = false;
-    if (!block || !is_recording())
-        return block;
-    detail_poll();
-    if (!source_is_off(SOURCE_MEMORY)) {
-        int64_t began_ns = cost_begin(COST_ALWAYS);
-        record_allocation(POOL_TENSOR, block, bytes, stack_current());
-        cost_end(COST_ALWAYS, began_ns);
-    }
+    if (UNLIKELY(!block))
+        return NULL;
+    if (LIKELY(pen_is_solo() && atomic_load_explicit(&started, memory_order_relaxed) &&
+               cost_skip(COST_ALWAYS)))
+        record_solo_block(RECORD_ALLOCATE, TENSORS, (uintptr_t)block, bytes, stack_current());
+    else
+        take_allocation(block, bytes);
     return block;
 }
 
 EXPORTED void on_free(void *block) __asm__(FREE);
 void on_free(void *block)
 {
-    void (*release)(void *) = symbol_cached(&real_free, FREE);
     /* What the job still held at its end is the answer, and shutdown would wipe it. */
-    if (block && !recorder_is_paused() && !python_is_shutting_down())
-        record_free(POOL_TENSOR, block);
-    if (release)
+    if (LIKELY(block && !python_is_shutting_down())) {
+        if (LIKELY(pen_is_solo() && cost_skip(COST_ALWAYS)))
+            record_solo_block(RECORD_FREE, TENSORS, (uintptr_t)block, 0, NO_STACK);
+        else if (!recorder_is_paused())
+            record_free(TENSORS, (uintptr_t)block);
+    }
+    void (*release)(void *) = symbol_cached(&real_free, FREE);
+    if (LIKELY(release))
         release(block);
 }
 
@@ -60,7 +77,7 @@ void on_out_of_memory(void *reporter, size_t bytes)
     void (*report)(void *, size_t) = symbol_cached(&real_out_of_memory, OUT_OF_MEMORY);
     torch_is_allocating = false;
     if (is_recording())
-        record_out_of_memory(POOL_TENSOR, bytes, stack_current());
+        record_out_of_memory(TENSORS, bytes, stack_current());
     if (report)
         report(reporter, bytes);
 }

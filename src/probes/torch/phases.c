@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "probes/python/frames.h"
 #include "probes/python/hooks.h"
 #include "probes/python/imports.h"
 #include "probes/torch/optimizers.h"
@@ -45,11 +46,13 @@ static bool is_inside_a_phase(void)
 static uint64_t begin_phase(enum phase phase, struct text name)
 {
     current = phase;
+    python_frames_anchor();
     return record_call_begin(SPAN_PHASE, phase, ACTIVITY_NONE, name);
 }
 
 static void end_phase(uint64_t span, enum phase outer)
 {
+    python_frames_release();
     record_span_end(span);
     current = outer;
 }

@@ -135,6 +135,8 @@ EXPORTED void on_function_end(void *function) __asm__(FUNCTION_END);
 void on_function_end(void *function)
 {
     void (*end)(void *) = symbol_cached(&real_end, FUNCTION_END);
+    if (LIKELY(end && !atomic_load_explicit(&open_count, memory_order_relaxed)))
+        return end(function);
     if (end)
         end(function);
     torch_range_end(function);

@@ -1,7 +1,7 @@
 #include "probes/torch/weights.h"
 
+#include "recorder/blocks.h"
 #include "recorder/cycle.h"
-#include "recorder/record.h"
 
 #define MAX_MODULE_DEPTH 32
 
