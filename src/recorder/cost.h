@@ -17,17 +17,19 @@ static inline int64_t cost_begin(enum cost_kind cost)
     return LIKELY(--cost_countdown[cost] > 0) ? 0 : cost_start_sample();
 }
 
-/* Counts a call that is not timed, or is false if this one should be. */
-static inline bool cost_skip(enum cost_kind cost)
-{
-    if (UNLIKELY(cost_countdown[cost] <= 1))
-        return false;
-    cost_countdown[cost]--;
-    return true;
-}
-
 static inline void cost_end(enum cost_kind cost, int64_t began_ns)
 {
     if (UNLIKELY(began_ns))
         cost_finish_sample(cost, began_ns);
+}
+
+/* For a hook that keeps the pair out of its usual way: it passes a call unless one is due. */
+static inline bool cost_is_due(enum cost_kind cost)
+{
+    return UNLIKELY(cost_countdown[cost] <= 1);
+}
+
+static inline void cost_pass(enum cost_kind cost)
+{
+    cost_countdown[cost]--;
 }

@@ -22,7 +22,7 @@ static inline bool pen_is_solo(void)
 {
     const struct ring *ring =
         atomic_load_explicit(&recorder_attachment->ring, memory_order_relaxed);
-    return ring && solo_is_by(ring, &pen.writer);
+    return LIKELY(ring) && LIKELY(solo_is_by(ring, &pen.writer));
 }
 
 static inline bool pen_take(void)

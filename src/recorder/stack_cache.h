@@ -38,9 +38,9 @@ static inline uint64_t stack_hash_add(uint64_t hash, uint64_t word)
     return hash ^ hash >> 29;
 }
 
-/* For all words but the last. */
-static inline uint64_t stack_hash_add_quickly(uint64_t hash, uint64_t word)
+/* It mixes `second` only once more is added. */
+static inline uint64_t stack_hash_add_pair(uint64_t hash, uint64_t first, uint64_t second)
 {
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
-    return hash << 32 | hash >> 32;
+    hash = (hash ^ first) * 0x9e3779b97f4a7c15ULL;
+    return (hash << 32 | hash >> 32) + second;
 }

@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
+#include "base/macros.h"
+
 /* The first definition that is not our own, or NULL. It takes the loader's lock. */
 void *symbol_find(const char *name);
 
@@ -20,7 +22,7 @@ void *symbol_scope_of(const void *address);
 static inline void *symbol_cached(void *_Atomic *cache, const char *name)
 {
     void *found = *cache;
-    if (!found) {
+    if (UNLIKELY(!found)) {
         found = symbol_find(name);
         *cache = found;
     }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "probes/python/api.h"
-#include "probes/python/frames.h"
+#include "probes/python/lifetime.h"
 
 /*
  * It defines no function, which Dynamo might trace. It reads the variables only of frames that

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "probes/cuda/session.h"
-#include "probes/python/frames.h"
+#include "probes/python/lifetime.h"
 #include "recorder/blocks.h"
 #include "recorder/cost.h"
 #include "recorder/recorder.h"

@@ -6,7 +6,7 @@
 #include "model/driver_modules.h"
 #include "probes/hal/caveats.h"
 #include "probes/hal/interface.h"
-#include "probes/python/frames.h"
+#include "probes/python/lifetime.h"
 #include "recorder/blocks.h"
 #include "recorder/devices.h"
 #include "recorder/recorder.h"

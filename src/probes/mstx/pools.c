@@ -1,7 +1,7 @@
 #include "probes/mstx/pools.h"
 
 #include "probes/mstx/gates.h"
-#include "probes/python/frames.h"
+#include "probes/python/lifetime.h"
 #include "recorder/blocks.h"
 #include "recorder/cost.h"
 #include "recorder/handles.h"

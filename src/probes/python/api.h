@@ -62,6 +62,8 @@ enum { PYTHON_VARARGS_AND_KEYWORDS = 3, PYTHON_FILE_INPUT = 257, PYTHON_EVAL_INP
     X(PyObject *, PyWeakref_NewRef, PyObject *, PyObject *)                          \
     X(void, PyErr_Fetch, PyObject **, PyObject **, PyObject **)                      \
     X(void, PyErr_Restore, PyObject *, PyObject *, PyObject *)                       \
+    X(void *, PyGILState_GetThisThreadState, void)                                   \
+    X(PyObject *, PyThreadState_GetDict, void)                                       \
     X(void *, PyThreadState_Get, void)                                               \
     X(PyObject *, PyEval_GetFrame, void)                                             \
     X(PyObject *, PyImport_AddModule, const char *)                                  \

@@ -7,14 +7,10 @@
 #include "probes/python/strings.h"
 #include "recorder/peek.h"
 #include "recorder/recorder.h"
-#include "recorder/stack_cache.h"
-#include "recorder/stacks.h"
 
 #define OLDEST_MINOR 7
 #define NONE PYTHON_NO_FIELD
 #define SEEN_WORDS 1024
-/* Python puts frames of its own between the job's. */
-#define MAX_LINKS (4 * PYTHON_MAX_FRAMES)
 
 /* Offsets by minor version. A self-check proves them before they are used. */
 static const struct python_frame_layout layouts[] = {
@@ -28,23 +24,12 @@ static const struct python_frame_layout layouts[] = {
     {72, NONE, 8, 0, 56, 74, 208, 112, 120},          /* 3.14 */
 };
 
-static struct python_frame_layout layout;
-static bool reads_stacks;
-static void *(*this_thread)(void);
+struct python_frame_layout python_frame_layout;
+__thread struct python_anchor python_anchor;
+
+static const struct python_frame_layout *const layout = &python_frame_layout;
+static bool are_read;
 static int (*line_of)(const void *code, int offset);
-
-static int never(void)
-{
-    return 0;
-}
-
-int (*python_is_finalizing)(void) = never;
-
-/* A frame that waits for a call to return. Until then its thread's state and its callers last. */
-static __thread struct anchor {
-    const char *thread, *frame;
-    uint64_t hash; /* of it and its callers */
-} anchor;
 
 /* A filter of the code objects in cached stacks. Python reuses a freed one's address at once. */
 static _Atomic uint64_t seen_code[SEEN_WORDS];
@@ -69,32 +54,28 @@ static inline const char *pointer_at(const char *object, int offset, bool carefu
     return (const char *)word_at(object, offset, sizeof(void *), carefully);
 }
 
-static inline const char *top_frame(const char *thread, bool carefully)
-{
-    const char *frame = thread ? pointer_at(thread, layout.thread_frame, carefully) : NULL;
-    return frame && layout.indirect_frame != NONE
-               ? pointer_at(frame, layout.indirect_frame, carefully)
-               : frame;
-}
-
 /* Innermost first. */
 static inline __attribute__((always_inline)) size_t walk(struct raw_frame *frames, size_t limit,
                                                          bool carefully)
 {
-    const char *frame = top_frame(this_thread(), carefully);
+    const char *frame = py.PyGILState_GetThisThreadState();
+    if (frame)
+        frame = pointer_at(frame, layout->thread_frame, carefully);
+    if (frame && layout->indirect_frame != NONE)
+        frame = pointer_at(frame, layout->indirect_frame, carefully);
     size_t count = 0;
-    for (size_t steps = 0; frame && count < limit && steps < MAX_LINKS;
-         steps++, frame = pointer_at(frame, layout.previous, carefully)) {
-        if (layout.owner != NONE &&
-            word_at(frame, layout.owner, 1, carefully) >= PYTHON_FIRST_INTERNAL_OWNER)
+    for (size_t steps = 0; frame && count < limit && steps < PYTHON_MAX_LINKS;
+         steps++, frame = pointer_at(frame, layout->previous, carefully)) {
+        if (layout->owner != NONE &&
+            word_at(frame, layout->owner, 1, carefully) >= PYTHON_FIRST_INTERNAL_OWNER)
             continue;
-        intptr_t code = word_at(frame, layout.code, sizeof code, carefully) & ~(intptr_t)3;
+        intptr_t code = word_at(frame, layout->code, sizeof code, carefully) & ~(intptr_t)3;
         intptr_t offset =
-            layout.bytecode == NONE
-                ? (intptr_t)(int)word_at(frame, layout.instruction, sizeof(int), carefully) *
-                      layout.index_scale
-                : word_at(frame, layout.instruction, sizeof code, carefully) - code -
-                      layout.bytecode;
+            layout->bytecode == NONE
+                ? (intptr_t)(int)word_at(frame, layout->instruction, sizeof(int), carefully) *
+                      layout->index_scale
+                : word_at(frame, layout->instruction, sizeof code, carefully) - code -
+                      layout->bytecode;
         if (code && offset >= 0)
             frames[count++] = (struct raw_frame){(const char *)code, offset};
     }
@@ -134,8 +115,8 @@ static uint32_t intern(const struct raw_frame *frames, size_t count)
         *word |= bit;
         char file_room[RECORD_MAX_NAME], function_room[PYTHON_MAX_FUNCTION_NAME];
         struct text file =
-            python_read_string(pointer_at(code, layout.file, false), file_room, sizeof file_room);
-        struct text function = python_read_string(pointer_at(code, layout.function, false),
+            python_read_string(pointer_at(code, layout->file, false), file_room, sizeof file_room);
+        struct text function = python_read_string(pointer_at(code, layout->function, false),
                                                   function_room, sizeof function_room);
         if (text_equal(file, text_of(PYTHON_SHIM_FILE)))
             continue;
@@ -145,30 +126,7 @@ static uint32_t intern(const struct raw_frame *frames, size_t count)
     return stack;
 }
 
-/* From 3.11 on, a frame points into its code object, so one word tells both code and place. */
-static inline __attribute__((always_inline)) uint64_t hash_frames(const char *frame,
-                                                                  bool by_pointer)
-{
-    const char *stop = anchor.frame;
-    uint64_t hash = 0;
-    for (int links = MAX_LINKS; frame != stop; frame = pointer_at(frame, layout.previous, false)) {
-        if (!frame || !links--)
-            return hash;
-        uint64_t place = (uint64_t)word_at(frame, layout.instruction,
-                                           by_pointer ? sizeof(void *) : sizeof(int), false);
-        if (!by_pointer)
-            place = place << 44 ^ (uintptr_t)pointer_at(frame, layout.code, false);
-        hash = stack_hash_add_quickly(hash, place);
-    }
-    return stack_hash_add_quickly(hash, anchor.hash);
-}
-
-static inline __attribute__((always_inline)) uint64_t hash_stack(const char *frame)
-{
-    return LIKELY(layout.bytecode != NONE) ? hash_frames(frame, true) : hash_frames(frame, false);
-}
-
-static __attribute__((noinline)) uint32_t learn_stack(uint64_t hash)
+uint32_t python_learn_stack(uint64_t hash)
 {
     struct raw_frame frames[PYTHON_MAX_FRAMES];
     uint32_t stack = intern(frames, walk(frames, PYTHON_MAX_FRAMES, false));
@@ -180,28 +138,26 @@ static __attribute__((noinline)) uint32_t learn_stack(uint64_t hash)
 static uint32_t read_stack(void)
 {
     /* Shutdown frees the frames of daemon threads that are still running. */
-    if (UNLIKELY(python_is_shutting_down()))
-        return NO_STACK;
-    const char *frame = top_frame(anchor.thread ?: this_thread(), false);
-    if (UNLIKELY(!frame))
-        return NO_STACK;
-    uint64_t hash = stack_hash_add(hash_stack(frame), stack_cache_seed());
-    return stack_cache_find(hash) ?: learn_stack(hash);
+    const char *thread = python_is_shutting_down() ? NULL : py.PyGILState_GetThisThreadState();
+    return thread ? python_stack_of(thread) : NO_STACK;
+}
+
+bool python_frames_are_read(void)
+{
+    return are_read;
 }
 
 void python_frames_anchor(void)
 {
     python_frames_release();
-    if (!reads_stacks)
-        return;
-    const char *thread = this_thread(), *frame = top_frame(thread, false);
-    uint64_t hash = hash_stack(frame);
-    anchor = (struct anchor){thread, frame, hash};
+    const char *thread = are_read ? py.PyGILState_GetThisThreadState() : NULL;
+    const char *frame = thread ? python_top_frame(thread) : NULL;
+    python_anchor = (struct python_anchor){frame, python_hash_frames(frame)};
 }
 
 void python_frames_release(void)
 {
-    anchor = (struct anchor){0};
+    python_anchor = (struct python_anchor){0};
 }
 
 static const char check_source[] = "def inner():\n"
@@ -217,8 +173,8 @@ static bool is_frame_of(struct raw_frame frame, PyObject *code, int line)
     PyObject *file = python_attribute(code, "co_filename");
     PyObject *function = python_attribute(code, "co_name");
     bool matches = frame.code == (const char *)code && frame.offset < 1000 &&
-                   pointer_at(frame.code, layout.file, true) == (const char *)file &&
-                   pointer_at(frame.code, layout.function, true) == (const char *)function &&
+                   pointer_at(frame.code, layout->file, true) == (const char *)file &&
+                   pointer_at(frame.code, layout->function, true) == (const char *)function &&
                    line_of(code, (int)frame.offset) == line;
     py.Py_DecRef(file);
     py.Py_DecRef(function);
@@ -266,20 +222,16 @@ static bool watch_code_objects(void)
 
 void python_frames_start(void)
 {
-    this_thread = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
     line_of = dlsym(RTLD_DEFAULT, "PyCode_Addr2Line");
-    int (*is_finalizing)(void) =
-        dlsym(RTLD_DEFAULT, py.minor_version >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
-    python_is_finalizing = is_finalizing ?: never;
     dlerror();
     /* A newer Python may still have the newest layout, and the check will tell. */
     size_t index = MIN((size_t)(py.minor_version - OLDEST_MINOR), COUNT_OF(layouts) - 1);
-    layout = layouts[index];
-    if (this_thread && line_of && is_finalizing && py.header_size == 16 && passes_self_check() &&
+    python_frame_layout = layouts[index];
+    if (python_lifetime_start() && line_of && py.header_size == 16 && passes_self_check() &&
         watch_code_objects()) {
-        reads_stacks = true;
+        are_read = true;
         stack_offer_reader(read_stack);
-        python_outside_publish(&layout, this_thread());
+        python_outside_publish(layout, py.PyGILState_GetThisThreadState());
     } else {
         recorder_note("Python stacks are not recorded: this Python 3.%d has an unknown layout.",
                       py.minor_version);

@@ -7,6 +7,7 @@
 #include "probes/python/entry.h"
 #include "probes/python/failures.h"
 #include "probes/python/imports.h"
+#include "probes/python/lifetime.h"
 #include "probes/torch/memory.h"
 #include "probes/torch/operators.h"
 #include "probes/torch/phases.h"
@@ -54,6 +55,7 @@ static void on_torch_usable(const struct import_watch *watch, PyObject *module)
                       NEWEST_TESTED_MINOR);
     gloo_probe_start(); /* first, or its self-check would count as the job's work */
     torch_operators_start(is_tested(version));
+    python_lifetime_watch();
     cuda_allocator_check_settings();
     torch_memory_start();
 }

@@ -17,7 +17,7 @@
 
 __thread bool torch_is_allocating;
 static void *_Atomic real_allocate, *_Atomic real_free, *_Atomic real_out_of_memory;
-static _Atomic bool started;
+static _Atomic bool started, is_quick;
 
 static bool is_recording(void)
 {
@@ -26,45 +26,60 @@ static bool is_recording(void)
     return LIKELY(recorder_attachment->ring) || (!torch_is_loading() && recorder_attach());
 }
 
+static inline __attribute__((always_inline)) bool record_if_solo(void *block, size_t bytes)
+{
+    if (UNLIKELY(!pen_is_solo() || !atomic_load_explicit(&is_quick, memory_order_relaxed)))
+        return false;
+    record_solo_block(RECORD_ALLOCATE, TENSORS, (uintptr_t)block, bytes, python_stack_quickly());
+    return true;
+}
+
 static __attribute__((noinline)) void take_allocation(void *block, size_t bytes)
 {
     if (!is_recording())
         return;
     detail_poll();
-    if (!source_is_off(SOURCE_MEMORY)) {
-        int64_t began_ns = cost_begin(COST_ALWAYS);
+    if (source_is_off(SOURCE_MEMORY))
+        return;
+    int64_t began_ns = cost_begin(COST_ALWAYS);
+    if (!record_if_solo(block, bytes))
         record_allocation(TENSORS, (uintptr_t)block, bytes, stack_current());
-        cost_end(COST_ALWAYS, began_ns);
-    }
+    cost_end(COST_ALWAYS, began_ns);
 }
 
 /* It throws on failure, and its caller then reports that. */
-EXPORTED void *on_allocate(size_t bytes) __asm__(ALLOCATE);
+EXPORTED __attribute__((hot)) void *on_allocate(size_t bytes) __asm__(ALLOCATE);
 void *on_allocate(size_t bytes)
 {
     void *(*allocate)(size_t) = symbol_cached(&real_allocate, ALLOCATE);
     torch_is_allocating = true;
-    void *block = allocate ? allocate(bytes) : NULL;
+    void *block = LIKELY(allocate) ? allocate(bytes) : NULL;
     torch_is_allocating = false;
     if (UNLIKELY(!block))
         return NULL;
-    if (LIKELY(pen_is_solo() && atomic_load_explicit(&started, memory_order_relaxed) &&
-               cost_skip(COST_ALWAYS)))
-        record_solo_block(RECORD_ALLOCATE, TENSORS, (uintptr_t)block, bytes, stack_current());
+    if (LIKELY(!cost_is_due(COST_ALWAYS) && record_if_solo(block, bytes)))
+        cost_pass(COST_ALWAYS);
     else
         take_allocation(block, bytes);
     return block;
 }
 
-EXPORTED void on_free(void *block) __asm__(FREE);
-void on_free(void *block)
+static __attribute__((noinline)) void take_free(void *block)
 {
     /* What the job still held at its end is the answer, and shutdown would wipe it. */
-    if (LIKELY(block && !python_is_shutting_down())) {
-        if (LIKELY(pen_is_solo() && cost_skip(COST_ALWAYS)))
-            record_solo_block(RECORD_FREE, TENSORS, (uintptr_t)block, 0, NO_STACK);
-        else if (!recorder_is_paused())
-            record_free(TENSORS, (uintptr_t)block);
+    if (block && !recorder_is_paused() && !python_is_shutting_down())
+        record_free(TENSORS, (uintptr_t)block);
+}
+
+EXPORTED __attribute__((hot)) void on_free(void *block) __asm__(FREE);
+void on_free(void *block)
+{
+    if (LIKELY(block && !cost_is_due(COST_ALWAYS) && pen_is_solo() &&
+               atomic_load_explicit(&python_lasts, memory_order_relaxed))) {
+        cost_pass(COST_ALWAYS);
+        record_solo_block(RECORD_FREE, TENSORS, (uintptr_t)block, 0, NO_STACK);
+    } else {
+        take_free(block);
     }
     void (*release)(void *) = symbol_cached(&real_free, FREE);
     if (LIKELY(release))
@@ -85,6 +100,7 @@ void on_out_of_memory(void *reporter, size_t bytes)
 void torch_memory_start(void)
 {
     started = symbol_cached(&real_allocate, ALLOCATE) && symbol_cached(&real_free, FREE);
+    is_quick = started && python_frames_are_read() && !recorder_settings()->native_stacks;
     if (!started)
         recorder_note("Tensor memory is not recorded: this PyTorch's allocator was not found.");
     else if (!symbol_cached(&real_out_of_memory, OUT_OF_MEMORY))

@@ -131,7 +131,7 @@ void torch_range_end(const void *function)
 
 static void *_Atomic real_end;
 
-EXPORTED void on_function_end(void *function) __asm__(FUNCTION_END);
+EXPORTED __attribute__((hot)) void on_function_end(void *function) __asm__(FUNCTION_END);
 void on_function_end(void *function)
 {
     void (*end)(void *) = symbol_cached(&real_end, FUNCTION_END);
