@@ -16,9 +16,8 @@
 #include "recorder/link.h"
 #include "ring/writer.h"
 
-static struct attachment not_attached;
-struct attachment *recorder_attachment = &not_attached;
-_Atomic bool recorder_paused;
+struct attachment recorder_attachment[1];
+HOT_DATA _Atomic bool recorder_paused;
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 /* Recursive, so that a signal handler which records cannot deadlock its own thread. */
@@ -83,12 +82,7 @@ static void start(void)
     settings_read(&settings, &settings_failure);
     pass_on_settings();
     link_find_program();
-    void *page = mmap(NULL, sizeof(struct attachment), PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (page != MAP_FAILED) {
-        madvise(page, sizeof(struct attachment), MADV_WIPEONFORK);
-        recorder_attachment = page;
-    }
+    madvise(recorder_attachment, sizeof recorder_attachment, MADV_WIPEONFORK);
     pthread_atfork(NULL, NULL, forget_parent);
     errno = saved_errno;
 }

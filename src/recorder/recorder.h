@@ -7,13 +7,22 @@
 #include "ring/layout.h"
 #include "ring/settings.h"
 
-/* Lives in a page that every kind of fork empties, since the child has no ring mapped. */
+/* What every allocation's hook reads is kept together, as each page costs it a miss. */
+#define HOT_DATA __attribute__((section("hot_data")))
+
+#if defined(__x86_64__)
+#define LARGEST_PAGE 4096
+#else
+#define LARGEST_PAGE 65536
+#endif
+
+/* Fills a page that every kind of fork empties, since the child has no ring mapped. */
 struct attachment {
-    struct ring *_Atomic ring;
+    _Alignas(LARGEST_PAGE) struct ring *_Atomic ring;
     _Atomic uint64_t serial; /* differs from every earlier attachment's, the parents' included */
 };
 
-extern struct attachment *recorder_attachment;
+extern struct attachment recorder_attachment[1];
 /* While set, every hook only passes through. For benchmarks. */
 extern _Atomic bool recorder_paused;
 

@@ -1,6 +1,7 @@
 #include "recorder/stack_cache.h"
 
-_Atomic uint64_t stack_cache[STACK_CACHE_SIZE], stack_cache_generation;
+_Atomic uint64_t stack_cache[STACK_CACHE_SIZE];
+HOT_DATA _Atomic uint64_t stack_cache_generation;
 
 void stack_cache_forget(void)
 {

@@ -38,9 +38,9 @@ static inline uint64_t stack_hash_add(uint64_t hash, uint64_t word)
     return hash ^ hash >> 29;
 }
 
-/* It mixes `second` only once more is added. */
+/* Quicker than two of those, and not for the last word. */
 static inline uint64_t stack_hash_add_pair(uint64_t hash, uint64_t first, uint64_t second)
 {
     hash = (hash ^ first) * 0x9e3779b97f4a7c15ULL;
-    return (hash << 32 | hash >> 32) + second;
+    return (hash << 32 | hash >> 32) + second * 0x9e3779b97f4a7c15ULL;
 }

@@ -24,7 +24,7 @@ static const struct python_frame_layout layouts[] = {
     {72, NONE, 8, 0, 56, 74, 208, 112, 120},          /* 3.14 */
 };
 
-struct python_frame_layout python_frame_layout;
+HOT_DATA struct python_frame_layout python_frame_layout;
 __thread struct python_anchor python_anchor;
 
 static const struct python_frame_layout *const layout = &python_frame_layout;

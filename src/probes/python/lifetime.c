@@ -3,8 +3,9 @@
 #include <dlfcn.h>
 
 #include "probes/python/api.h"
+#include "recorder/recorder.h"
 
-_Atomic bool python_lasts;
+HOT_DATA _Atomic bool python_lasts;
 __thread const char *python_lasting_thread;
 
 static int (*is_finalizing)(void);

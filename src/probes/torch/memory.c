@@ -16,8 +16,8 @@
 #define TENSORS HOST_POOL(POOL_TENSOR)
 
 __thread bool torch_is_allocating;
-static void *_Atomic real_allocate, *_Atomic real_free, *_Atomic real_out_of_memory;
-static _Atomic bool started, is_quick;
+static HOT_DATA void *_Atomic real_allocate, *_Atomic real_free, *_Atomic real_out_of_memory;
+static HOT_DATA _Atomic bool started, is_quick;
 
 static bool is_recording(void)
 {

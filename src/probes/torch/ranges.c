@@ -37,7 +37,7 @@ struct open_range {
 /* Every RecordFunction's end looks here, so a miss reads one cache line. */
 static _Alignas(64) const void *_Atomic open_functions[BUCKETS][BUCKET_SIZE];
 static struct open_range open_ranges[BUCKETS][BUCKET_SIZE];
-static _Atomic int open_count;
+static HOT_DATA _Atomic int open_count;
 
 static const void *function_vtable;
 __thread uintptr_t torch_next_optimizer;
@@ -129,7 +129,7 @@ void torch_range_end(const void *function)
     }
 }
 
-static void *_Atomic real_end;
+static HOT_DATA void *_Atomic real_end;
 
 EXPORTED __attribute__((hot)) void on_function_end(void *function) __asm__(FUNCTION_END);
 void on_function_end(void *function)
