@@ -4,16 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/decimal.h"
+
 void buffer_add_decimal(struct buffer *buffer, int64_t value)
 {
-    char digits[24], *end = digits + sizeof digits, *at = end;
-    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
-    do
-        *--at = (char)('0' + rest % 10);
-    while (rest /= 10);
-    if (value < 0)
-        *--at = '-';
-    buffer_add(buffer, at, (size_t)(end - at));
+    uint8_t *room = buffer_room(buffer, DECIMAL_ROOM);
+    buffer->size += (size_t)(decimal_put(room, value) - room);
 }
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)

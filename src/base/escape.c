@@ -41,11 +41,29 @@ static size_t safe_size(const uint8_t *at, size_t left, enum target target)
     return target == PLAIN || (*at >= ' ' && *at != 0x7f);
 }
 
+/* How many of eight bytes come before any that is no printable ASCII, a quote or a backslash. */
+static ALWAYS_INLINE size_t plain_in_word(const void *at)
+{
+    const uint64_t ones = 0x0101010101010101ULL;
+    uint64_t word;
+    memcpy(&word, at, sizeof word);
+    /* Only a byte that sets its own high bit can carry into the next. */
+    uint64_t others = word | (word + ones) | (word - ones * ' ') | ((word ^ ones * '"') - ones) |
+                      ((word ^ ones * '\\') - ones);
+    others &= ones * 0x80;
+    return others ? (unsigned)__builtin_ctzll(others) / 8 : sizeof word;
+}
+
 static void escape(struct buffer *out, struct text text, enum target target)
 {
     const uint8_t *bytes = (const uint8_t *)text.data;
     size_t copied = 0;
     for (size_t at = 0; at < text.size;) {
+        size_t plain = text.size - at >= sizeof(uint64_t) ? plain_in_word(bytes + at) : 0;
+        if (plain) {
+            at += plain;
+            continue;
+        }
         size_t size = safe_size(bytes + at, text.size - at, target);
         if (size) {
             at += size;
@@ -59,6 +77,8 @@ static void escape(struct buffer *out, struct text text, enum target target)
             buffer_printf(out, "\\u%04x", wide_control(bytes + at, size));
         else if (bytes[at] >= 0x80)
             buffer_printf(out, "\\\\x%02x", bytes[at]);
+        else if (bytes[at] == '\n') /* between the frames of every stack */
+            buffer_add_string(out, "\\u000a");
         else if (bytes[at] < ' ' || bytes[at] == 0x7f)
             buffer_printf(out, "\\u%04x", bytes[at]);
         else
@@ -79,8 +99,30 @@ void escape_for_terminal(struct buffer *out, struct text text)
     escape(out, text, TERMINAL);
 }
 
+/* False unless it is all plain words, of which the last may overlap. */
+static ALWAYS_INLINE bool copy_if_plain(uint8_t *to, struct text text)
+{
+    if (text.size < sizeof(uint64_t))
+        return false;
+    size_t last = text.size - sizeof(uint64_t);
+    for (size_t at = 0;; at += sizeof(uint64_t)) {
+        at = MIN(at, last);
+        if (plain_in_word(text.data + at) < sizeof(uint64_t))
+            return false;
+        memcpy(to + at, text.data + at, sizeof(uint64_t));
+        if (at == last)
+            return true;
+    }
+}
+
 void escape_json(struct buffer *out, struct text text)
 {
+    uint8_t *room = buffer_room(out, text.size + 2);
+    if (copy_if_plain(room + 1, text)) {
+        room[0] = room[text.size + 1] = '"';
+        out->size += text.size + 2;
+        return;
+    }
     buffer_add_string(out, "\"");
     escape(out, text, JSON);
     buffer_add_string(out, "\"");

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/decimal.h"
 #include "base/escape.h"
 
 static struct buffer *begin_value(struct json *json, const char *key)
@@ -70,13 +71,8 @@ void json_optional(struct json *json, const char *key, int64_t value)
 void json_thousandths(struct json *json, const char *key, int64_t value)
 {
     struct buffer *out = begin_value(json, key);
-    uint64_t size = value < 0 ? -(uint64_t)value : (uint64_t)value;
-    if (value < 0)
-        buffer_add_string(out, "-");
-    buffer_add_decimal(out, (int64_t)(size / 1000));
-    char fraction[] = {'.', (char)('0' + size / 100 % 10), (char)('0' + size / 10 % 10),
-                       (char)('0' + size % 10)};
-    buffer_add(out, fraction, sizeof fraction);
+    uint8_t *room = buffer_room(out, DECIMAL_ROOM);
+    out->size += (size_t)(decimal_put_thousandths(room, value) - room);
 }
 
 void json_real(struct json *json, const char *key, double value)

@@ -50,10 +50,11 @@ uint64_t *map_find(const struct map *map, uint64_t key)
 
 bool map_remove(struct map *map, uint64_t key)
 {
-    if (!map_find(map, key))
+    const struct map_entry *found = map->count ? find_entry(map, key) : NULL;
+    if (!found || !found->used)
         return false;
     /* Later entries move back into the hole, so that a long life leaves no tombstones. */
-    size_t mask = map->capacity - 1, hole = (size_t)(find_entry(map, key) - map->entries);
+    size_t mask = map->capacity - 1, hole = (size_t)(found - map->entries);
     for (size_t at = (hole + 1) & mask; map->entries[at].used; at = (at + 1) & mask) {
         if (((at - home_of(map, map->entries[at].key)) & mask) >= ((at - hole) & mask)) {
             map->entries[hole] = map->entries[at];

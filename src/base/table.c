@@ -2,17 +2,6 @@
 
 #include <stdlib.h>
 
-struct table_entry {
-    size_t offset;
-    uint32_t size, hash;
-};
-
-struct text table_text(const struct table *table, uint32_t index)
-{
-    const struct table_entry *entry = &table->entries[index];
-    return (struct text){(const char *)table->bytes.data + entry->offset, entry->size};
-}
-
 /* A slot holds an entry's index plus one, or 0 while it is free. */
 static uint32_t *find_slot(const struct table *table, struct text text, uint32_t hash)
 {

@@ -18,6 +18,7 @@ struct gauge {
 struct pool_gauges {
     struct gauge live, reserved, step_peak;
     int64_t reported_live_bytes;
+    struct pool_id id;
 };
 
 struct counters {
@@ -30,12 +31,14 @@ struct counters {
     struct table pool_keys;
     struct pool_gauges *pools;
     size_t pool_capacity;
+    struct pool_gauges *latest_pool;
     struct table imported_names;
     struct gauge *imported;
     size_t imported_capacity;
 
     int64_t now_ns, step_begin_ns;
     bool in_chosen_step, is_selected;
+    int64_t steady_step; /* while events are of this step, only the time moves */
 };
 
 static struct gauge gauge_named(const char *owner, const char *what)
@@ -58,9 +61,10 @@ static struct pool_gauges *find_pool(struct counters *counters, struct pool_id i
             gauge_named(owner, "reserved"),
             gauge_named(owner, "step peak"),
             UNKNOWN,
+            id,
         };
     }
-    return &counters->pools[index];
+    return counters->latest_pool = &counters->pools[index];
 }
 
 static void show(struct counters *counters, struct gauge *gauge, int64_t time_ns)
@@ -126,11 +130,17 @@ static void advance(struct counters *counters, int64_t time_ns, int64_t step)
                                     : advance_by_step(counters, time_ns, step);
     counters->is_selected = chosen && selection_overlaps(counters->selection, time_ns, time_ns);
     counters->now_ns = time_ns;
+    bool is_steady = !counters->windows && counters->selection->from_ns == INT64_MIN &&
+                     counters->selection->to_ns == INT64_MAX;
+    counters->steady_step = is_steady ? step : INT64_MIN;
 }
 
 static void take_allocation(struct counters *counters, const struct event *event)
 {
-    struct gauge *live = &find_pool(counters, event->allocation.pool)->live;
+    struct pool_gauges *pool = counters->latest_pool;
+    if (!pool || !pool_id_equal(pool->id, event->allocation.pool))
+        pool = find_pool(counters, event->allocation.pool);
+    struct gauge *live = &pool->live;
     int64_t bytes = MAX(event->allocation.bytes, 0);
     int64_t sum = saturating_add(MAX(live->value, 0), event->kind == EVENT_FREE ? -bytes : bytes);
     set(counters, live, MAX(sum, 0));
@@ -195,15 +205,18 @@ struct counters *counters_begin(struct tracks *tracks, const struct selection *s
                                 const struct step_windows *windows, int64_t origin_ns)
 {
     struct counters *counters = xcalloc(1, sizeof *counters);
-    *counters = (struct counters){tracks, selection, windows, origin_ns, .now_ns = INT64_MIN};
+    *counters = (struct counters){tracks,    selection,           windows,
+                                  origin_ns, .now_ns = INT64_MIN, .steady_step = INT64_MIN};
     counters->rss = gauge_named("", "RSS");
     counters->pss = gauge_named("", "PSS");
     return counters;
 }
 
-void counters_take(struct counters *counters, const struct event *event)
+static __attribute__((noinline)) void take_any(struct counters *counters, const struct event *event)
 {
-    advance(counters, event->time_ns, event->step);
+    if (event->step != counters->steady_step)
+        advance(counters, event->time_ns, event->step);
+    counters->now_ns = event->time_ns;
     if (event->kind == EVENT_ALLOCATE || event->kind == EVENT_FREE)
         take_allocation(counters, event);
     else if (event->kind == EVENT_POOL)
@@ -212,6 +225,14 @@ void counters_take(struct counters *counters, const struct event *event)
         take_step(counters, event);
     else if (event->kind == EVENT_COUNTER)
         take_counter(counters, &event->counter);
+}
+
+void counters_take(struct counters *counters, const struct event *event)
+{
+    if (event->kind <= EVENT_SPAN_END && event->step == counters->steady_step)
+        counters->now_ns = event->time_ns;
+    else
+        take_any(counters, event);
 }
 
 void counters_end(struct counters *counters)

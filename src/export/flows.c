@@ -7,7 +7,8 @@ uint64_t flows_begin(struct flows *flows, uint64_t link)
         flows->older = flows->recent;
         flows->recent = (struct map){0};
     }
-    map_remove(&flows->older, link);
+    if (flows->older.count)
+        map_remove(&flows->older, link);
     return *map_at(&flows->recent, link) = ++flows->last;
 }
 
@@ -15,7 +16,8 @@ static uint64_t take(struct map *map, uint64_t link)
 {
     const uint64_t *found = map_find(map, link);
     uint64_t arrow = found ? *found : 0;
-    map_remove(map, link);
+    if (found)
+        map_remove(map, link);
     return arrow;
 }
 

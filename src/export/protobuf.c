@@ -2,26 +2,16 @@
 
 #include "base/escape.h"
 
-enum wire_type { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_SIZED = 2 };
-
-static void add_tag(struct buffer *out, uint32_t field, enum wire_type type)
-{
-    buffer_add_varint(out, field << 3 | type);
-}
-
 void protobuf_integer(struct buffer *out, uint32_t field, uint64_t value)
 {
-    add_tag(out, field, WIRE_VARINT);
-    buffer_add_varint(out, value);
+    protobuf_written_up_to(out,
+                           protobuf_put_integer(buffer_room(out, PROTOBUF_ROOM), field, value));
 }
 
 void protobuf_fixed64(struct buffer *out, uint32_t field, uint64_t value)
 {
-    uint8_t bytes[sizeof value];
-    for (size_t i = 0; i < sizeof bytes; i++)
-        bytes[i] = (uint8_t)(value >> 8 * i);
-    add_tag(out, field, WIRE_FIXED64);
-    buffer_add(out, bytes, sizeof bytes);
+    protobuf_written_up_to(out,
+                           protobuf_put_fixed64(buffer_room(out, PROTOBUF_ROOM), field, value));
 }
 
 void protobuf_string(struct buffer *out, uint32_t field, struct text text)
@@ -33,20 +23,21 @@ void protobuf_string(struct buffer *out, uint32_t field, struct text text)
 
 size_t protobuf_begin(struct buffer *out, uint32_t field)
 {
-    add_tag(out, field, WIRE_SIZED);
-    /* One byte holds the size of nearly every message. The others move up when they end. */
-    buffer_add_varint(out, 0);
+    protobuf_written_up_to(out, protobuf_put_begin(buffer_room(out, PROTOBUF_ROOM), field));
     return out->size;
+}
+
+uint8_t *protobuf_put_long_end(uint8_t *at, uint8_t *start)
+{
+    uint8_t prefix[VARINT_MAX_SIZE];
+    size_t size = (size_t)(at - start), extra = (size_t)(varint_put(prefix, size) - prefix) - 1;
+    memmove(start + extra, start, size);
+    memcpy(start - 1, prefix, extra + 1);
+    return at + extra;
 }
 
 void protobuf_end(struct buffer *out, size_t start)
 {
-    uint8_t prefix[VARINT_MAX_SIZE];
-    size_t size = out->size - start, extra = (size_t)(varint_put(prefix, size) - prefix) - 1;
-    if (extra) {
-        buffer_room(out, extra);
-        memmove(out->data + start + extra, out->data + start, size);
-        out->size += extra;
-    }
-    memcpy(out->data + start - 1, prefix, extra + 1);
+    uint8_t *at = buffer_room(out, PROTOBUF_ROOM);
+    protobuf_written_up_to(out, protobuf_put_end(at, out->data + start));
 }

@@ -1,4 +1,7 @@
-/* What a timeline format is given. Texts are borrowed for the call, and may hold any bytes. */
+/*
+ * What a timeline format is given. Texts are borrowed for the call, and may hold any bytes.
+ * Categories and the names of arguments are constants, so their addresses tell them apart.
+ */
 #pragma once
 
 #include "base/text.h"
@@ -29,11 +32,12 @@ struct slice {
     uint64_t flow_out, flow_in; /* an arrow's number, or 0; at most one is set */
     uint64_t chain;             /* the slices that share it are linked in a row; 0 for none */
     bool starts_chain;          /* it begins before the others end */
-    struct slice_argument arguments[MAX_SLICE_ARGUMENTS];
     size_t argument_count;
+    struct slice_argument arguments[MAX_SLICE_ARGUMENTS]; /* last, as the rest need not be set */
 };
 
-/* A counter's value from this time on. Those of one track come in time order. */
+/* A counter's value from this time on. Those of one track come in time order, and are named alike.
+ */
 struct point {
     uint32_t pid, track;
     struct text name; /* of its track */

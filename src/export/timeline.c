@@ -1,6 +1,7 @@
 #include "export/timeline.h"
 
 #include <inttypes.h>
+#include <stddef.h>
 #include <stdlib.h>
 
 #include "analysis/gc_table.h"
@@ -11,10 +12,10 @@
 #include "export/counters.h"
 #include "export/flows.h"
 #include "export/host_tracks.h"
+#include "export/shape_texts.h"
 #include "export/tracks.h"
 #include "model/members.h"
 #include "model/nesting.h"
-#include "model/shapes.h"
 #include "model/stacks.h"
 #include "model/tasks.h"
 
@@ -43,6 +44,7 @@ struct timeline {
         uint64_t arrow;
     } * shown; /* by slot */
     size_t slot_capacity;
+    struct shape_texts shapes;
 };
 
 static int64_t since_origin(const struct timeline *timeline, int64_t time_ns)
@@ -50,8 +52,8 @@ static int64_t since_origin(const struct timeline *timeline, int64_t time_ns)
     return shown_time(timeline->origin_ns, time_ns);
 }
 
-static bool is_selected(const struct timeline *timeline, int64_t step, int64_t begin_ns,
-                        int64_t end_ns)
+static ALWAYS_INLINE bool is_selected(const struct timeline *timeline, int64_t step,
+                                      int64_t begin_ns, int64_t end_ns)
 {
     if (!selection_overlaps(timeline->selection, begin_ns, end_ns))
         return false;
@@ -126,12 +128,13 @@ static void describe_span(struct timeline *timeline, const struct span *span, st
         add_text(slice, "of", span->name);
     }
     add_number(slice, "step", span->begin_step);
-    shapes_describe(span->shapes, &timeline->text);
-    add_text(slice, "inputs", buffer_text(&timeline->text));
+    if (span->shapes.size)
+        add_text(slice, "inputs", shape_texts_get(&timeline->shapes, span->shapes));
     if (span->flags & (SPAN_STILL_OPEN | SPAN_END_LOST))
         add_text(slice, "state", text_of(span->flags & SPAN_END_LOST ? "end lost" : "still open"));
-    add_where(timeline, slice, span->stack);
-    if (span->kind != SPAN_PHASE)
+    if (span->stack != NO_STACK)
+        add_where(timeline, slice, span->stack);
+    if (span->stack != NO_STACK && span->kind != SPAN_PHASE)
         add_stack(timeline, slice, span->stack);
     if (span->flags & SPAN_HAS_GC_RESULT) {
         if (span->gc.generation < GC_GENERATIONS)
@@ -158,11 +161,11 @@ static void end_span(struct timeline *timeline, const struct event *event)
     bool overlaps = nesting_end(&timeline->nesting, event->thread, span->slot).inner != NO_SLOT;
     if (!is_selected(timeline, span->begin_step, span->begin_ns, event->time_ns))
         return;
-    struct slice slice = {
-        .begin_ns = timeline->shown[span->slot].begin_ns,
-        .end_ns = tracks_end_time(&timeline->tracks, event->thread,
-                                  since_origin(timeline, event->time_ns)),
-    };
+    struct slice slice;
+    memset(&slice, 0, offsetof(struct slice, arguments));
+    slice.begin_ns = timeline->shown[span->slot].begin_ns;
+    slice.end_ns =
+        tracks_end_time(&timeline->tracks, event->thread, since_origin(timeline, event->time_ns));
     if (overlaps)
         tracks_place_beside_thread(&timeline->tracks, event, &slice);
     else
@@ -517,4 +520,5 @@ void timeline_walk(struct source *source, const struct selection *selection, str
     buffer_free(&timeline.where);
     buffer_free(&timeline.stack);
     free(timeline.shown);
+    shape_texts_free(&timeline.shapes);
 }

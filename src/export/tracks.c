@@ -56,16 +56,20 @@ static void describe_process(const struct process *process, struct buffer *out)
     buffer_printf(out, "pid %" PRId64 ")", process->id.pid);
 }
 
-static uint32_t use_process(struct tracks *tracks)
+static void announce_process(struct tracks *tracks)
 {
-    if (!tracks->pid) {
-        tracks->owner = tracks->process;
-        tracks->pid = claim_id(tracks, tracks->process->id.pid);
-        tracks->name.size = 0;
-        describe_process(tracks->process, &tracks->name);
-        tracks->sink->process(tracks->sink, tracks->pid, tracks->process_count++,
-                              buffer_text(&tracks->name));
-    }
+    tracks->owner = tracks->process;
+    tracks->pid = claim_id(tracks, tracks->process->id.pid);
+    tracks->name.size = 0;
+    describe_process(tracks->process, &tracks->name);
+    tracks->sink->process(tracks->sink, tracks->pid, tracks->process_count++,
+                          buffer_text(&tracks->name));
+}
+
+static ALWAYS_INLINE uint32_t use_process(struct tracks *tracks)
+{
+    if (UNLIKELY(!tracks->pid))
+        announce_process(tracks);
     return tracks->pid;
 }
 
@@ -85,6 +89,7 @@ void tracks_end_process(struct tracks *tracks)
     for (size_t i = 0; i < tracks->thread_index.count; i++)
         free(tracks->threads[i].extra.items);
     map_free(&tracks->thread_index);
+    tracks->latest = NULL;
     for (size_t i = 0; i < tracks->stream_index.count; i++)
         free(tracks->streams[i].items);
     map_free(&tracks->stream_index);
@@ -102,7 +107,7 @@ void tracks_free(struct tracks *tracks)
     free(tracks->streams);
 }
 
-static struct thread_tracks *find_thread(struct tracks *tracks, uint32_t thread)
+static struct thread_tracks *turn_to_thread(struct tracks *tracks, uint32_t thread)
 {
     uint64_t *number = map_at(&tracks->thread_index, thread);
     if (!*number) {
@@ -110,7 +115,15 @@ static struct thread_tracks *find_thread(struct tracks *tracks, uint32_t thread)
         ARRAY_RESERVE(tracks->threads, tracks->thread_capacity, *number);
         tracks->threads[*number - 1] = (struct thread_tracks){0};
     }
-    return &tracks->threads[*number - 1];
+    tracks->latest_thread = thread;
+    return tracks->latest = &tracks->threads[*number - 1];
+}
+
+static ALWAYS_INLINE struct thread_tracks *find_thread(struct tracks *tracks, uint32_t thread)
+{
+    return LIKELY(tracks->latest && tracks->latest_thread == thread)
+               ? tracks->latest
+               : turn_to_thread(tracks, thread);
 }
 
 int64_t tracks_begin_time(struct tracks *tracks, uint32_t thread, int64_t time_ns)
@@ -249,18 +262,22 @@ static void name_for_process(struct tracks *tracks, const char *name)
     buffer_add_string(&tracks->name, name);
 }
 
+static void announce_lane(struct tracks *tracks, const char *name, const struct slice *slice)
+{
+    name_for_process(tracks, name);
+    struct track track = {.id = slice->track,
+                          .pid = slice->pid,
+                          .order = ++tracks->thread_count,
+                          .name = buffer_text(&tracks->name)};
+    tracks->sink->track(tracks->sink, &track);
+}
+
 static void place_on_lanes(struct tracks *tracks, struct lanes *lanes, const char *name,
                            struct slice *slice)
 {
     slice->pid = use_process(tracks);
-    if (take_lane(tracks, lanes, slice)) {
-        name_for_process(tracks, name);
-        struct track track = {.id = slice->track,
-                              .pid = slice->pid,
-                              .order = ++tracks->thread_count,
-                              .name = buffer_text(&tracks->name)};
-        tracks->sink->track(tracks->sink, &track);
-    }
+    if (take_lane(tracks, lanes, slice))
+        announce_lane(tracks, name, slice);
 }
 
 void tracks_place_rival(struct tracks *tracks, struct slice *slice)
@@ -284,17 +301,23 @@ void tracks_place_on_stream(struct tracks *tracks, struct device device, uint32_
         ARRAY_RESERVE(tracks->streams, tracks->stream_capacity, *number);
         tracks->streams[*number - 1] = (struct lanes){0};
     }
-    char name[96];
-    snprintf(name, sizeof name, "%s stream %" PRIu32, device_label(device).text, stream);
-    place_on_lanes(tracks, &tracks->streams[*number - 1], name, slice);
+    slice->pid = use_process(tracks);
+    if (take_lane(tracks, &tracks->streams[*number - 1], slice)) {
+        char name[96];
+        snprintf(name, sizeof name, "%s stream %" PRIu32, device_label(device).text, stream);
+        announce_lane(tracks, name, slice);
+    }
 }
 
 void tracks_place_point(struct tracks *tracks, const char *name, uint32_t *track,
                         struct point *point)
 {
     point->pid = use_process(tracks);
-    name_for_process(tracks, name);
-    point->name = buffer_text(&tracks->name);
+    point->name = text_of(name);
+    if (tracks->process != tracks->owner) {
+        name_for_process(tracks, name);
+        point->name = buffer_text(&tracks->name);
+    }
     bool is_new = !*track;
     point->track = *track = is_new ? invent_id(tracks) : *track;
     if (is_new && tracks->sink->counter)

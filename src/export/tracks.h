@@ -41,6 +41,8 @@ struct tracks {
     struct map thread_index;
     struct thread_tracks *threads;
     size_t thread_capacity;
+    struct thread_tracks *latest; /* NULL, or that of `latest_thread` */
+    uint32_t latest_thread;
 };
 
 void tracks_begin_process(struct tracks *tracks, const struct process *process);

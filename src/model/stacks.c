@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+/* The highest closeness(). */
+#define OWN_CODE 4
+
 void stacks_add(struct stacks *stacks, const struct frame *frame)
 {
     /* A caller always has the lower number, so no walk can loop. */
@@ -84,24 +87,27 @@ static int closeness(const struct frame *frame)
     }
     bool generated = text_starts_with(file, "<frozen ") ||
                      text_starts_with(file, "<eval_with_key>") || holds(file, "/torchinductor_");
-    return generated || holds(file, "/lib/python3") || holds(file, "/lib64/python3") ? 2 : 4;
+    return generated || holds(file, "/lib/python3") || holds(file, "/lib64/python3") ? 2 : OWN_CODE;
 }
 
 static void add_place(const struct frame *frame, struct buffer *out)
 {
     buffer_add(out, frame->file.data, frame->file.size);
-    if (frame->line)
-        buffer_printf(out, ":%u", frame->line);
+    if (!frame->line)
+        return;
+    buffer_add_string(out, ":");
+    buffer_add_decimal(out, frame->line);
 }
 
 bool stacks_where(const struct stacks *stacks, uint32_t stack, struct buffer *out)
 {
     struct frame frame, best;
     int best_closeness = 0;
-    for (; stacks_frame(stacks, stack, &frame); stack = frame.caller) {
-        if (closeness(&frame) > best_closeness) {
+    for (; best_closeness < OWN_CODE && stacks_frame(stacks, stack, &frame); stack = frame.caller) {
+        int own_closeness = closeness(&frame);
+        if (own_closeness > best_closeness) {
             best = frame;
-            best_closeness = closeness(&frame);
+            best_closeness = own_closeness;
         }
     }
     if (best_closeness && best.native && !best.line)

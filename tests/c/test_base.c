@@ -1,5 +1,9 @@
 #include "support/check.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/decimal.h"
 #include "base/escape.h"
 #include "base/heap.h"
 #include "base/map.h"
@@ -154,6 +158,58 @@ static void the_median_of_a_long_stream_stays_close(void **state)
     median_free(&median);
 }
 
+static void assert_decimal(int64_t value)
+{
+    char expected[DECIMAL_ROOM];
+    uint8_t found[DECIMAL_ROOM];
+    snprintf(expected, sizeof expected, "%" PRId64, value);
+    *decimal_put(found, value) = 0;
+    assert_string_equal((char *)found, expected);
+    snprintf(expected, sizeof expected, "%s%" PRId64 ".%03d", value < 0 ? "-" : "",
+             imaxabs(value / 1000), (int)imaxabs(value % 1000));
+    *decimal_put_thousandths(found, value) = 0;
+    assert_string_equal((char *)found, expected);
+    static struct decimal_clock clock;
+    *decimal_put_time(&clock, found, value) = 0;
+    assert_string_equal((char *)found, expected);
+}
+
+static void decimals_agree_with_printf(void **state)
+{
+    (void)state;
+    assert_decimal(INT64_MIN);
+    assert_decimal(INT64_MAX);
+    for (int64_t value = 0; value < 10000; value++) {
+        assert_decimal(value);
+        assert_decimal(value * 10000019);
+        assert_decimal(value * -100010001);
+    }
+    for (int64_t power = 1000000000000000000; power; power /= 10) {
+        assert_decimal(power - 1);
+        assert_decimal(power);
+    }
+}
+
+static void a_byte_is_escaped_alike_at_any_place(void **state)
+{
+    (void)state;
+    struct buffer alone = {0}, among = {0};
+    for (int byte = 0; byte < 256; byte++) {
+        alone.size = 0;
+        escape_json(&alone, (struct text){&(char){(char)byte}, 1});
+        for (size_t at = 0; at < 19; at++) {
+            char text[] = " !#[]~ !#[]~ !#[]~a";
+            text[at] = (char)byte;
+            among.size = 0;
+            escape_json(&among, (struct text){text, sizeof text - 1});
+            assert_int_equal(among.size, alone.size + sizeof text - 2);
+            assert_memory_equal(among.data + 1 + at, alone.data + 1, alone.size - 2);
+        }
+    }
+    buffer_free(&alone);
+    buffer_free(&among);
+}
+
 static void one_directory_has_one_absolute_path(void **state)
 {
     (void)state;
@@ -172,6 +228,8 @@ int main(void)
         cmocka_unit_test(number_lists_parse_or_say_why_not),
         cmocka_unit_test(number_sets_merge_neighbours),
         cmocka_unit_test(any_bytes_become_text),
+        cmocka_unit_test(a_byte_is_escaped_alike_at_any_place),
+        cmocka_unit_test(decimals_agree_with_printf),
         cmocka_unit_test(labels_read_well),
         cmocka_unit_test(the_median_of_a_long_stream_stays_close),
         cmocka_unit_test(one_directory_has_one_absolute_path),
