@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "base/map.h"
 #include "base/table.h"
 #include "model/source.h"
 
@@ -25,3 +26,29 @@ struct collective_totals {
 void collective_totals_make(struct collective_totals *totals, struct source *source,
                             const struct selection *selection);
 void collective_totals_free(struct collective_totals *totals);
+
+#define NO_COLLECTIVES ((struct collective_totals){.first_step = NO_STEP, .last_step = NO_STEP})
+
+/* Adds one rank's rows. */
+struct collective_pass {
+    struct collective_totals *totals;
+    const struct selection *selection;
+    const struct process *process;
+    size_t first_row;
+    struct table row_keys;
+    struct map began_ns; /* of the counted calls that are open */
+};
+
+struct collective_pass collective_pass_begin(struct collective_totals *totals,
+                                             const struct selection *selection,
+                                             const struct process *process);
+void collective_pass_read(struct collective_pass *pass, struct source *source);
+/* In place of that, for a selection of all time: takes each EVENT_COLLECTIVE. */
+void collective_pass_take(struct collective_pass *pass, const struct event *event);
+void collective_pass_end(struct collective_pass *pass);
+
+/* For what a forked worker hands back. An event keeps only what a pass needs. */
+void collective_totals_pack(const struct collective_totals *totals, struct buffer *out);
+void collective_totals_add_packed(struct collective_totals *totals, struct text packed);
+void collective_event_pack(const struct event *event, struct buffer *out);
+void collective_event_scan(struct event *event, struct scanner *in);

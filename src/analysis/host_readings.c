@@ -93,7 +93,9 @@ static void read_windows(struct step_windows *windows, struct source *source,
     const struct process *rank = source_chosen_rank_of(source, selection, process);
     if (!rank)
         return;
-    struct cursor *cursor = source->read(source, rank, selection);
+    struct selection wanted = *selection;
+    wanted.skips_detail = true;
+    struct cursor *cursor = source->read(source, rank, &wanted);
     for (struct event event; cursor->next(cursor, &event);)
         if (event.kind == EVENT_STEP)
             step_windows_add(windows, &selection->steps, &event);
@@ -121,6 +123,7 @@ void host_readings_walk(struct source *source, const struct selection *selection
     }
     /* Only changes are stored, so nothing before the selection can be skipped. */
     wanted.to_ns = saturating_add(chosen.to_ns, READ_ON_NS);
+    wanted.skips_detail = true;
     struct readings readings = {process};
     ARRAY_RESERVE(readings.series, readings.capacity, HOST_COUNTER_COUNT);
     ARRAY_RESERVE(readings.last_ns, readings.kind_capacity, 1);

@@ -1,8 +1,8 @@
 /* How often each operator, runtime call and device task ran on the detailed steps, and how long. */
 #pragma once
 
+#include "analysis/collective_totals.h"
 #include "base/number_set.h"
-#include "model/source.h"
 
 enum operator_side {
     SIDE_HOST,
@@ -38,4 +38,15 @@ struct operator_table {
 /* Adds to the source's notes. */
 void operator_table_make(struct operator_table *table, struct source *source,
                          const struct selection *selection);
+
+struct work_sharing {
+    size_t workers;
+    int64_t least_events; /* in a piece of a rank */
+};
+
+struct work_sharing work_sharing_of(const struct source *source);
+/* Makes `collectives` too, unless it is NULL. The results are the same however it is shared. */
+void operator_table_make_with(struct operator_table *table, struct collective_totals *collectives,
+                              struct source *source, const struct selection *selection,
+                              struct work_sharing sharing);
 void operator_table_free(struct operator_table *table);

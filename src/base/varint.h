@@ -52,6 +52,14 @@ struct scanned_varint {
 
 struct scanned_varint varint_scan_slowly(const uint8_t *at, const uint8_t *end);
 
+/* Of a word that holds nothing after the integer's last byte. */
+static ALWAYS_INLINE uint64_t varint_from_word(uint64_t value)
+{
+    value = (value & 0x007f007f007f007fULL) | (value & 0x7f007f007f007f00ULL) >> 1;
+    value = (value & 0x00003fff00003fffULL) | (value & 0x3fff00003fff0000ULL) >> 2;
+    return (value & 0x000000000fffffffULL) | (value & 0x0fffffff00000000ULL) >> 4;
+}
+
 /* Takes up to eight bytes at once, as a loop over a time's bytes mispredicts its end. */
 static ALWAYS_INLINE uint64_t scan_varint(struct scanner *in)
 {
@@ -69,10 +77,7 @@ static ALWAYS_INLINE uint64_t scan_varint(struct scanner *in)
         return scanned.value;
     }
     in->at += __builtin_ctzll(ends) / 8 + 1;
-    value &= ends ^ (ends - 1);
-    value = (value & 0x007f007f007f007fULL) | (value & 0x7f007f007f007f00ULL) >> 1;
-    value = (value & 0x00003fff00003fffULL) | (value & 0x3fff00003fff0000ULL) >> 2;
-    return (value & 0x000000000fffffffULL) | (value & 0x0fffffff00000000ULL) >> 4;
+    return varint_from_word(value & (ends ^ (ends - 1)));
 }
 
 static inline void scan_past_varints(struct scanner *in, uint64_t count)

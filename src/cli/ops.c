@@ -235,8 +235,8 @@ static int ops(const struct command *command, char **words)
     struct operator_table table;
     struct collective_totals collectives;
     struct buffer out = {0};
-    collective_totals_make(&collectives, reading.source, &reading.selection);
-    operator_table_make(&table, reading.source, &reading.selection);
+    operator_table_make_with(&table, &collectives, reading.source, &reading.selection,
+                             work_sharing_of(reading.source));
     if (!table.steps.count && !table.row_count && !reading.source->imported_from)
         notes_add(&reading.source->notes,
                   "None of these steps was recorded with operators. 'steptrace run --level op' "

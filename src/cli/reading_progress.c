@@ -21,7 +21,7 @@ struct counting_cursor {
     struct cursor cursor, *inner;
     struct watched *watched;
     const struct process *rank;
-    uint64_t events;
+    uint64_t events; /* since the last look */
 };
 
 static struct watched *find(const struct source *source)
@@ -48,9 +48,21 @@ static bool next_counted(struct cursor *cursor, struct event *event)
     const struct process *rank = counting->rank;
     if (!counting->inner->next(counting->inner, event))
         return false;
-    if (++counting->events % EVENTS_BETWEEN_LOOKS == 0)
-        reach(counting, (double)(event->time_ns - rank->begin_ns) /
-                            (double)MAX(rank->end_ns - rank->begin_ns, 1));
+    if (++counting->events < EVENTS_BETWEEN_LOOKS)
+        return true;
+    counting->events = 0;
+    reach(counting, (double)(event->time_ns - rank->begin_ns) /
+                        (double)MAX(rank->end_ns - rank->begin_ns, 1));
+    return true;
+}
+
+static bool next_operators_counted(struct cursor *cursor, struct whole_operators *operators)
+{
+    struct counting_cursor *counting = (struct counting_cursor *)cursor;
+    struct cursor *inner = counting->inner;
+    if (!inner->next_operators || !inner->next_operators(inner, operators))
+        return false;
+    counting->events += operators->count;
     return true;
 }
 
@@ -76,7 +88,8 @@ static struct cursor *read_counted(struct source *source, const struct process *
         watched->is_repeated = true;
     }
     struct counting_cursor *counting = xcalloc(1, sizeof *counting);
-    *counting = (struct counting_cursor){{next_counted, close_counted}, inner, watched, process};
+    *counting = (struct counting_cursor){
+        {next_counted, close_counted, next_operators_counted}, inner, watched, process};
     return &counting->cursor;
 }
 

@@ -315,6 +315,7 @@ struct cursor *late_events_read(struct source *source, const struct process *pro
                                  .onwards = *wanted,
                                  .lead_ns = MIN(process->late_ns, INT64_MAX / 4)};
     late->onwards.to_ns = INT64_MAX;
+    late->onwards.skips_detail = true;
     if (wanted->steps.count) {
         int64_t first = INT64_MAX;
         for (size_t i = 0; i < wanted->steps.count; i++)

@@ -2,37 +2,22 @@
 
 #include <stdlib.h>
 
-#include "base/alloc.h"
-
 uint32_t nesting_innermost(const struct nesting *nesting, uint32_t thread)
 {
+    if (thread == nesting->thread)
+        return nesting->after_innermost - 1;
     const uint64_t *slot = map_find(&nesting->innermost, thread);
     return slot ? (uint32_t)*slot : NO_SLOT;
 }
 
-uint32_t nesting_begin(struct nesting *nesting, uint32_t thread, uint32_t slot)
+void nesting_turn_to(struct nesting *nesting, uint32_t thread)
 {
-    ARRAY_RESERVE(nesting->links, nesting->capacity, (size_t)slot + 1);
-    uint32_t outer = nesting_innermost(nesting, thread);
-    nesting->links[slot] = (struct nesting_link){outer, NO_SLOT};
-    if (outer != NO_SLOT)
-        nesting->links[outer].inner = slot;
-    *map_at(&nesting->innermost, thread) = slot;
-    return outer;
-}
-
-struct nesting_link nesting_end(struct nesting *nesting, uint32_t thread, uint32_t slot)
-{
-    struct nesting_link link = nesting->links[slot];
-    if (link.outer != NO_SLOT)
-        nesting->links[link.outer].inner = link.inner;
-    if (link.inner != NO_SLOT)
-        nesting->links[link.inner].outer = link.outer;
-    else if (link.outer != NO_SLOT)
-        *map_at(&nesting->innermost, thread) = link.outer;
-    else
-        map_remove(&nesting->innermost, thread);
-    return link;
+    uint32_t slot = nesting_innermost(nesting, thread);
+    map_remove(&nesting->innermost, thread);
+    if (nesting->after_innermost)
+        *map_at(&nesting->innermost, nesting->thread) = nesting->after_innermost - 1;
+    nesting->thread = thread;
+    nesting->after_innermost = slot + 1;
 }
 
 void nesting_free(struct nesting *nesting)

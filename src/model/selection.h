@@ -11,6 +11,9 @@ struct selection {
     bool skips_old_files;
     /* Operators and single blocks may be left out, except for operators that never ended. */
     bool skips_detail;
+    bool skips_blocks; /* single blocks may be left out */
+    /* If above 0, what comes before the first event of this step or a later one may be left out. */
+    int64_t skips_before_step;
 };
 
 #define SELECT_EVERYTHING ((struct selection){.from_ns = INT64_MIN, .to_ns = INT64_MAX})

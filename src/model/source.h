@@ -5,17 +5,42 @@
 #include "model/process.h"
 #include "model/selection.h"
 
+#define MAX_WHOLE_OPERATORS 256
+
+/* Operators of one thread, in the order of their begins. Each comes with all that lie in it. */
+struct whole_operators {
+    uint32_t thread;
+    size_t count;
+    struct whole_operator {
+        const struct text *name;
+        int64_t ns, children_ns;
+        uint16_t children; /* directly in it; the first is the next item */
+        uint8_t kind;
+        bool is_outermost; /* among these */
+    } items[MAX_WHOLE_OPERATORS];
+};
+
 /* Walks one process's events in time order. Any number may be open at once. */
 struct cursor {
     /* False at the end. What cannot be read becomes a note of the source. */
     bool (*next)(struct cursor *cursor, struct event *event);
     void (*close)(struct cursor *cursor);
+    /*
+     * May be NULL. A shortcut over the next events, if they are operators and single blocks in the
+     * step of the last. False if it has no operator; next() goes on either way.
+     */
+    bool (*next_operators)(struct cursor *cursor, struct whole_operators *operators);
 };
 
 struct attempt {
     int64_t begin_ns, end_ns;
     int64_t exit_code, exit_signal; /* of the launched command */
     bool ended;
+};
+
+/* The end of a step, and roughly its time. */
+struct cut {
+    int64_t step, time_ns;
 };
 
 struct source {
@@ -39,6 +64,13 @@ struct source {
     struct cursor *(*read)(struct source *source, const struct process *process,
                            const struct selection *wanted);
     void (*close)(struct source *source);
+    /*
+     * May be NULL. Gives up to `most` rising steps from 1, which part what is wanted into like
+     * pieces of `least_events` or more. A cursor can skip to each quickly.
+     */
+    size_t (*cut)(struct source *source, const struct process *process,
+                  const struct selection *wanted, int64_t least_events, struct cut *cuts,
+                  size_t most);
 };
 
 static inline const struct attempt *source_attempt(const struct source *source)

@@ -3,7 +3,8 @@
 #include <errno.h>
 
 #include "trace/age.h"
-#include "trace/decoder.h"
+#include "trace/quick_decoder.h"
+#include "trace/whole_operators.h"
 
 struct reader {
     struct cursor cursor;
@@ -18,6 +19,8 @@ struct reader {
     struct buffer payload, next_payload;
     struct decoder decoder;
     bool in_block, in_definitions, withdrawn, finished;
+    bool has_started; /* it has reached `skips_before_step` */
+    bool is_plain;    /* the decoder's next event needs nothing but its span looked up */
 
     struct open_spans open;
     struct event *queue; /* ends and begins that make up for blocks that were not read */
@@ -119,10 +122,12 @@ static bool awaits_an_end(const struct reader *reader)
     return false;
 }
 
-static bool is_wanted(const struct reader *reader, const struct block_header *header)
+static bool is_wanted(struct reader *reader, const struct block_header *header)
 {
     const struct selection *wanted = reader->wanted;
-    if (!wanted->steps.count && header->last_ns < wanted->from_ns)
+    reader->has_started |= header->numbering >= reader->process->numbering &&
+                           header->last_step >= wanted->skips_before_step;
+    if (!reader->has_started || (!wanted->steps.count && header->last_ns < wanted->from_ns))
         return false;
     bool in_steps =
         header->numbering < reader->process->numbering
@@ -301,13 +306,114 @@ static bool is_repeat(const struct reader *reader, struct event *event)
     }
 }
 
+static __attribute__((noinline)) bool next_in_general(struct reader *reader, struct event *event)
+{
+    bool found;
+    do
+        found = next_event(reader, event);
+    while (found && reader->repeats_until_ns >= 0 && is_repeat(reader, event));
+    reader->is_plain = found && !reader->made_up && !reader->in_definitions && !reader->withdrawn &&
+                       reader->repeats_until_ns < 0;
+    return found;
+}
+
+static ALWAYS_INLINE bool begin_quickly(struct reader *reader, struct quick_event *quick,
+                                        struct event *event)
+{
+    struct decoder *decoder = &reader->decoder;
+    struct quick_operator begin;
+    if (UNLIKELY(!quick_operator(quick, decoder->texts.count, decoder->link, &begin) ||
+                 begin.slot >= reader->open.capacity || reader->open.slots[begin.slot].order))
+        return false;
+    struct open_span *span = &reader->open.slots[begin.slot];
+    decoder->link = begin.last_link;
+    quick_fill(decoder, quick, &begin, event);
+    /* Copying what was just stored would stall the processor. */
+    quick_fill(decoder, quick, &begin, &span->begin);
+    span->order = ++reader->open.begun;
+    return true;
+}
+
+static ALWAYS_INLINE bool end_quickly(struct reader *reader, struct quick_event *quick,
+                                      struct event *event)
+{
+    uint32_t flags;
+    uint64_t slot = quick_end(quick, &flags);
+    if (UNLIKELY(slot >= reader->open.capacity || !reader->open.slots[slot].order))
+        return false;
+    struct open_span *span = &reader->open.slots[slot];
+    span->order = 0;
+    span_event_copy(event, &span->begin);
+    event->kind = EVENT_SPAN_END;
+    event->time_ns = MAX(quick->time_ns, span->begin.time_ns);
+    event->step = reader->step;
+    event->span.flags = flags;
+    return true;
+}
+
+static __attribute__((noinline)) bool next_without_detail(struct reader *reader,
+                                                          struct event *event)
+{
+    struct decoder *decoder = &reader->decoder;
+    for (struct quick_event quick; quick_start(decoder, &quick); quick_commit(decoder, &quick)) {
+        struct quick_operator begin;
+        uint32_t flags;
+        if (quick.kind == EVENT_SPAN_BEGIN &&
+            quick_operator(&quick, decoder->texts.count, decoder->link, &begin)) {
+            decoder->link = begin.last_link;
+            decoder->skipped[begin.slot / 64] |= 1ULL << begin.slot % 64;
+        } else if (quick.kind == EVENT_SPAN_END) {
+            uint64_t slot = quick_end(&quick, &flags);
+            if (slot == NOT_QUICK || !(decoder->skipped[slot / 64] >> slot % 64 & 1))
+                break;
+        } else if (!quick_is_of_a_block(&quick) || !quick_pass_allocation(&quick)) {
+            break;
+        }
+    }
+    return next_in_general(reader, event);
+}
+
 static bool reader_next(struct cursor *cursor, struct event *event)
 {
     struct reader *reader = (struct reader *)cursor;
-    while (next_event(reader, event))
-        if (LIKELY(reader->repeats_until_ns < 0) || !is_repeat(reader, event))
+    struct decoder *decoder = &reader->decoder;
+    if (UNLIKELY(!reader->is_plain))
+        return next_in_general(reader, event);
+    if (decoder->skips_detail)
+        return next_without_detail(reader, event);
+    for (struct quick_event quick; quick_start(decoder, &quick);) {
+        bool is_given = true;
+        if (quick.kind == EVENT_SPAN_END) {
+            if (!end_quickly(reader, &quick, event))
+                break;
+        } else if (quick.kind == EVENT_SPAN_BEGIN) {
+            if (!begin_quickly(reader, &quick, event))
+                break;
+        } else if (quick_is_of_a_block(&quick) && reader->wanted->skips_blocks) {
+            if (!quick_pass_allocation(&quick))
+                break;
+            is_given = false;
+        } else if (quick_is_of_a_block(&quick) && quick_allocation(&quick, &event->allocation)) {
+            quick_head(decoder, &quick, event);
+        } else {
+            break;
+        }
+        quick_commit(decoder, &quick);
+        reader->time_ns = quick.time_ns;
+        if (is_given)
             return true;
-    return false;
+    }
+    return next_in_general(reader, event);
+}
+
+static bool reader_next_operators(struct cursor *cursor, struct whole_operators *operators)
+{
+    struct reader *reader = (struct reader *)cursor;
+    if (!reader->is_plain || reader->decoder.skips_detail)
+        return false;
+    bool found = whole_operators_decode(&reader->decoder, operators);
+    reader->time_ns = reader->decoder.time_ns;
+    return found;
 }
 
 bool trace_reader_made_up(const struct cursor *cursor)
@@ -354,13 +460,14 @@ struct cursor *trace_reader_open(struct segment_list segments, const struct proc
 {
     struct reader *reader = xcalloc(1, sizeof *reader);
     *reader = (struct reader){
-        {reader_next, reader_close},
+        {reader_next, reader_close, reader_next_operators},
         segments,
         process,
         wanted,
         notes,
         first_wanted_segment(segments, wanted),
         .file.fd = -1,
+        .has_started = wanted->skips_before_step <= 0,
         .time_ns = process->begin_ns,
         .step = NO_STEP,
         .last_step_end_ns = INT64_MIN,

@@ -14,6 +14,7 @@
 #include "model/ranks.h"
 #include "trace/aged_notes.h"
 #include "trace/copies.h"
+#include "trace/cuts.h"
 #include "trace/node_directory.h"
 
 enum { NODE_LEVEL = 1, COPIED_NODE_LEVEL };
@@ -257,6 +258,15 @@ static struct cursor *run_read(struct source *source, const struct process *proc
                             : read_as_written(source, process, wanted);
 }
 
+/* Late events would fall into other pieces than their own. */
+static size_t run_cut(struct source *source, const struct process *process,
+                      const struct selection *wanted, int64_t least_events, struct cut *cuts,
+                      size_t most)
+{
+    struct segment_list segments = ((struct run *)source)->streams[process->stream];
+    return process->late_ns ? 0 : cuts_find(segments, process, wanted, least_events, cuts, most);
+}
+
 static void run_close(struct source *source)
 {
     struct run *run = (struct run *)source;
@@ -301,6 +311,7 @@ struct source *run_open(const char *path, struct attempt_choice choice, struct e
     run->deepest = COPIED_NODE_LEVEL;
     source->read = run_read;
     source->close = run_close;
+    source->cut = run_cut;
     run->path = files_expand_home(path);
     int listed = list_files(run, run->path, err);
     if (listed < 0 || read_processes(run, err) < 0 || keep_one_attempt(source, choice, err) < 0) {

@@ -15,7 +15,7 @@ static void free_summaries(struct summaries *summaries)
 {
     if (!summaries)
         return;
-    for (size_t i = 0; i < MAX_SUMMARY_WORKERS; i++)
+    for (size_t i = 0; i < MAX_CREW; i++)
         tape_free(&summaries->tapes[i]);
     free(summaries->places);
     free(summaries);
@@ -43,6 +43,11 @@ static struct summary_cache *cache_of(struct source *source)
 void source_help_summaries(struct source *source, struct summary_help help)
 {
     cache_of(source)->help = help;
+}
+
+size_t source_workers(const struct source *source)
+{
+    return source->summaries ? source->summaries->help.workers : 1;
 }
 
 static struct summaries *make_summaries(struct source *source, const struct selection *selection,

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "analysis/summary/summary.h"
-
-#define MAX_SUMMARY_WORKERS 64
+#include "base/crew.h"
 
 /* Laps lie from `begin` to `laps_end`, and the packed summary from there to `end`. */
 struct summary_place {
@@ -16,7 +15,7 @@ struct summaries {
     struct selection selection;
     bool is_on_own_clocks;        /* they were made before the source was aligned */
     struct summary_place *places; /* by the index of a family's first process */
-    struct tape tapes[MAX_SUMMARY_WORKERS];
+    struct tape tapes[MAX_CREW];
 };
 
 struct summary_help {
@@ -26,6 +25,8 @@ struct summary_help {
 };
 
 void source_help_summaries(struct source *source, struct summary_help help);
+/* As that help has it. Any analysis may fork so many. */
+size_t source_workers(const struct source *source);
 /*
  * For all ranks, and the selection's steps and times. Adds the notes on their files to the source.
  * Those of all time last as long as the source, and others until another selection is asked for.

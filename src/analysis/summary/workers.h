@@ -1,4 +1,4 @@
-/* Shares out the making of summaries. Workers are processes, so no source need be thread-safe. */
+/* Shares out the making of summaries. */
 #pragma once
 
 #include "analysis/summary/summaries.h"

@@ -87,6 +87,7 @@ struct window *window_open(struct source *run, int64_t first_step, int64_t lengt
     window->source.notes = (struct notes){0};
     window->source.read = read_window;
     window->source.close = close_window;
+    window->source.cut = NULL;
     /* A loader's workers are new in each epoch, and most are long gone. */
     int64_t rank_from_ns = source_attempt(run)->end_ns - length_ns;
     for (size_t i = 0; i < run->process_count; i++) {
