@@ -66,16 +66,17 @@ def test_leaks_are_the_same_as_when_every_rank_is_read_in_turn(steptrace, large)
     assert json.loads(report(steptrace, large).stdout)["findings"][0] == leak
 
 
-def test_one_core_and_no_temporary_file_give_the_same_report(steptrace, large):
-    expected = report(steptrace, large).stdout
+@pytest.mark.parametrize("command", ["report", "ops"])
+def test_one_core_and_no_temporary_file_give_the_same_answer(steptrace, large, command):
+    def answer(**more):
+        return steptrace(command, large, "--json", **more).stdout
+
+    expected = answer()
     one_core = {min(os.sched_getaffinity(0))}
-    alone = report(steptrace, large, preexec_fn=lambda: os.sched_setaffinity(0, one_core))
-    assert alone.stdout == expected
-    assert report(steptrace, large, env={"TMPDIR": str(large / "none")}).stdout == expected
-    cramped = report(
-        steptrace, large, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50000,) * 2)
-    )
-    assert cramped.stdout == expected
+    assert answer(preexec_fn=lambda: os.sched_setaffinity(0, one_core)) == expected
+    assert answer(env={"TMPDIR": str(large / "none")}) == expected
+    cramped = answer(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50000,) * 2))
+    assert cramped == expected
 
 
 @pytest.mark.long

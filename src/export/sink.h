@@ -32,8 +32,8 @@ struct slice {
     uint64_t flow_out, flow_in; /* an arrow's number, or 0; at most one is set */
     uint64_t chain;             /* the slices that share it are linked in a row; 0 for none */
     bool starts_chain;          /* it begins before the others end */
+    struct slice_argument arguments[MAX_SLICE_ARGUMENTS];
     size_t argument_count;
-    struct slice_argument arguments[MAX_SLICE_ARGUMENTS]; /* last, as the rest need not be set */
 };
 
 /* A counter's value from this time on. Those of one track come in time order, and are named alike.

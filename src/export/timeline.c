@@ -1,7 +1,6 @@
 #include "export/timeline.h"
 
 #include <inttypes.h>
-#include <stddef.h>
 #include <stdlib.h>
 
 #include "analysis/gc_table.h"
@@ -161,8 +160,10 @@ static void end_span(struct timeline *timeline, const struct event *event)
     bool overlaps = nesting_end(&timeline->nesting, event->thread, span->slot).inner != NO_SLOT;
     if (!is_selected(timeline, span->begin_step, span->begin_ns, event->time_ns))
         return;
+    /* Clearing all of its arguments would take longer than the rest of this. */
     struct slice slice;
-    memset(&slice, 0, offsetof(struct slice, arguments));
+    slice.instant = slice.starts_chain = false;
+    slice.flow_in = slice.chain = slice.argument_count = 0;
     slice.begin_ns = timeline->shown[span->slot].begin_ns;
     slice.end_ns =
         tracks_end_time(&timeline->tracks, event->thread, since_origin(timeline, event->time_ns));

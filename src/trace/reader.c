@@ -343,8 +343,11 @@ static ALWAYS_INLINE bool end_quickly(struct reader *reader, struct quick_event 
         return false;
     struct open_span *span = &reader->open.slots[slot];
     span->order = 0;
-    span_event_copy(event, &span->begin);
     event->kind = EVENT_SPAN_END;
+    event->thread = span->begin.thread;
+    event->thread_name = span->begin.thread_name;
+    event->late_ns = 0;
+    event->span = span->begin.span;
     event->time_ns = MAX(quick->time_ns, span->begin.time_ns);
     event->step = reader->step;
     event->span.flags = flags;
