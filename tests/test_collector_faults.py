@@ -32,8 +32,9 @@ def await_collector(meanwhile=lambda: time.sleep(0.01)):
         meanwhile()
     return collectors()[0]
 def kill_collector():
-    os.kill(await_collector(), signal.SIGKILL)
-    while collectors(): pass
+    pid = await_collector()
+    os.kill(pid, signal.SIGKILL)
+    while pid in collectors(): pass
 def write_out():
     subprocess.run([os.environ["TOOL"], "report", sys.argv[1]], capture_output=True)
 steps = 0

@@ -8,6 +8,7 @@
 #include "base/macros.h"
 #include "base/procfs.h"
 #include "base/text.h"
+#include "collector/kept_files.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
@@ -53,9 +54,18 @@ bool cgroup_go_up(struct cgroup *cgroup)
     return slash != NULL;
 }
 
-int64_t cgroup_number(const struct cgroup *cgroup, const char *file, const char *key)
+void cgroup_read(const struct cgroup *cgroup, const char *file, char lines[CGROUP_FILE_SIZE])
 {
     char path[640];
     snprintf(path, sizeof path, "%s/%s", cgroup->directory, file);
-    return *cgroup->directory ? procfs_number(path, key) : -1;
+    *lines = '\0';
+    if (*cgroup->directory)
+        kept_files_read(path, lines, CGROUP_FILE_SIZE);
+}
+
+int64_t cgroup_number(const struct cgroup *cgroup, const char *file, const char *key)
+{
+    char lines[CGROUP_FILE_SIZE];
+    cgroup_read(cgroup, file, lines);
+    return procfs_number_in(lines, key);
 }

@@ -11,19 +11,22 @@
 
 #include "base/alloc.h"
 #include "collector/admission.h"
+#include "collector/beat.h"
 #include "collector/control.h"
 #include "collector/devices/reader.h"
 #include "collector/identity.h"
+#include "collector/kept_files.h"
 #include "collector/storage.h"
 #include "collector/stream.h"
 #include "ring/segment.h"
 #include "ring/ticks.h"
 
-#define CALM_POLL_MS 20
-#define BUSY_POLL_MS 2
-/* A ring that fills at this rate per pass is read more often. */
-#define BUSY_BYTES (16 << 10)
-#define LIVENESS_INTERVAL_NS (40 * NS_PER_MS)
+/* Between beats, there are as many more passes as keep what waits in a ring to this size. */
+#define PASS_BYTES (64 << 10)
+#define SHORTEST_PAUSE_NS (2 * NS_PER_MS)
+#define CAREFUL_PAUSE_NS (20 * NS_PER_MS)
+#define LONGEST_PAUSE_NS (2 * BEAT_NS)
+#define UPKEEP_INTERVAL_NS (2 * NS_PER_SECOND)
 #define FLUSH_INTERVAL_NS (200 * NS_PER_MS)
 #define LINGER_NS (200 * NS_PER_MS)
 
@@ -40,7 +43,7 @@ struct collector {
     size_t stream_count, stream_capacity, segment_capacity;
     struct error write_failure;
     bool has_warned;
-    int64_t checked_ns, flushed_ns, needed_ns;
+    int64_t passed_ns, pause_ns, pass_due_ns, kept_up_ns, flushed_ns, needed_ns;
 };
 
 static void add_socket(struct collector *collector, int fd)
@@ -59,11 +62,12 @@ static void close_node_observers(struct collector *collector)
 }
 
 /* `replaced` has called exec or is leaving, so its ring is finished although it lives. */
-static void close_ended_streams(struct collector *collector, int64_t replaced)
+static void close_ended_streams(struct collector *collector, int64_t replaced, bool asks_all)
 {
     for (size_t i = collector->stream_count; i-- > 0;) {
         struct process_id id = stream_process_id(collector->streams[i]);
-        if (id.pid != replaced && identity_is_alive(id))
+        bool asks = asks_all || stream_may_have_ended(collector->streams[i]);
+        if (id.pid != replaced && (!asks || identity_is_alive(id)))
             continue;
         timebase_advance(&collector->timebase);
         stream_close(collector->streams[i], &collector->timebase, true, &collector->write_failure);
@@ -74,15 +78,18 @@ static void close_ended_streams(struct collector *collector, int64_t replaced)
         close_node_observers(collector);
 }
 
-/* Whether any ring is filling fast. */
-static bool drain_streams(struct collector *collector)
+/* Gives the most that any ring held. */
+static size_t drain_streams(struct collector *collector)
 {
-    bool busy = false;
+    size_t most = 0;
     for (size_t i = 0; i < collector->stream_count; i++) {
         timebase_advance(&collector->timebase);
-        busy |= stream_drain(collector->streams[i], &collector->timebase) >= BUSY_BYTES;
+        size_t size = stream_drain(collector->streams[i], &collector->timebase);
+        most = MAX(most, size);
+        timebase_advance(&collector->timebase);
+        stream_glance(collector->streams[i], collector->timebase.now.ns);
     }
-    return busy;
+    return most;
 }
 
 static void flush_streams(struct collector *collector)
@@ -182,16 +189,18 @@ static int admit(struct collector *collector, int connection, const struct reque
         turn_down(collector, connection, request);
         return -1;
     }
-    close_ended_streams(collector, pid);
+    close_ended_streams(collector, pid, false);
     stream = open_stream(collector, &applicant, request->segment, memory_fd, &reply->failure);
     if (stream)
         stream_introduce(stream, -1);
+    collector->pass_due_ns =
+        MIN(collector->pass_due_ns, collector->timebase.now.ns + CAREFUL_PAUSE_NS);
     return applicant.ring_fd;
 }
 
 static void catch_up(struct collector *collector, int64_t leaving)
 {
-    close_ended_streams(collector, leaving);
+    close_ended_streams(collector, leaving, true);
     drain_streams(collector);
     flush_streams(collector);
     if (collector->machine)
@@ -288,47 +297,80 @@ static int wait_until(struct collector *collector, int64_t wake_ns)
         ppoll(collector->sockets, collector->socket_count, &timeout, NULL));
 }
 
-static bool is_due(int64_t *last_ns, int64_t now_ns, int64_t interval_ns)
+/* After a burst the pause grows back by degrees, as another often follows. */
+static void plan_next_pass(struct collector *collector, size_t most_bytes, int64_t began_ns)
 {
-    if (now_ns - *last_ns < interval_ns)
-        return false;
-    *last_ns = now_ns;
-    return true;
+    int64_t pause_ns = MIN(2 * collector->pause_ns, LONGEST_PAUSE_NS);
+    if (most_bytes >= PASS_BYTES / 2) {
+        int64_t filled_in_ns = MIN(began_ns - collector->passed_ns, NS_PER_SECOND);
+        pause_ns = MIN(pause_ns, filled_in_ns * PASS_BYTES / (int64_t)most_bytes);
+    }
+    for (size_t i = 0; i < collector->stream_count; i++)
+        if (stream_needs_care(collector->streams[i]))
+            pause_ns = MIN(pause_ns, CAREFUL_PAUSE_NS);
+    collector->pause_ns = MAX(pause_ns, SHORTEST_PAUSE_NS);
+    collector->passed_ns = began_ns;
+    collector->pass_due_ns = collector->stream_count
+                                 ? MIN(began_ns + collector->pause_ns, beat_after(began_ns))
+                                 : began_ns + LINGER_NS;
+}
+
+static void make_pass(struct collector *collector)
+{
+    int64_t now_ns = collector->timebase.now.ns;
+    size_t most_bytes = drain_streams(collector);
+    bool keeps_up = now_ns - collector->kept_up_ns >= UPKEEP_INTERVAL_NS;
+    close_ended_streams(collector, -1, keeps_up);
+    if (keeps_up) {
+        kept_files_sweep();
+        collector->kept_up_ns = now_ns;
+    }
+    plan_next_pass(collector, most_bytes, now_ns);
+    /* On the last pass that is in time. */
+    if (collector->pass_due_ns - collector->flushed_ns > FLUSH_INTERVAL_NS) {
+        flush_streams(collector);
+        collector->flushed_ns = now_ns;
+    }
+}
+
+static bool is_needed(const struct collector *collector)
+{
+    return collector->stream_count || collector->socket_count > FIRST_CONNECTION;
 }
 
 int collector_serve(const char *run_directory, int listener, struct error *err)
 {
-    struct collector collector = {run_directory, .needed_ns = clock_ns(CLOCK_MONOTONIC)};
+    struct collector collector = {run_directory, .pause_ns = LONGEST_PAUSE_NS};
     timebase_init(&collector.timebase, ticks_cycle_counter_is_stable());
+    collector.needed_ns = collector.timebase.now.ns;
+    kept_files_enable();
     add_socket(&collector, listener);
     add_socket(&collector, epoll_create1(EPOLL_CLOEXEC));
     adopt_orphans(&collector);
     int result = 0;
-    for (int64_t drain_due_ns = 0, look_due_ns = 0;;) {
-        if (wait_until(&collector, MIN(drain_due_ns, look_due_ns)) < 0) {
+    for (int64_t look_due_ns = 0;;) {
+        if (wait_until(&collector, MIN(collector.pass_due_ns, look_due_ns)) < 0) {
             result = error_from_errno(err, "cannot wait for clients");
             break;
         }
+        bool was_needed = is_needed(&collector);
         look_due_ns = run_observers(&collector);
         serve_sockets(&collector);
-        if (collector.timebase.now.ns < drain_due_ns)
-            continue;
-        bool busy = drain_streams(&collector);
-        drain_due_ns = collector.timebase.now.ns + (busy ? BUSY_POLL_MS : CALM_POLL_MS) * NS_PER_MS;
-        int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-        if (is_due(&collector.checked_ns, now_ns, LIVENESS_INTERVAL_NS))
-            close_ended_streams(&collector, -1);
-        if (is_due(&collector.flushed_ns, now_ns, FLUSH_INTERVAL_NS))
-            flush_streams(&collector);
-        if (collector.stream_count || collector.socket_count > FIRST_CONNECTION)
+        if (collector.timebase.now.ns >= collector.pass_due_ns)
+            make_pass(&collector);
+        int64_t now_ns = collector.timebase.now.ns;
+        if (was_needed || is_needed(&collector))
             collector.needed_ns = now_ns;
         else if (now_ns - collector.needed_ns >= LINGER_NS)
             break;
+        if (!is_needed(&collector))
+            look_due_ns = MIN(look_due_ns, collector.needed_ns + LINGER_NS);
     }
     for (size_t i = 0; i < collector.stream_count; i++)
         stream_close(collector.streams[i], &collector.timebase, false, &collector.write_failure);
     close_node_observers(&collector);
     device_readers_reap();
+    kept_files_disable();
     for (size_t i = 0; i < collector.socket_count; i++)
         close(collector.sockets[i].fd);
     free(collector.streams);

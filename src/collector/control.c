@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
+#include "collector/beat.h"
 #include "collector/cpu_sampler.h"
 #include "collector/device_counters.h"
 #include "collector/devices/reader.h"
@@ -16,7 +16,6 @@
 #include "collector/orders.h"
 #include "model/host_counter.h"
 
-#define BELL_INTERVAL_NS (50 * NS_PER_MS)
 #define DEFAULT_SAMPLE_HZ 100
 
 struct control {
@@ -74,14 +73,13 @@ static void look(struct observer *observer, int64_t now_ns)
 {
     struct control *control = (struct control *)observer;
     struct control_words *words = &control->watched->ring->control;
-    /* On a common grid, so that the collector wakes once for all processes. */
-    observer->due_ns = (now_ns / BELL_INTERVAL_NS + 1) * BELL_INTERVAL_NS;
+    observer->due_ns = beat_after(now_ns);
     int64_t wake_ns = words->wake_ns;
     if (wake_ns > 0) {
         int64_t left_ns = wake_ns - clock_ns(CLOCK_MONOTONIC);
         if (left_ns <= 0)
             words->bell = true;
-        else if (left_ns < BELL_INTERVAL_NS)
+        else if (left_ns < observer->due_ns - now_ns)
             observer->due_ns = now_ns + left_ns;
     }
     if (control->sampler) {
@@ -318,7 +316,7 @@ static void look_at_node(struct observer *observer, int64_t now_ns)
 {
     struct node_control *node = (struct node_control *)observer;
     if (!observer->due_ns || node->orders_due_ns <= now_ns) {
-        node->orders_due_ns = now_ns + ORDERS_INTERVAL_NS;
+        node->orders_due_ns = beat_in(now_ns, ORDERS_INTERVAL_NS - BEAT_NS);
         switch_off_when_due(now_ns);
         take_orders(node->run_directory, now_ns);
         follow_counters(node, now_ns);

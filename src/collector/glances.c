@@ -1,40 +1,26 @@
 #include "collector/glances.h"
 
-#include <stdlib.h>
-
-#include "base/clock.h"
+#include "collector/beat.h"
 #include "collector/python_reader.h"
 #include "collector/tasks.h"
 
-#define SHORTEST_PAUSE_NS (20 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (250 * NS_PER_MS)
 #define GLANCES_PER_STEP 16
 /* They take at most one part in so many of a core. */
-#define DUTY 400
+#define DUTY 500
+#define WORKER_DUTY 1000
 
-struct glances {
-    struct observer observer;
-    struct watched *watched;
-    const struct step_fold *fold;
-    int64_t last_ns, cost_ns;
-    unsigned seed;
-};
-
-static int64_t next_pause_ns(struct glances *glances, int64_t now_ns)
+static int64_t next_pause_ns(const struct glances *glances, int64_t now_ns)
 {
     const struct step_fold *fold = glances->fold;
-    int64_t step_ns = MAX(fold->last_step_ns, now_ns - fold->step.begin_ns);
     if (glances->watched->now.step == NO_STEP)
-        step_ns = 0;
-    int64_t mean_ns = MAX(step_ns / GLANCES_PER_STEP, glances->cost_ns * DUTY);
-    mean_ns = MIN(MAX(mean_ns, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
-    /* At random, or the looks could keep time with the steps. */
-    return mean_ns / 2 + rand_r(&glances->seed) % mean_ns;
+        return MIN(glances->cost_ns * WORKER_DUTY, LONGEST_PAUSE_NS);
+    int64_t step_ns = MAX(fold->last_step_ns, now_ns - fold->step.begin_ns);
+    return MIN(MAX(step_ns / GLANCES_PER_STEP, glances->cost_ns * DUTY), LONGEST_PAUSE_NS);
 }
 
-static void look(struct observer *observer, int64_t now_ns)
+static void glance(struct glances *glances, int64_t now_ns)
 {
-    struct glances *glances = (struct glances *)observer;
     struct watched *watched = glances->watched;
     int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     uint32_t thread = step_fold_thread(glances->fold);
@@ -48,24 +34,24 @@ static void look(struct observer *observer, int64_t now_ns)
     /* The first look at new code is dear, and says little of the next. */
     int64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
     glances->cost_ns += (cost_ns - glances->cost_ns) / 16;
+    glances->taken_ns = now_ns;
+}
+
+void glances_take(struct glances *glances, int64_t now_ns)
+{
+    if (now_ns < glances->due_ns)
+        return;
+    /* Between batches, a glance at a worker serves only to tell where it hangs or dies. */
+    bool is_idle =
+        glances->watched->now.step == NO_STEP && step_fold_activity(glances->fold) == ACTIVITY_NONE;
+    if (!is_idle || now_ns - glances->taken_ns >= LONGEST_PAUSE_NS)
+        glance(glances, now_ns);
     glances->last_ns = now_ns;
-    observer->due_ns = now_ns + next_pause_ns(glances, now_ns);
+    glances->due_ns = beat_in(now_ns, next_pause_ns(glances, now_ns));
 }
 
-static void close_glances(struct observer *observer, int64_t now_ns)
+void glances_init(struct glances *glances, struct watched *watched, const struct step_fold *fold)
 {
-    (void)now_ns;
-    free(observer);
-}
-
-struct observer *glances_open(struct watched *watched, const struct step_fold *fold)
-{
-    struct glances *glances = xcalloc(1, sizeof *glances);
     int64_t now_ns = watched->process.begin_ns;
-    *glances = (struct glances){{look, close_glances, now_ns + SHORTEST_PAUSE_NS, -1},
-                                watched,
-                                fold,
-                                now_ns,
-                                .seed = (unsigned)now_ns};
-    return &glances->observer;
+    *glances = (struct glances){watched, fold, beat_after(now_ns), now_ns, now_ns};
 }

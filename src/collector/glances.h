@@ -4,9 +4,16 @@
  */
 #pragma once
 
-#include "collector/observer.h"
 #include "collector/watched.h"
 #include "model/step_fold.h"
 
+struct glances {
+    struct watched *watched;
+    const struct step_fold *fold;
+    int64_t due_ns, last_ns, taken_ns, cost_ns;
+};
+
 /* Borrows both. */
-struct observer *glances_open(struct watched *watched, const struct step_fold *fold);
+void glances_init(struct glances *glances, struct watched *watched, const struct step_fold *fold);
+/* If one is due. Just after a drain, so that the fold says what the thread is doing. */
+void glances_take(struct glances *glances, int64_t now_ns);

@@ -5,9 +5,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/files.h"
+#include "base/macros.h"
 #include "base/procfs.h"
 #include "base/text.h"
+#include "collector/kept_files.h"
 
 #define UNLIMITED (1LL << 60)
 
@@ -31,8 +32,10 @@ static void consider_cgroups(struct headroom *tightest, const struct cgroup *cgr
         /* The kernel takes back cached files before it kills. */
         static const char *const cached[2][2] = {{"inactive_file ", "active_file "},
                                                  {"total_inactive_file ", "total_active_file "}};
+        char lines[CGROUP_FILE_SIZE];
+        cgroup_read(&at, "memory.stat", lines);
         for (size_t i = 0; i < 2; i++) {
-            int64_t bytes = cgroup_number(&at, "memory.stat", cached[old][i]);
+            int64_t bytes = procfs_number_in(lines, cached[old][i]);
             used -= MAX(bytes, 0);
         }
         consider(tightest, (struct headroom){"cgroup", limit, limit - MAX(used, 0), true});
@@ -48,16 +51,23 @@ static void consider_own_limit(struct headroom *tightest, int64_t pid, int resou
                  (struct headroom){name, (int64_t)limit.rlim_cur, (int64_t)limit.rlim_cur - used});
 }
 
-struct headroom headroom_of(int64_t pid, const struct cgroup *cgroup, int64_t mapped_bytes,
-                            int64_t writable_bytes)
+struct headroom headroom_shared_in(const struct cgroup *cgroup)
 {
     struct headroom tightest = {0};
-    int64_t available_kb = procfs_number("/proc/meminfo", "MemAvailable:");
+    char lines[512];
+    kept_files_read("/proc/meminfo", lines, sizeof lines);
+    int64_t available_kb = procfs_number_in(lines, "MemAvailable:");
     if (available_kb >= 0)
-        consider(&tightest,
-                 (struct headroom){"RAM", sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
-                                   available_kb * 1024, true});
+        consider(&tightest, (struct headroom){"RAM", procfs_number_in(lines, "MemTotal:") * 1024,
+                                              available_kb * 1024, true});
     consider_cgroups(&tightest, cgroup);
+    return tightest;
+}
+
+struct headroom headroom_of(int64_t pid, struct headroom shared, int64_t mapped_bytes,
+                            int64_t writable_bytes)
+{
+    struct headroom tightest = shared;
     consider_own_limit(&tightest, pid, RLIMIT_AS, "address space", mapped_bytes);
     consider_own_limit(&tightest, pid, RLIMIT_DATA, "data size", writable_bytes);
     return tightest;

@@ -1,19 +1,21 @@
 #include "collector/memory_sampler.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/files.h"
 #include "base/procfs.h"
+#include "collector/tasks.h"
 
 #define ACTIVE_INTERVAL_NS (15 * NS_PER_MS)
 #define IDLE_INTERVAL_NS (200 * NS_PER_MS)
-/* PSS walks the job's page tables, so it gets a fixed share of the time however large they are. */
 #define SIGN_OF_LIFE_NS NS_PER_SECOND
-#define PSS_DUTY 500
+/* PSS walks the job's page tables, so it gets a fixed share of the time however large they are. */
+#define PSS_DUTY 1000
+#define WORKER_PSS_DUTY 5000
+/* Workers may be new in each epoch, so their first readings share one allowance. */
+#define PSS_SAVED_NS (30 * NS_PER_SECOND)
+#define SAME_PASS_NS NS_PER_MS
 #define SMALLEST_CHANGE (256 << 10)
 
 enum { STATM_MAPPED, STATM_RESIDENT, STATM_SHARED, STATM_WRITABLE = 5, STATM_COUNT };
@@ -30,9 +32,8 @@ void memory_sampler_init(struct memory_sampler *sampler, int64_t pid)
 /* False for a process that is already giving up its memory. */
 static bool read_statm(int64_t pid, int64_t bytes[STATM_COUNT])
 {
-    char path[64], line[256], *at = line;
-    snprintf(path, sizeof path, "/proc/%" PRId64 "/statm", pid);
-    files_read_string(path, line, sizeof line);
+    char line[256], *at = line;
+    task_read_often(pid, 0, "statm", line, sizeof line);
     for (size_t i = 0; i < STATM_COUNT; i++)
         bytes[i] = strtoll(at, &at, 10) * sysconf(_SC_PAGESIZE);
     return bytes[STATM_RESIDENT] > 0;
@@ -48,21 +49,47 @@ static unsigned set(struct memory_sampler *sampler, enum memory_counter counter,
     return 1U << counter;
 }
 
-static unsigned sample_pss(struct memory_sampler *sampler, int64_t pid, int64_t now_ns)
+static unsigned sample_pss(struct memory_sampler *sampler, const struct process *process,
+                           int64_t now_ns)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%" PRId64 "/smaps_rollup", pid);
-    int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), kilobytes = procfs_number(path, "Pss:");
-    int64_t pause_ns = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * PSS_DUTY;
-    sampler->pss_due_ns = now_ns + MAX(pause_ns, IDLE_INTERVAL_NS);
+    static int64_t paid_off_ns;
+    bool is_worker = process->facts.role == ROLE_LOADER_WORKER;
+    bool is_new_worker = is_worker && !sampler->pss_due_ns;
+    if (now_ns < (is_new_worker ? paid_off_ns : sampler->pss_due_ns))
+        return 0;
+    char lines[512];
+    int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    task_read_entry(process->id.pid, 0, "smaps_rollup", lines, sizeof lines);
+    int64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+    if (is_new_worker)
+        paid_off_ns = MAX(paid_off_ns, now_ns - PSS_SAVED_NS) + cost_ns * PSS_DUTY;
+    sampler->pss_due_ns =
+        now_ns + MAX(cost_ns * (is_worker ? WORKER_PSS_DUTY : PSS_DUTY), IDLE_INTERVAL_NS);
+    int64_t kilobytes = procfs_number_in(lines, "Pss:");
     return kilobytes > 0 ? set(sampler, MEMORY_PSS, kilobytes * 1024, SMALLEST_CHANGE) : 0;
 }
 
+/* Most processes of a node are in one group, and come one after another in a pass. */
+static struct headroom shared_headroom(const struct cgroup *cgroup, int64_t now_ns,
+                                       enum urgency urgency)
+{
+    static struct cgroup read_in;
+    static struct headroom room;
+    static int64_t read_ns;
+    if (urgency == SAMPLE_EVERYTHING || llabs(now_ns - read_ns) > SAME_PASS_NS ||
+        strcmp(read_in.directory, cgroup->directory) != 0) {
+        room = headroom_shared_in(cgroup);
+        read_in = *cgroup;
+        read_ns = now_ns;
+    }
+    return room;
+}
+
 static unsigned sample_limits(struct memory_sampler *sampler, struct process *process,
-                              const int64_t bytes[STATM_COUNT])
+                              struct headroom shared, const int64_t bytes[STATM_COUNT])
 {
     struct headroom room =
-        headroom_of(process->id.pid, &sampler->cgroup, bytes[STATM_MAPPED], bytes[STATM_WRITABLE]);
+        headroom_of(process->id.pid, shared, bytes[STATM_MAPPED], bytes[STATM_WRITABLE]);
     if (!room.name)
         return 0;
     STRING_COPY(process->limit_name, room.name);
@@ -76,11 +103,12 @@ static unsigned sample_limits(struct memory_sampler *sampler, struct process *pr
 unsigned memory_sampler_update(struct memory_sampler *sampler, struct process *process,
                                int64_t tensor_bytes, int64_t now_ns, enum urgency urgency)
 {
-    static const int64_t intervals[] = {IDLE_INTERVAL_NS, ACTIVE_INTERVAL_NS, NS_PER_MS};
-    if (now_ns - sampler->sampled_ns < intervals[urgency])
+    bool limits_due = urgency == SAMPLE_EVERYTHING || now_ns >= sampler->limits_due_ns;
+    if (now_ns - sampler->sampled_ns <
+            (urgency == SAMPLE_EVERYTHING ? NS_PER_MS : ACTIVE_INTERVAL_NS) ||
+        (urgency == SAMPLE_IF_STALE && !limits_due))
         return 0;
     sampler->sampled_ns = now_ns;
-    bool limits_due = urgency == SAMPLE_EVERYTHING || now_ns >= sampler->limits_due_ns;
     /* Read before the process is seen to be well, so that its own kill is not in the count. */
     int64_t kills = limits_due ? cgroup_memory_kills(&sampler->cgroup) : sampler->kills;
     int64_t bytes[STATM_COUNT];
@@ -103,11 +131,13 @@ unsigned memory_sampler_update(struct memory_sampler *sampler, struct process *p
          */
         sampler->kills = kills == sampler->newer_kills ? kills : sampler->kills;
         sampler->newer_kills = kills;
-        sampler->limits_due_ns = now_ns + IDLE_INTERVAL_NS;
-        changed |= sample_limits(sampler, process, bytes);
+        /* On a common grid, and never so soon that twice is no proof. */
+        sampler->limits_due_ns =
+            (now_ns + IDLE_INTERVAL_NS * 3 / 2) / IDLE_INTERVAL_NS * IDLE_INTERVAL_NS;
+        changed |= sample_limits(sampler, process,
+                                 shared_headroom(&sampler->cgroup, now_ns, urgency), bytes);
     }
-    return changed |
-           (now_ns >= sampler->pss_due_ns ? sample_pss(sampler, process->id.pid, now_ns) : 0);
+    return changed | sample_pss(sampler, process, now_ns);
 }
 
 bool memory_sampler_saw_kill(const struct memory_sampler *sampler)

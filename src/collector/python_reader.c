@@ -10,6 +10,7 @@
 
 #define MAX_THREADS 8192
 #define MAX_TRIES 4
+#define KNOWN_STACKS 512
 /* With one, a loop of tiny calls gave a wrong line in 2 stacks of 100. */
 #define CONFIRMING_WALKS 2
 /* Looking for threads that may have no Python state gets this part of the time at most. */
@@ -28,6 +29,10 @@ struct python_reader {
     struct listed_thread *states; /* newest first */
     size_t state_count, state_capacity;
     int64_t next_listing_ns;
+    struct known_stack {
+        uint64_t hash;
+        uint32_t stack;
+    } known[KNOWN_STACKS];
 };
 
 /* Innermost first. */
@@ -205,6 +210,19 @@ static uint32_t intern(struct watched *watched, const struct python_view *view,
     return stack;
 }
 
+/* An address names the same code for as long as no code is freed. */
+static uint32_t recall_or_intern(struct watched *watched, const struct python_view *view,
+                                 const struct walk *walk, size_t innermost)
+{
+    uint64_t hash = hash_mix(hash_mix(1, view->frees_before), walk->count);
+    for (size_t i = innermost; i < walk->count; i++)
+        hash = hash_mix(hash_mix(hash, walk->frames[i].code), walk->frames[i].offset);
+    struct known_stack *known = &watched->python->known[hash % KNOWN_STACKS];
+    if (known->hash != hash || !known->stack || view->map->code_frees != view->frees_before)
+        *known = (struct known_stack){hash, intern(watched, view, walk, innermost)};
+    return known->stack;
+}
+
 /* For a thread that is in motion, a walk that fails is no reason to give up. */
 static bool walk_soundly(struct python_reader *reader, uint64_t state, struct walk *walk)
 {
@@ -233,7 +251,7 @@ static uint32_t read_stack(struct watched *watched, struct listed_thread state)
         }
         if (thread_of(reader, state.address) != state.thread)
             break;
-        stack = intern(watched, &view, &first, innermost);
+        stack = recall_or_intern(watched, &view, &first, innermost);
     }
     return stack;
 }

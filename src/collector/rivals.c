@@ -11,10 +11,10 @@
 
 #define CHECK_INTERVAL_NS (200 * NS_PER_MS)
 #define WAITING_SHARE 0.03
-/* A census reads all of /proc, and takes at most one part in so many of a core. */
-#define DUTY 200
+/* A census asks after every process, and takes at most one part in so many of a core. */
+#define DUTY 500
 /* What was not used in so long may be used at once, so that a short spell gets its rival. */
-#define SAVED_NS (20 * NS_PER_SECOND)
+#define SAVED_NS (30 * NS_PER_SECOND)
 #define RIVALS_NAMED 4
 
 struct busy_task {
@@ -24,7 +24,7 @@ struct busy_task {
 
 /* One for the node, whichever process asks. */
 static struct {
-    struct map process_ticks, thread_ticks;
+    struct map process_ns, process_ticks, thread_ticks;
     struct busy_task *busy; /* a process's tasks are adjacent */
     size_t count, capacity;
     int64_t begin_ns, end_ns, pause_ns, paid_off_ns;
@@ -50,7 +50,7 @@ static void count_threads(uint32_t pid, struct map *thread_ticks)
     DIR *list = task_list(pid);
     struct task_status status;
     for (uint32_t thread; (thread = task_list_next(list));)
-        if (task_read_status(pid, thread, &status))
+        if (task_read_status_once(pid, thread, &status))
             add_busy((struct busy_task){
                 pid, growth(&census.thread_ticks, thread_ticks, thread, status.cpu_ticks),
                 status.processor, thread});
@@ -58,21 +58,38 @@ static void count_threads(uint32_t pid, struct map *thread_ticks)
         closedir(list);
 }
 
+/* Most processes sleep, and their clock tells so for far less than /proc does. */
+static bool has_stood_still(uint32_t pid, struct map *process_ns)
+{
+    struct timespec used;
+    clockid_t clock = (clockid_t)(~pid << 3 | 2); /* how the kernel numbers a process's clock */
+    if (clock_gettime(clock, &used) < 0)
+        return false;
+    bool is_known = map_find(&census.process_ns, pid);
+    return !growth(&census.process_ns, process_ns, pid,
+                   used.tv_sec * NS_PER_SECOND + used.tv_nsec) &&
+           is_known;
+}
+
 static void take_census(int64_t now_ns)
 {
     int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     /* After a quiet time, the totals from before say nothing of the present. */
     bool is_first = now_ns - census.end_ns > 2 * census.pause_ns + 4 * CHECK_INTERVAL_NS;
-    struct map process_ticks = {0}, thread_ticks = {0};
+    struct map process_ns = {0}, process_ticks = {0}, thread_ticks = {0};
     struct task_status status;
     census.count = 0;
     DIR *list = task_list(0);
     for (uint32_t pid; (pid = task_list_next(list));) {
-        if (!task_read_status(pid, 0, &status))
+        const uint64_t *known = map_find(&census.process_ticks, pid);
+        if (has_stood_still(pid, &process_ns) && known) {
+            *map_at(&process_ticks, pid) = *known;
             continue;
-        bool is_new = !map_find(&census.process_ticks, pid);
+        }
+        if (!task_read_status_once(pid, 0, &status))
+            continue;
         int64_t ticks = growth(&census.process_ticks, &process_ticks, pid, status.cpu_ticks);
-        ticks = is_new ? status.cpu_ticks : ticks;
+        ticks = known ? ticks : status.cpu_ticks;
         if (status.threads == 1)
             add_busy((struct busy_task){pid, ticks, status.processor, pid});
         else if (ticks > 0 || status.state == 'R')
@@ -80,8 +97,10 @@ static void take_census(int64_t now_ns)
     }
     if (list)
         closedir(list);
+    map_free(&census.process_ns);
     map_free(&census.process_ticks);
     map_free(&census.thread_ticks);
+    census.process_ns = process_ns;
     census.process_ticks = process_ticks;
     census.thread_ticks = thread_ticks;
     census.count = is_first ? 0 : census.count;
@@ -109,7 +128,7 @@ static void post_rival(struct watched *watched, uint32_t thread, struct busy_tas
     char title[96];
     struct task_status status;
     procfs_title(rival.pid, title, sizeof title);
-    if (!*title && task_read_status(rival.pid, 0, &status))
+    if (!*title && task_read_status_once(rival.pid, 0, &status))
         STRING_COPY(title, status.name);
     struct event event = {EVENT_RIVAL, thread, text_of(""), now_ns};
     event.rival = (struct rival){watched_keep(watched, text_of(title)), rival.pid, census.begin_ns,

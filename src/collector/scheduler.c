@@ -12,6 +12,7 @@
 #define IDLE_NS (5 * NS_PER_SECOND)
 /* Threads other than the one that steps take at most one part in so many of a core. */
 #define DUTY 400
+#define WORKER_DUTY 4000
 #define MAX_THREADS 4096
 
 static void tally_add(struct tally *tally, struct tally_reading reading)
@@ -81,29 +82,43 @@ static struct watched_thread *find_or_add_thread(struct scheduler *scheduler, ui
     return find_thread(scheduler, id);
 }
 
-static void list_threads(struct scheduler *scheduler, int64_t now_ns)
+static void list_threads(struct scheduler *scheduler)
 {
     DIR *list = task_list(scheduler->watched->process.id.pid);
     for (uint32_t id; (id = task_list_next(list));)
         find_or_add_thread(scheduler, id);
     if (list)
         closedir(list);
-    scheduler->listed_ns = now_ns;
+}
+
+/* Gives how many of those from `first` on are alive. */
+static size_t read_threads(struct scheduler *scheduler, size_t first, bool idle_too, int64_t now_ns)
+{
+    size_t alive = 0;
+    for (size_t i = first; i < scheduler->count; i++) {
+        struct watched_thread *thread = &scheduler->threads[i];
+        bool is_due = idle_too || now_ns - thread->active_ns < IDLE_NS;
+        if (is_due && (thread->tally.latest.time_ns < now_ns || !thread->active_ns))
+            read_thread(scheduler, thread, now_ns);
+        alive += !thread->gone;
+    }
+    return alive;
 }
 
 static void read_others(struct scheduler *scheduler, int64_t now_ns)
 {
     int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     bool all = now_ns >= scheduler->listing_due_ns;
-    if (all)
-        list_threads(scheduler, now_ns);
-    for (size_t i = 0; i < scheduler->count; i++) {
-        struct watched_thread *thread = &scheduler->threads[i];
-        bool is_due = all || now_ns - thread->active_ns < IDLE_NS;
-        if (is_due && (thread->tally.latest.time_ns < now_ns || !thread->active_ns))
-            read_thread(scheduler, thread, now_ns);
+    size_t known = scheduler->count, alive = read_threads(scheduler, 0, all, now_ns);
+    if (all && (!alive || alive != task_count(scheduler->watched->process.id.pid))) {
+        list_threads(scheduler);
+        read_threads(scheduler, known, true, now_ns);
     }
-    int64_t pause_ns = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * DUTY;
+    if (all)
+        scheduler->listed_ns = now_ns;
+    int64_t pause_ns =
+        (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) *
+        (scheduler->watched->process.facts.role == ROLE_LOADER_WORKER ? WORKER_DUTY : DUTY);
     if (all)
         scheduler->listing_due_ns = now_ns + MAX(2 * pause_ns, LIST_INTERVAL_NS);
     else
@@ -122,7 +137,8 @@ static void read_now(struct scheduler *scheduler, uint32_t main_thread, int64_t 
     int64_t throttled_ns = cpu_quota_throttled_ns(&scheduler->quota, now_ns);
     tally_add(&scheduler->throttled,
               (struct tally_reading){now_ns, {[TALLY_WAITING] = throttled_ns}});
-    if (now_ns >= MIN(scheduler->others_due_ns, scheduler->listing_due_ns))
+    if (now_ns >= scheduler->listing_due_ns ||
+        (scheduler->count > 1 && now_ns >= scheduler->others_due_ns))
         read_others(scheduler, now_ns);
 }
 

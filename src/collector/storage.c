@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "collector/beat.h"
 #include "trace/ageing/ageing.h"
 
 /* A smaller limit can fill between two looks that are far apart. */
@@ -49,8 +49,8 @@ static void wake(void)
 
 static void look(struct observer *observer, int64_t now_ns)
 {
-    observer->due_ns =
-        now_ns + (storage.node.limit < ROOMY_LIMIT ? SHORT_INTERVAL_NS : LONG_INTERVAL_NS);
+    observer->due_ns = storage.node.limit < ROOMY_LIMIT ? now_ns + SHORT_INTERVAL_NS
+                                                        : beat_in(now_ns, LONG_INTERVAL_NS);
     if (!storage.is_working && clock_ns(CLOCK_MONOTONIC) >= storage.rests_until_ns &&
         ageing_is_due(&storage.node))
         wake();

@@ -5,10 +5,11 @@
 
 #include "base/alloc.h"
 #include "collector/control.h"
-#include "collector/glances.h"
 #include "collector/own_files.h"
 #include "collector/python_reader.h"
 #include "collector/stream_parts.h"
+
+#define YOUTH_NS (2 * NS_PER_SECOND)
 
 /* A process whose collector was killed goes on as its files describe it. */
 static bool open_files(struct stream *stream, const char *run_directory, struct error *err)
@@ -59,9 +60,9 @@ struct stream *stream_open(const char *run_directory, const struct process *proc
     }
     memory_sampler_init(&stream->memory.sampler, process->id.pid);
     scheduler_init(&stream->scheduler, &stream->watched);
+    glances_init(&stream->glances, &stream->watched, &stream->fold);
     struct observer **next = stream->observers;
     *next++ = endings_init(&stream->endings, &stream->watched, &stream->fold);
-    *next++ = glances_open(&stream->watched, &stream->fold);
     *next = control_open(&stream->watched, &stream->fold);
     return stream;
 }
@@ -86,6 +87,24 @@ struct observer *const *stream_observers(const struct stream *stream)
 struct process_id stream_process_id(const struct stream *stream)
 {
     return stream->watched.process.id;
+}
+
+bool stream_may_have_ended(const struct stream *stream)
+{
+    return stream->endings.observer.fd < 0;
+}
+
+bool stream_needs_care(const struct stream *stream)
+{
+    const struct process *process = &stream->watched.process;
+    return stream_is_in_detail(stream) || stream->watched.frames.symboliser ||
+           (process->facts.role != ROLE_LOADER_WORKER &&
+            process->end_ns - process->begin_ns < YOUTH_NS);
+}
+
+void stream_glance(struct stream *stream, int64_t now_ns)
+{
+    glances_take(&stream->glances, now_ns);
 }
 
 int64_t stream_trouble_ns(const struct stream *stream)

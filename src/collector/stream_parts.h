@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/endings.h"
+#include "collector/glances.h"
 #include "collector/scheduler.h"
 #include "collector/span_matcher.h"
 #include "collector/stalls.h"
@@ -24,6 +25,7 @@ struct stream {
     struct stream_memory memory;
     struct stream_collectives collectives;
     struct scheduler scheduler;
+    struct glances glances;
     struct stalls stalls;
     struct endings endings;
     int64_t settled_ns;

@@ -3,49 +3,76 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
-#include "base/files.h"
 #include "base/number_list.h"
+#include "collector/kept_files.h"
 
 /* Positions in /proc/PID/stat, as proc(5) counts them. */
 enum { STATE = 3, MINOR = 10, MAJOR = 12, USER = 14, SYSTEM = 15, THREADS = 20, PROCESSOR = 39 };
 
-bool task_read_entry(int64_t pid, uint32_t thread, const char *entry, char *line, size_t capacity)
+struct task_path {
+    char text[80];
+};
+
+static struct task_path path_of(int64_t pid, uint32_t thread, const char *entry)
 {
-    char path[80];
+    struct task_path path;
     if (thread)
-        snprintf(path, sizeof path, "/proc/%" PRId64 "/task/%u/%s", pid, thread, entry);
+        snprintf(path.text, sizeof path.text, "/proc/%" PRId64 "/task/%u/%s", pid, thread, entry);
     else
-        snprintf(path, sizeof path, "/proc/%" PRId64 "/%s", pid, entry);
-    return files_read_string(path, line, capacity) > 0;
+        snprintf(path.text, sizeof path.text, "/proc/%" PRId64 "/%s", pid, entry);
+    return path;
 }
 
-bool task_read_status(int64_t pid, uint32_t thread, struct task_status *status)
+bool task_read_entry(int64_t pid, uint32_t thread, const char *entry, char *line, size_t capacity)
 {
-    char line[1024];
-    if (!task_read_entry(pid, thread, "stat", line, sizeof line))
-        return false;
+    return kept_files_read_once(path_of(pid, thread, entry).text, line, capacity) > 0;
+}
+
+bool task_read_often(int64_t pid, uint32_t thread, const char *entry, char *line, size_t capacity)
+{
+    return kept_files_read(path_of(pid, thread, entry).text, line, capacity) > 0;
+}
+
+static bool parse_status(char *line, struct task_status *status)
+{
     char *name = strchr(line, '('), *at = strrchr(line, ')');
     if (!name || !at || at < name || strlen(at) < 3)
         return false;
     text_copy(status->name, sizeof status->name, (struct text){name + 1, (size_t)(at - name - 1)});
     status->state = at[2];
     at += 3;
-    int64_t fields[PROCESSOR + 1];
-    for (int i = STATE + 1; i <= PROCESSOR; i++)
-        fields[i] = strtoll(at, &at, 10);
-    status->minor_faults = fields[MINOR];
-    status->major_faults = fields[MAJOR];
-    status->cpu_ticks = fields[USER] + fields[SYSTEM];
-    status->threads = fields[THREADS];
-    status->processor = fields[PROCESSOR];
+    const char *fields[PROCESSOR + 1];
+    for (int i = STATE + 1; i <= PROCESSOR; i++) {
+        fields[i] = at += *at == ' ';
+        while (*at > ' ')
+            at++;
+    }
+    status->minor_faults = strtoll(fields[MINOR], NULL, 10);
+    status->major_faults = strtoll(fields[MAJOR], NULL, 10);
+    status->cpu_ticks = strtoll(fields[USER], NULL, 10) + strtoll(fields[SYSTEM], NULL, 10);
+    status->threads = strtoll(fields[THREADS], NULL, 10);
+    status->processor = strtoll(fields[PROCESSOR], NULL, 10);
     return true;
+}
+
+bool task_read_status(int64_t pid, uint32_t thread, struct task_status *status)
+{
+    char line[1024];
+    return task_read_often(pid, thread, "stat", line, sizeof line) && parse_status(line, status);
+}
+
+bool task_read_status_once(int64_t pid, uint32_t thread, struct task_status *status)
+{
+    char line[1024];
+    return task_read_entry(pid, thread, "stat", line, sizeof line) && parse_status(line, status);
 }
 
 bool task_read_schedule(int64_t pid, uint32_t thread, int64_t *on_cpu_ns, int64_t *waiting_ns)
 {
     char line[96], *at = line;
-    if (!task_read_entry(pid, thread, "schedstat", line, sizeof line))
+    if (!task_read_often(pid, thread, "schedstat", line, sizeof line))
         return false;
     *on_cpu_ns = strtoll(at, &at, 10);
     *waiting_ns = strtoll(at, &at, 10);
@@ -110,6 +137,13 @@ enum thread_state task_read_state(int64_t pid, uint32_t thread)
     default:
         return THREAD_UNKNOWN;
     }
+}
+
+size_t task_count(int64_t pid)
+{
+    struct stat folder;
+    bool is_known = stat(path_of(pid, 0, "task").text, &folder) == 0 && folder.st_nlink > 2;
+    return is_known ? folder.st_nlink - 2 : 0;
 }
 
 DIR *task_list(int64_t pid)

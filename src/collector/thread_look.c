@@ -20,7 +20,7 @@ int64_t thread_cpu_ns(int64_t pid, uint32_t thread)
 {
     char line[96];
     int64_t cpu_ns =
-        task_read_entry(pid, thread, "schedstat", line, sizeof line) ? strtoll(line, NULL, 10) : 0;
+        task_read_often(pid, thread, "schedstat", line, sizeof line) ? strtoll(line, NULL, 10) : 0;
     struct thread_look look;
     return cpu_ns > 0 ? cpu_ns : thread_look(pid, thread, &look) ? look.cpu_ns : -1;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
+#include "collector/beat.h"
 #include "collector/devices/vendor.h"
 
 #define LOOK_INTERVAL_NS (50 * NS_PER_MS)
@@ -142,6 +143,8 @@ int64_t device_feed_look(struct device_feed *feed, int64_t now_ns)
         note_fault(feed, now_ns, "did not answer for seconds", "are missing for that time");
     }
     /* On a common grid, so that the collector wakes once for all. */
+    if (feed->interval_ns >= 10 * BEAT_NS)
+        return beat_after(now_ns);
     int64_t step_ns = MIN(feed->interval_ns, LOOK_INTERVAL_NS);
     return (now_ns / step_ns + 1) * step_ns;
 }
