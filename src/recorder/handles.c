@@ -3,6 +3,34 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#define MAX_TABLES 64
+
+/* A fork touches only the tables that were used, as each costs it page faults. */
+static struct handle_storage *_Atomic used_tables[MAX_TABLES];
+
+static void forget_parent(void)
+{
+    for (size_t i = 0; i < MAX_TABLES && used_tables[i]; i++) {
+        struct handle_storage *storage = atomic_exchange(&used_tables[i], NULL);
+        memset(storage, 0, sizeof *storage);
+        storage->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    }
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_parent);
+}
+
+static void list_as_used(struct handle_storage *storage)
+{
+    for (size_t i = 0; i < MAX_TABLES && !storage->is_listed; i++) {
+        struct handle_storage *found = NULL;
+        if (atomic_compare_exchange_strong(&used_tables[i], &found, storage) || found == storage)
+            storage->is_listed = true;
+    }
+}
+
 static size_t home_of(uintptr_t handle)
 {
     return (size_t)(handle * 0x9e3779b97f4a7c15ULL >> 40) % HANDLE_SLOTS;
@@ -42,6 +70,7 @@ static void empty_slot(struct handle_storage *storage, size_t hole)
 bool handles_put(const struct handle_table *table, uintptr_t handle, const void *value)
 {
     struct handle_storage *storage = table->storage;
+    list_as_used(storage);
     pthread_mutex_lock(&storage->lock);
     struct handle_slot *slot = slot_of(storage, handle);
     if (!slot->handle && handle && storage->count < MAX_HANDLES) {
@@ -81,12 +110,4 @@ bool handles_get(const struct handle_table *table, uintptr_t handle, void *value
 bool handles_take(const struct handle_table *table, uintptr_t handle, void *value)
 {
     return look_up(table, handle, value, true);
-}
-
-void handles_reset(const struct handle_table *table)
-{
-    /* The pages of a table that was never used stay untouched. */
-    if (table->storage->ever_used)
-        memset(table->storage, 0, sizeof *table->storage);
-    table->storage->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }

@@ -14,6 +14,7 @@
 struct handle_storage {
     pthread_mutex_t lock;
     _Atomic uint32_t count;
+    _Atomic bool is_listed; /* among those that a fork empties */
     uint32_t free_count, ever_used;
     struct handle_slot {
         uintptr_t handle;
@@ -28,22 +29,10 @@ struct handle_table {
     size_t value_size;
 };
 
-void handles_reset(const struct handle_table *table);
-
-#define HANDLE_TABLE(name, type)                                                     \
-    static struct handle_storage name##_storage;                                     \
-    static type name##_values[MAX_HANDLES];                                          \
-    static const struct handle_table name = {&name##_storage, (char *)name##_values, \
-                                             sizeof(type)};                          \
-    static void name##_forget_parent(void)                                           \
-    {                                                                                \
-        handles_reset(&(name));                                                      \
-    }                                                                                \
-    __attribute__((constructor)) static void name##_watch_forks(void)                \
-    {                                                                                \
-        pthread_atfork(NULL, NULL, name##_forget_parent);                            \
-    }                                                                                \
-    struct handle_table
+#define HANDLE_TABLE(name, type)                 \
+    static struct handle_storage name##_storage; \
+    static type name##_values[MAX_HANDLES];      \
+    static const struct handle_table name = {&name##_storage, (char *)name##_values, sizeof(type)}
 
 /* Adds or replaces. False if the table is full. */
 bool handles_put(const struct handle_table *table, uintptr_t handle, const void *value);

@@ -11,6 +11,7 @@
 #include "probes/python/frames.h"
 #include "probes/python/functions.h"
 #include "probes/python/gc.h"
+#include "recorder/peek.h"
 #include "recorder/recorder.h"
 
 #define OLDEST_MINOR 7
@@ -78,7 +79,9 @@ bool python_start(void)
 
 static PyObject *on_entry_module(void)
 {
+    peeks_begin();
     python_start();
+    peeks_end();
     return create_entry_module();
 }
 

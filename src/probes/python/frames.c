@@ -5,6 +5,7 @@
 #include "probes/python/api.h"
 #include "probes/python/outside.h"
 #include "probes/python/strings.h"
+#include "recorder/code.h"
 #include "recorder/peek.h"
 #include "recorder/recorder.h"
 
@@ -160,13 +161,19 @@ void python_frames_release(void)
     python_anchor = (struct python_anchor){0};
 }
 
+/* Every Python process compiles this, so it is as short as it can be. */
 static const char check_source[] = "def inner():\n"
-                                   "    check(inner.__code__, outer.__code__)\n"
+                                   "    check()\n"
                                    "def outer():\n"
                                    "    pass\n"
-                                   "    inner()\n"
-                                   "outer()\n";
+                                   "    return inner()\n";
 static bool check_passed;
+
+/* Borrowed. */
+static PyObject *code_of(PyObject *globals, const char *function)
+{
+    return py.PyFunction_GetCode(py.PyDict_GetItemString(globals, function));
+}
 
 static bool is_frame_of(struct raw_frame frame, PyObject *code, int line)
 {
@@ -181,28 +188,29 @@ static bool is_frame_of(struct raw_frame frame, PyObject *code, int line)
     return matches;
 }
 
-static PyObject *check(PyObject *self, PyObject *codes, PyObject *keywords)
+static PyObject *check(PyObject *globals, PyObject *arguments, PyObject *keywords)
 {
-    (void)self;
+    (void)arguments;
     (void)keywords;
     struct raw_frame frames[2];
     check_passed = walk(frames, 2, true) == 2 &&
-                   is_frame_of(frames[0], py.PyTuple_GetItem(codes, 0), 2) &&
-                   is_frame_of(frames[1], py.PyTuple_GetItem(codes, 1), 5);
-    py.Py_IncRef(codes); /* any result will do */
-    return codes;
+                   is_frame_of(frames[0], code_of(globals, "inner"), 2) &&
+                   is_frame_of(frames[1], code_of(globals, "outer"), 5);
+    return python_none();
 }
 
-static bool passes_self_check(void)
+static bool passes_self_check(PyObject *globals)
 {
     static struct python_method method = {"check", check, PYTHON_VARARGS_AND_KEYWORDS};
-    PyObject *globals = python_new_globals(), *function = py.PyCFunction_NewEx(&method, NULL, NULL);
+    PyObject *function = py.PyCFunction_NewEx(&method, globals, NULL);
     if (globals && function && py.PyDict_SetItemString(globals, "check", function) == 0)
         py.Py_DecRef(python_evaluate(check_source, PYTHON_FILE_INPUT, globals));
-    bool strings_work = python_check_strings(globals);
+    PyObject *outer = globals ? py.PyDict_GetItemString(globals, "outer") : NULL;
+    if (outer)
+        py.Py_DecRef(py.PyObject_CallMethod(outer, "__call__", NULL));
+    py.PyErr_Clear();
     py.Py_DecRef(function);
-    py.Py_DecRef(globals);
-    return check_passed && strings_work;
+    return check_passed && python_check_strings();
 }
 
 /* In a type, the destructor follows a size, the name and two sizes. */
@@ -212,8 +220,7 @@ static bool watch_code_objects(void)
     if (!type)
         return false;
     void (**destructor)(void *) = (void (**)(void *))(type + py.header_size + 4 * sizeof(void *));
-    Dl_info of_type, of_destructor;
-    if (!dladdr(type, &of_type) || !dladdr((void *)*destructor, &of_destructor))
+    if (!code_of_library_at((uintptr_t)*destructor).size)
         return false;
     free_code = *destructor;
     *destructor = on_free_code;
@@ -227,13 +234,16 @@ void python_frames_start(void)
     /* A newer Python may still have the newest layout, and the check will tell. */
     size_t index = MIN((size_t)(py.minor_version - OLDEST_MINOR), COUNT_OF(layouts) - 1);
     python_frame_layout = layouts[index];
-    if (python_lifetime_start() && line_of && py.header_size == 16 && passes_self_check() &&
+    PyObject *globals = python_new_globals();
+    if (python_lifetime_start() && line_of && py.header_size == 16 && passes_self_check(globals) &&
         watch_code_objects()) {
         are_read = true;
         stack_offer_reader(read_stack);
-        python_outside_publish(layout, py.PyGILState_GetThisThreadState());
+        python_outside_publish(layout, py.PyGILState_GetThisThreadState(),
+                               code_of(globals, "outer"));
     } else {
         recorder_note("Python stacks are not recorded: this Python 3.%d has an unknown layout.",
                       py.minor_version);
     }
+    py.Py_DecRef(globals);
 }

@@ -44,11 +44,26 @@ static PyObject *on_collection(PyObject *self, PyObject *arguments, PyObject *ke
     return python_none();
 }
 
+/* What importing comes down to, for a fifth of the cost. A spec is anything with a name. */
+static PyObject *create_module(void)
+{
+    PyObject *machinery = python_loaded_module("_imp"), *name = py.Py_BuildValue("s", "gc");
+    PyObject *spec = py.PyModule_New("spec"), *module = NULL;
+    if (machinery && name && spec && py.PyObject_SetAttrString(spec, "name", name) == 0)
+        module = py.PyObject_CallMethod(machinery, "create_builtin", "O", spec);
+    if (module)
+        py.Py_DecRef(py.PyObject_CallMethod(machinery, "exec_builtin", "O", module));
+    py.PyErr_Clear();
+    py.Py_DecRef(spec);
+    py.Py_DecRef(name);
+    return module;
+}
+
 void python_gc_start(void)
 {
     static struct python_method method = {"steptrace", on_collection, PYTHON_VARARGS_AND_KEYWORDS};
     bool was_imported = python_loaded_module("gc") != NULL;
-    PyObject *module = py.PyImport_ImportModule("gc");
+    PyObject *module = was_imported ? py.PyImport_ImportModule("gc") : create_module();
     py.PyErr_Clear();
     PyObject *callbacks = python_attribute(module, "callbacks");
     PyObject *added = callbacks ? py.PyObject_CallMethod(callbacks, "append", "N",

@@ -38,10 +38,8 @@ static bool number_is_at(PyObject *code, const char *name, int offset)
            python_take_integer(python_attribute(code, name));
 }
 
-static bool prove_code(const struct python_layout *layout)
+static bool prove_code(const struct python_layout *layout, PyObject *code)
 {
-    PyObject *globals = python_new_globals();
-    PyObject *code = python_evaluate("(\n\nlambda x: x).__code__", PYTHON_EVAL_INPUT, globals);
     PyObject *table = python_attribute(code, py.minor_version >= 10 ? "co_linetable" : "co_lnotab");
     PyObject *bytecode = python_attribute(code, "co_code");
     const struct python_outside_layout *outside = &layout->outside;
@@ -55,8 +53,6 @@ static bool prove_code(const struct python_layout *layout)
     }
     py.Py_DecRef(bytecode);
     py.Py_DecRef(table);
-    py.Py_DecRef(code);
-    py.Py_DecRef(globals);
     return proven;
 }
 
@@ -92,13 +88,14 @@ static bool find_threads(struct python_layout *layout, const void *thread_state)
            field((void *)pthread_self(), layout->thread_id, 4) == (uint64_t)syscall(SYS_gettid);
 }
 
-void python_outside_publish(const struct python_frame_layout *frame, const void *thread_state)
+void python_outside_publish(const struct python_frame_layout *frame, const void *thread_state,
+                            PyObject *code)
 {
     size_t index = MIN((size_t)(py.minor_version - OLDEST_MINOR), COUNT_OF(layouts) - 1);
     struct python_layout layout = {py.minor_version, *frame, layouts[index],
                                    .code_type = (uintptr_t)dlsym(RTLD_DEFAULT, "PyCode_Type")};
     layout.evaluator = (uintptr_t)dlsym(RTLD_DEFAULT, "_PyEval_EvalFrameDefault");
-    if (prove_code(&layout) && find_threads(&layout, thread_state))
+    if (prove_code(&layout, code) && find_threads(&layout, thread_state))
         recorder_offer_python(&layout);
     else
         recorder_note("Samples have no Python stacks: this Python 3.%d has an unknown layout.",
