@@ -47,7 +47,7 @@ static bool comes_before(const void *context, const struct drain_head *a,
 DEFINE_HEAP(heap, struct drain_head, comes_before)
 
 /* Whether the chunk has another record for this pass, which is then in `head`. */
-static bool peek(struct ring_drain *drain, struct drain_head *head)
+static inline bool peek(struct ring_drain *drain, struct drain_head *head)
 {
     uint32_t read = drain->read[head->chunk];
     if (read >= head->used)
@@ -83,6 +83,7 @@ void ring_drain_start(struct ring_drain *drain, uint64_t watermark)
     solo_end(drain->ring);
     drain->watermark = watermark;
     drain->heap_size = 0;
+    drain->named_chunk = NULL;
     FOR_EACH_TAKEN_CHUNK(drain->ring, index)
     {
         struct chunk *chunk = &drain->ring->chunks[index];
@@ -106,8 +107,17 @@ static void take_author(struct ring_drain *drain, struct drained *record)
     record->head.size -= sizeof author;
     memcpy(&author, record->data + record->head.size, sizeof author);
     memcpy(drain->thread_name, author.thread_name, sizeof drain->thread_name);
+    drain->named_chunk = NULL;
     record->thread = author.thread;
     record->thread_name.size = strnlen(drain->thread_name, sizeof drain->thread_name);
+}
+
+/* As it nearly always does, since a thread fills one chunk after another. */
+static bool stays_first(const struct ring_drain *drain)
+{
+    const struct drain_head *heap = drain->heap;
+    return (drain->heap_size < 2 || heap->next.ticks < heap[1].next.ticks) &&
+           (drain->heap_size < 3 || heap->next.ticks < heap[2].next.ticks);
 }
 
 bool ring_drain_next(struct ring_drain *drain, struct drained *record)
@@ -116,18 +126,24 @@ bool ring_drain_next(struct ring_drain *drain, struct drained *record)
         return false;
     struct drain_head *head = &drain->heap[0];
     const struct chunk *chunk = &drain->ring->chunks[head->chunk];
-    memcpy(drain->thread_name, chunk->thread_name, sizeof drain->thread_name);
+    if (UNLIKELY(chunk != drain->named_chunk)) {
+        memcpy(drain->thread_name, chunk->thread_name, sizeof drain->thread_name);
+        drain->thread_name_size = strnlen(drain->thread_name, sizeof drain->thread_name);
+        drain->named_chunk = chunk;
+    }
     *record = (struct drained){
         head->next,
         chunk->records + drain->read[head->chunk],
         chunk->thread,
-        {drain->thread_name, strnlen(drain->thread_name, sizeof drain->thread_name)},
+        {drain->thread_name, drain->thread_name_size},
     };
     if (record->thread == SHARED_CHUNK)
         take_author(drain, record);
     drain->read[head->chunk] += head->next.size;
     if (!peek(drain, head))
         *head = drain->heap[--drain->heap_size];
+    else if (stays_first(drain))
+        return true;
     heap_settle(NULL, drain->heap, drain->heap_size);
     return true;
 }

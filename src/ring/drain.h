@@ -23,6 +23,8 @@ struct ring_drain {
     size_t heap_size;
     uint64_t watermark;
     char thread_name[THREAD_NAME_SIZE];
+    size_t thread_name_size;
+    const struct chunk *named_chunk; /* whose name that is, in this pass */
     struct ring_trim trim;
 };
 

@@ -2,28 +2,46 @@
 
 #include "trace/fields.h"
 
+#define MOST_SPAN_CODES ((size_t)9)
+
 static void put(struct encoder *encoder, uint64_t value)
 {
     buffer_add_varint(&encoder->codes, value);
 }
 
+/* Spans are nearly all events, so their room is asked for once. */
+static uint8_t *room_for_span(struct encoder *encoder)
+{
+    return buffer_room(&encoder->codes, MOST_SPAN_CODES * VARINT_MAX_SIZE);
+}
+
 static void put_span(struct encoder *encoder, const struct span *span)
 {
-    const struct span_texts *texts = &encoder->open_texts[span->slot];
-    put(encoder, span->slot);
-    put(encoder, span->kind);
-    put(encoder, span->phase);
-    put(encoder, texts->name);
-    put(encoder, texts->shapes);
-    put(encoder, span->link != 0);
+    struct span_texts texts = encoder->open_texts[span->slot];
+    uint8_t *at = varint_put(room_for_span(encoder), span->slot);
+    at = varint_put(at, span->kind);
+    at = varint_put(at, span->phase);
+    at = varint_put(at, texts.name);
+    at = varint_put(at, texts.shapes);
+    at = varint_put(at, span->link != 0);
     if (span->link) {
-        put(encoder, zigzag(span->link - encoder->link));
+        at = varint_put(at, zigzag(span->link - encoder->link));
         encoder->link = span->link;
     }
-    if (span->kind > SPAN_BACKWARD_NODE) {
-        put(encoder, span->activity);
-        put(encoder, span->stack);
+    if (span->kind > SPAN_BACKWARD_NODE)
+        at = varint_put(varint_put(at, span->activity), span->stack);
+    encoder->codes.size = (size_t)(at - encoder->codes.data);
+}
+
+static void put_span_end(struct encoder *encoder, const struct span *span)
+{
+    uint8_t *at = varint_put(varint_put(room_for_span(encoder), span->slot), span->flags);
+    if (span->flags & SPAN_HAS_GC_RESULT) {
+        at = varint_put(at, span->gc.generation);
+        at = varint_put(at, span->gc.collected);
+        at = varint_put(at, span->gc.uncollectable);
     }
+    encoder->codes.size = (size_t)(at - encoder->codes.data);
 }
 
 static void carry_text(struct encoder *encoder, uint32_t *index)
@@ -31,7 +49,8 @@ static void carry_text(struct encoder *encoder, uint32_t *index)
     *index = table_add(&encoder->texts, table_text(&encoder->earlier_texts, *index));
 }
 
-static void start_block(struct encoder *encoder, const struct event *first)
+static __attribute__((noinline)) void start_block(struct encoder *encoder,
+                                                  const struct event *first)
 {
     struct table emptied = encoder->earlier_texts;
     table_clear(&emptied);
@@ -125,13 +144,7 @@ void encoder_add(struct encoder *encoder, const struct event *event)
         put_span(encoder, &event->span);
     } else if (event->kind == EVENT_SPAN_END) {
         encoder->open.slots[event->span.slot].order = 0;
-        put(encoder, event->span.slot);
-        put(encoder, event->span.flags);
-        if (event->span.flags & SPAN_HAS_GC_RESULT) {
-            put(encoder, event->span.gc.generation);
-            put(encoder, event->span.gc.collected);
-            put(encoder, event->span.gc.uncollectable);
-        }
+        put_span_end(encoder, &event->span);
     } else {
         if (event->kind == EVENT_STEP)
             encoder->header.first_step = MIN(encoder->header.first_step, first_step_of(event));
