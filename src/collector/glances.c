@@ -19,6 +19,20 @@ static int64_t next_pause_ns(const struct glances *glances, int64_t now_ns)
     return MIN(MAX(step_ns / GLANCES_PER_STEP, glances->cost_ns * DUTY), LONGEST_PAUSE_NS);
 }
 
+/* A thread that has not run since the last glance is still where it was. */
+static uint32_t stack_of(struct glances *glances, uint32_t thread, enum thread_state state)
+{
+    struct resting_place last = glances->rest, now = {thread};
+    int64_t waiting_ns;
+    bool rests =
+        state != THREAD_RUNNABLE && state != THREAD_UNKNOWN &&
+        task_read_schedule(glances->watched->process.id.pid, thread, &now.on_cpu_ns, &waiting_ns);
+    bool is_still = rests && last.stack && last.thread == thread && last.on_cpu_ns == now.on_cpu_ns;
+    now.stack = is_still ? last.stack : python_reader_stack(glances->watched, thread);
+    glances->rest = rests ? now : (struct resting_place){0};
+    return now.stack;
+}
+
 static void glance(struct glances *glances, int64_t now_ns)
 {
     struct watched *watched = glances->watched;
@@ -27,7 +41,7 @@ static void glance(struct glances *glances, int64_t now_ns)
     struct sample sample = {.kind = SAMPLE_GLANCE,
                             .weight_ns = MIN(now_ns - glances->last_ns, 2 * LONGEST_PAUSE_NS)};
     sample.state = task_read_state(watched->process.id.pid, thread);
-    sample.stack = python_reader_stack(watched, thread);
+    sample.stack = stack_of(glances, thread, sample.state);
     if (sample.stack || sample.state >= THREAD_IN_IO)
         watched_post(watched,
                      &(struct event){EVENT_SAMPLE, thread, text_of(""), now_ns, .sample = sample});

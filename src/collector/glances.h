@@ -11,6 +11,10 @@ struct glances {
     struct watched *watched;
     const struct step_fold *fold;
     int64_t due_ns, last_ns, taken_ns, cost_ns;
+    struct resting_place {
+        uint32_t thread, stack;
+        int64_t on_cpu_ns;
+    } rest; /* of the last glance, if the thread was not running then */
 };
 
 /* Borrows both. */

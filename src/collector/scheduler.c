@@ -7,6 +7,8 @@
 #include "collector/tasks.h"
 
 #define READ_INTERVAL_NS (15 * NS_PER_MS)
+/* A worker has no steps, so its times are wanted only by the second. */
+#define WORKER_READ_INTERVAL_NS (100 * NS_PER_MS)
 #define LIST_INTERVAL_NS (100 * NS_PER_MS)
 /* A thread that has not run for so long is read only when the threads are listed. */
 #define IDLE_NS (5 * NS_PER_SECOND)
@@ -14,6 +16,11 @@
 #define DUTY 400
 #define WORKER_DUTY 4000
 #define MAX_THREADS 4096
+
+static bool is_worker(const struct scheduler *scheduler)
+{
+    return scheduler->watched->process.facts.role == ROLE_LOADER_WORKER;
+}
 
 static void tally_add(struct tally *tally, struct tally_reading reading)
 {
@@ -116,9 +123,8 @@ static void read_others(struct scheduler *scheduler, int64_t now_ns)
     }
     if (all)
         scheduler->listed_ns = now_ns;
-    int64_t pause_ns =
-        (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) *
-        (scheduler->watched->process.facts.role == ROLE_LOADER_WORKER ? WORKER_DUTY : DUTY);
+    int64_t pause_ns = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) *
+                       (is_worker(scheduler) ? WORKER_DUTY : DUTY);
     if (all)
         scheduler->listing_due_ns = now_ns + MAX(2 * pause_ns, LIST_INTERVAL_NS);
     else
@@ -161,7 +167,8 @@ void scheduler_init(struct scheduler *scheduler, struct watched *watched)
 
 void scheduler_read(struct scheduler *scheduler, uint32_t main_thread, int64_t now_ns)
 {
-    if (!scheduler->refused && now_ns - scheduler->read_ns >= READ_INTERVAL_NS)
+    int64_t interval_ns = is_worker(scheduler) ? WORKER_READ_INTERVAL_NS : READ_INTERVAL_NS;
+    if (!scheduler->refused && now_ns - scheduler->read_ns >= interval_ns)
         read_now(scheduler, main_thread, now_ns);
 }
 
