@@ -237,6 +237,7 @@ if(STEPTRACE_TESTS)
   endforeach()
   target_link_libraries(hold_collector PRIVATE shared)
   target_link_libraries(compare_scale PRIVATE tool)
+  target_link_libraries(count_events PRIVATE tool)
   target_link_libraries(import_alone PRIVATE tool)
   target_link_libraries(device_user PRIVATE
     "$<FILTER:$<TARGET_OBJECTS:preload>,INCLUDE,/src/recorder/>" shared)

@@ -153,7 +153,8 @@ format:
 	    "$$python" -m ruff check -q --select I --fix && "$$python" -m ruff format
 
 bench: jobs
-	python=$$(scripts/python-env demo) && "$$python" -u bench/run.py --build $(BUILD) $(BENCH_FLAGS)
+	@scripts/system-packages valgrind
+	python=$$(scripts/python-env bench) && "$$python" -u bench/run.py --build $(BUILD) $(BENCH_FLAGS)
 
 bench-import: jobs
 	python=$$(scripts/python-env peers) && \

@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Callable
 
-from run import estimate
+from cost import intervals
 
 JOB = Path(__file__).resolve().with_name("device_job.py")
 WARM_UP, WINDOW, TIMED_STEPS, COLLECTIVES, GRAPH_REPLAYS = 5, 10, 100, 20, 7
@@ -131,8 +131,8 @@ class Checks:
     def overhead(self) -> str:
         lines = [f"the median ratio of {self.pairs} pairs of steps, with its 95% interval"]
         for name, ratios in self.trace("--level=op", "paired").items():
-            ratio = estimate(ratios)
-            lines.append(f"{name:<14}{ratio.median:.4f} [{ratio.low:.4f}, {ratio.high:.4f}]")
+            ratio = intervals.median(ratios)
+            lines.append(f"{name:<14}{ratio.value:.4f} [{ratio.low:.4f}, {ratio.high:.4f}]")
         window = f"--steps={WARM_UP + TIMED_STEPS + 1}-{WARM_UP + 2 * TIMED_STEPS}"
         before, inside, after = map(statistics.median, self.trace(window, "around_window"))
         lines.append(f"level kernel  {inside / before:.4f}, and {after / before:.4f} afterwards")
