@@ -71,10 +71,10 @@ def decode() -> Step:
         cache = model(prompt[:, :-1], use_cache=True).past_key_values
     token = prompt[:, -1:]
 
-    @torch.no_grad()
     def step() -> None:
         nonlocal token
-        token = model(token, cache=cache, use_cache=True).logits[:, -1:].argmax(-1)
+        with torch.no_grad():
+            token = model(token, cache=cache, use_cache=True).logits[:, -1:].argmax(-1)
         # Forgetting the token gives every step the same length of context, and so the same work.
         cache.crop(-1)
 

@@ -57,7 +57,7 @@ class StepCounts(NamedTuple):
 
     def pass_through(self) -> float:
         """The first also has what hooks do to Python, and the luck of each process with malloc."""
-        return max(map(statistics.mean, (self.paused_over_bare, self.paused_in_library)))
+        return max(statistics.mean(self.paused_over_bare), statistics.mean(self.paused_in_library))
 
     def pass_through_over_recording(self) -> float:
         # The cheapest step, since one that does periodic work would make this look small.

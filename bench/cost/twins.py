@@ -67,7 +67,8 @@ class Twins:
     def _round(self, comparison: Comparison, changed: Traced, plain: Traced) -> list[int]:
         self._order([changed], "enter", comparison.arm)
         self._order([plain], "enter", comparison.base)
-        runs, times = random.sample(self.runs, 2), {}
+        runs = random.sample(self.runs, 2)
+        times: dict[Traced, int] = {}
         with comparison.watcher(self._pids[changed]):
             for group in [runs] if comparison.together else [runs[:1], runs[1:]]:
                 self._order(group, "run", comparison.untimed_steps)
