@@ -187,7 +187,7 @@ static void take_whole(struct operator_pass *pass, const struct whole_operators 
     for (size_t i = 0; i < operators->count; i++) {
         const struct whole_operator *item = &operators->items[i];
         struct open_call call = {.children = item->children, .children_ns = item->children_ns};
-        call.child_has_same_name = item->children == 1 && tallies[i + 1] == tallies[i];
+        call.child_has_same_name = i + 1 < operators->count && tallies[i + 1] == tallies[i];
         struct tally *tally = &pass->tallies[tallies[i]];
         if (LIKELY(tally->is_pending))
             add_to_pending(tally, totals_of(&call, item->ns));

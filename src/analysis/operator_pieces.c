@@ -160,9 +160,9 @@ void operator_pieces_read(struct operator_pieces *pieces, struct work_sharing sh
     if (ranks == 1 && !is_long)
         pieces->task_count = 0;
     else
-        pieces->results = crew_run(&(struct crew_job){"Reading", pieces->task_count, workers,
-                                                      is_long ? 0 : CREW_PATIENCE_NS, pieces->tapes,
-                                                      do_task, pieces});
+        pieces->results = crew_run(&(struct crew_job){
+            "Reading", pieces->task_count, workers,
+            is_long ? sharing.patience_ns : CREW_PATIENCE_NS, pieces->tapes, do_task, pieces});
 }
 
 /* The parts are borrowed from `bytes`. */

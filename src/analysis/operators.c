@@ -94,7 +94,7 @@ static void note_steps(struct source *source, struct number_set *steps, const ch
 
 struct work_sharing work_sharing_of(const struct source *source)
 {
-    return (struct work_sharing){source_workers(source), LEAST_EVENTS};
+    return (struct work_sharing){source_workers(source), LEAST_EVENTS, 0};
 }
 
 void operator_table_make(struct operator_table *table, struct source *source,

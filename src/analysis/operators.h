@@ -42,6 +42,7 @@ void operator_table_make(struct operator_table *table, struct source *source,
 struct work_sharing {
     size_t workers;
     int64_t least_events; /* in a piece of a rank */
+    int64_t patience_ns;  /* before it forks for the pieces of a rank */
 };
 
 struct work_sharing work_sharing_of(const struct source *source);

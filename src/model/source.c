@@ -75,11 +75,15 @@ int source_check_selection(struct source *source, const struct selection *select
     struct selection wanted = SELECT_EVERYTHING;
     wanted.ranks = selection->ranks;
     wanted.steps = selection->steps;
+    for (size_t i = 0; i < wanted.steps.count; i++)
+        if (!i || wanted.steps.ranges[i].first < wanted.skips_before_step)
+            wanted.skips_before_step = wanted.steps.ranges[i].first;
     int result = 0;
     if (selection->ranks.count && !set_overlaps(&ranks, &selection->ranks)) {
         result = fail_with_recorded(&ranks, "rank", err);
     } else if (selection->steps.count && !find_step(source, &wanted, &selection->steps, &steps)) {
         wanted.steps.count = 0;
+        wanted.skips_before_step = 0;
         find_step(source, &wanted, &selection->steps, &steps);
         result = fail_with_recorded(&steps, "step", err);
     }

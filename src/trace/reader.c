@@ -125,15 +125,15 @@ static bool awaits_an_end(const struct reader *reader)
 static bool is_wanted(struct reader *reader, const struct block_header *header)
 {
     const struct selection *wanted = reader->wanted;
-    reader->has_started |= header->numbering >= reader->process->numbering &&
-                           header->last_step >= wanted->skips_before_step;
+    bool is_withdrawn = header->numbering < reader->process->numbering;
+    reader->has_started |= (is_withdrawn ? reader->process->early_step : header->last_step) >=
+                           wanted->skips_before_step;
     if (!reader->has_started || (!wanted->steps.count && header->last_ns < wanted->from_ns))
         return false;
-    bool in_steps =
-        header->numbering < reader->process->numbering
-            ? selection_has_step(wanted, reader->process->early_step)
-            : !wanted->steps.count ||
-                  number_list_overlaps(&wanted->steps, header->first_step, header->last_step);
+    bool in_steps = is_withdrawn ? selection_has_step(wanted, reader->process->early_step)
+                                 : !wanted->steps.count ||
+                                       number_list_overlaps(&wanted->steps, header->first_step,
+                                                            header->last_step);
     return (in_steps && reader->last_step_end_ns <= wanted->to_ns) || awaits_an_end(reader);
 }
 
@@ -202,7 +202,7 @@ static bool start_next_block(struct reader *reader)
 {
     for (struct block_header header; next_header(reader, &header);) {
         reader->in_definitions = header.kind == BLOCK_DEFINITIONS;
-        if (!(reader->in_definitions ||
+        if (!((reader->in_definitions && reader->has_started) ||
               (header.kind == BLOCK_EVENTS && is_wanted(reader, &header))) ||
             !block_file_read(&reader->file, &header, &reader->next_payload))
             continue;

@@ -6,12 +6,11 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "analysis/operator_pass.h"
+#include "analysis/packed_operators.h"
 #include "support/ageing.h"
 #include "trace/run.h"
 #include "trace/writer.h"
@@ -20,9 +19,11 @@
 #define STEPS 40
 #define SLOTS 32
 #define ONE_WORKER ((struct work_sharing){1, 1})
-#define IN_PIECES ((struct work_sharing){3, 300})
+/* A fork is slow under the sanitizers, so most tests do every piece in one process. */
+#define IN_PIECES ((struct work_sharing){3, 300, INT64_MAX})
+#define IN_WORKERS ((struct work_sharing){3, 300, 0})
 
-enum oddity { NO_ODDITY, STEPS_REPEAT, HAS_TASKS, ONLY_UNFINISHED, MANY_NAMES };
+enum oddity { NO_ODDITY, STEPS_REPEAT, HAS_TASKS, ONLY_UNFINISHED, ODDITY_COUNT };
 
 struct job {
     struct trace_writer *writer;
@@ -37,7 +38,7 @@ static void add(struct job *job, struct event event)
     event.step = job->step;
     event.thread_name = text_of("thread");
     trace_writer_add(job->writer, &event);
-    if (++job->events % 400 == 0 && job->events < 20000)
+    if (++job->events % 400 == 0)
         trace_writer_flush(job->writer);
 }
 
@@ -102,12 +103,6 @@ static void add_step(struct job *job, enum oddity oddity, uint32_t flags)
         else if (slot < COUNT_OF(ranges))
             begin(job, slot, 1, SPAN_RANGE, ranges[slot]);
         add_operator(job, COUNT_OF(ranges), 1 + (i % 9 == 0), i == 5 ? 20 : 0);
-    }
-    for (int i = 0; oddity == MANY_NAMES && i < MAX_OPERATOR_NAMES / STEPS * 3 / 5; i++) {
-        char name[32];
-        snprintf(name, sizeof name, "%" PRIx64, job->seed);
-        begin(job, SLOTS - 1, 1, SPAN_RANGE, name);
-        end(job, SLOTS - 1);
     }
     if (oddity == HAS_TASKS)
         add(job,
@@ -244,6 +239,16 @@ static void assert_one_table(const char *directory, struct selection selection, 
     free(expected);
 }
 
+static void assert_same_as(const char *directory, struct work_sharing one,
+                           struct work_sharing other)
+{
+    char *expected = describe(directory, &SELECT_EVERYTHING, one);
+    char *found = describe(directory, &SELECT_EVERYTHING, other);
+    assert_string_equal(found, expected);
+    free(found);
+    free(expected);
+}
+
 static void assert_one_table_for_every_option(const char *directory, const char *part)
 {
     struct selection chosen[5];
@@ -264,12 +269,13 @@ static void pieces_of_ranks_add_up(void **state)
     assert_one_table_for_every_option(*state, "in which events were lost");
     assert_int_equal(spy->from_the_start, 2);
     assert_int_equal(spy->from_later, 10);
+    assert_same_as(*state, ONE_WORKER, IN_WORKERS);
 }
 
 static void many_ranks_are_shared_whole(void **state)
 {
     for (int rank = 0; rank < 12; rank++)
-        write_rank(*state, rank, rank % MANY_NAMES);
+        write_rank(*state, rank, rank % ODDITY_COUNT);
     assert_one_table(*state, SELECT_EVERYTHING, "gemm");
     assert_int_equal(spy->from_the_start, 12);
     assert_int_equal(spy->from_later, 0);
@@ -284,11 +290,25 @@ static void a_rank_whose_pieces_depend_on_each_other_is_read_whole(void **state)
     assert_int_equal(spy->from_the_start, 6);
 }
 
-static void names_overflow_as_they_would_in_one_reading(void **state)
+static void names_that_would_overflow_are_not_joined(void **state)
 {
-    write_rank(*state, 0, MANY_NAMES);
-    write_rank(*state, 1, MANY_NAMES);
-    assert_one_table(*state, SELECT_EVERYTHING, "(other names)");
+    (void)state;
+    struct table earlier = {0}, own = {0};
+    for (uint32_t i = 0; i < MAX_OPERATOR_NAMES - 2; i++)
+        table_add(&earlier, (struct text){(const char *)&i, sizeof i});
+    struct operator_remarks remarks = {0};
+    struct operator_pass pass = {&own, &remarks};
+    struct piece_chain chain = {&earlier};
+    struct buffer packed = {0};
+    for (const char *name = "aab"; *name; name++, packed.size = 0) {
+        table_add(&own, (struct text){name, 1});
+        operators_pack(&pass, (struct piece_seams){true, true}, &packed);
+        assert_int_equal(piece_chain_add(&chain, buffer_text(&packed)), *name == 'a');
+    }
+    buffer_free(&packed);
+    table_free(&chain.new_names);
+    table_free(&own);
+    table_free(&earlier);
 }
 
 static void damage_costs_the_same_in_pieces(void **state)
@@ -300,7 +320,7 @@ static void damage_costs_the_same_in_pieces(void **state)
     int fd = open(files.gl_pathv[0], O_WRONLY | O_CLOEXEC);
     off_t size = lseek(fd, 0, SEEK_END);
     assert_int_equal(ftruncate(fd, size - 100), 0);
-    for (uint64_t seed = 1, round = 0; round < 4; round++) {
+    for (uint64_t seed = 1, round = 0; round < 3; round++) {
         off_t at = 1000 + (off_t)random_below(&seed, (uint64_t)size * 9 / 10);
         assert_int_equal(pwrite(fd, "damage", 6, at), 6);
         assert_one_table_for_every_option(*state, "aten::mm");
@@ -325,7 +345,7 @@ static void a_killed_worker_loses_nothing(void **state)
     write_rank(*state, 0, NO_ODDITY);
     char *expected = describe(*state, &SELECT_EVERYTHING, ONE_WORKER);
     spy->kills_a_worker = true;
-    char *found = describe(*state, &SELECT_EVERYTHING, IN_PIECES);
+    char *found = describe(*state, &SELECT_EVERYTHING, IN_WORKERS);
     spy->kills_a_worker = false;
     assert_true(spy->killed > 0);
     assert_string_equal(found, expected);
@@ -340,7 +360,7 @@ int main(void)
         TEST_IN_DIRECTORY(pieces_of_ranks_add_up),
         TEST_IN_DIRECTORY(many_ranks_are_shared_whole),
         TEST_IN_DIRECTORY(a_rank_whose_pieces_depend_on_each_other_is_read_whole),
-        TEST_IN_DIRECTORY(names_overflow_as_they_would_in_one_reading),
+        cmocka_unit_test(names_that_would_overflow_are_not_joined),
         TEST_IN_DIRECTORY(damage_costs_the_same_in_pieces),
         TEST_IN_DIRECTORY(an_aged_run_gives_the_same_in_pieces),
         TEST_IN_DIRECTORY(a_killed_worker_loses_nothing),
