@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.16)
-project(steptrace VERSION 0.1.0 LANGUAGES C)
+include(packaging/dependencies.cmake)
+require_tools()
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(steptrace VERSION ${version} LANGUAGES C)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
 
 option(STEPTRACE_TESTS "Build the C tests and benchmarks" OFF)
 option(STEPTRACE_WERROR "Treat warnings as errors" OFF)
@@ -43,17 +48,10 @@ endif()
 include_directories(src include)
 find_package(Threads REQUIRED)
 
-function(require_library name header apt dnf)
-  find_path(${name}_INCLUDE ${header})
-  find_library(${name}_LIBRARY ${name})
-  if(NOT ${name}_INCLUDE OR NOT ${name}_LIBRARY)
-    message(FATAL_ERROR "${name} is missing: apt install ${apt}, or dnf install ${dnf}")
-  endif()
-  include_directories(SYSTEM ${${name}_INCLUDE})
-endfunction()
-require_library(zstd zstd.h libzstd-dev libzstd-devel)
-require_library(z zlib.h zlib1g-dev zlib-devel)
-require_library(sqlite3 sqlite3.h libsqlite3-dev sqlite-devel)
+look_for_library(zstd zstd zstd.h libzstd-dev libzstd-devel)
+look_for_library(z zlib zlib.h zlib1g-dev zlib-devel)
+look_for_library(sqlite3 SQLite sqlite3.h libsqlite3-dev sqlite-devel)
+stop_if_any_missing()
 
 function(find_sources result)
   list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.c")
@@ -107,7 +105,6 @@ target_compile_options(preload_hccl PRIVATE -fasynchronous-unwind-tables -fno-sa
 target_link_options(preload_hccl PRIVATE LINKER:-z,now,-z,nodelete)
 target_link_libraries(preload_hccl PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(preload preload_hccl)
-install(TARGETS preload_hccl LIBRARY DESTINATION lib)
 
 # What NVTX loads, and a file whose name makes Ascend's frameworks report their pools.
 add_library(nvtx_shim SHARED ${nvtx_sources})
@@ -116,7 +113,6 @@ target_link_libraries(nvtx_shim PRIVATE ${CMAKE_DL_LIBS})
 add_library(pool_gate SHARED ${gate_sources})
 set_target_properties(pool_gate PROPERTIES OUTPUT_NAME steptrace-as-libascend_kernel_hook)
 add_dependencies(preload nvtx_shim pool_gate)
-install(TARGETS nvtx_shim pool_gate LIBRARY DESTINATION lib)
 
 find_sources(tool_sources trace collector import analysis export)
 add_library(tool STATIC ${tool_sources})
@@ -125,7 +121,8 @@ file(GLOB_RECURSE page_parts CONFIGURE_DEPENDS src/export/*.js src/export/*.css 
 find_sources(export_sources export)
 set_source_files_properties(${export_sources} PROPERTIES OBJECT_DEPENDS "${page_parts}")
 target_compile_options(tool PRIVATE -Wa,-I${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(tool PUBLIC shared ${zstd_LIBRARY} ${z_LIBRARY} ${sqlite3_LIBRARY} m)
+target_link_libraries(tool PUBLIC shared ${zstd_LIBRARY} ${z_LIBRARY} ${sqlite3_LIBRARY} m
+  Threads::Threads ${CMAKE_DL_LIBS})
 
 find_sources(cli_sources cli)
 add_executable(steptrace ${cli_sources})
@@ -133,11 +130,7 @@ target_link_libraries(steptrace PRIVATE tool)
 # Stored summaries are trusted only by the build that made them.
 target_link_options(steptrace PRIVATE LINKER:--build-id)
 
-# The two find each other by these relative paths, so lib is never lib64.
-install(TARGETS steptrace preload preload_heap preload_osrt
-  RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
-install(FILES include/steptrace.h DESTINATION include)
-install(FILES share/steptrace/alerts.yml DESTINATION share/steptrace)
+include(packaging/install.cmake)
 
 if(STEPTRACE_FUZZ)
   set(command_sources ${cli_sources})
@@ -157,7 +150,8 @@ if(STEPTRACE_FUZZ)
 endif()
 
 if(STEPTRACE_TESTS)
-  require_library(cmocka cmocka.h libcmocka-dev libcmocka-devel)
+  look_for_library(cmocka cmocka cmocka.h libcmocka-dev libcmocka-devel)
+  stop_if_any_missing()
   enable_testing()
   file(GLOB test_sources CONFIGURE_DEPENDS tests/c/test_*.c)
   list(FILTER test_sources EXCLUDE REGEX "test_ring_threads")

@@ -13,6 +13,8 @@ export PYTHON CLANG CLANG_FORMAT CLANG_TIDY
 TORCH ?= 2.16.0
 TORCH_MATRIX ?= 2.1.2 2.7.1 2.16.0
 ARM_TORCH ?= 2.7.1
+# What `make dist` builds for.
+ARCHES ?= x86_64 aarch64
 # For CANN 8.0.RC3, 8.3 and 9.
 NPU_WHEELS ?= 2.1.0.post8 2.7.1 2.14.0
 # Some tests measure time, which more workers than this would disturb.
@@ -41,6 +43,8 @@ export STEPTRACE_BUILD := $(abspath $(BUILD))
 .NOTPARALLEL:
 
 all:
+	@command -v cmake >/dev/null || \
+	    { echo "Missing: CMake"; printf '  %s install cmake\n' apt dnf; exit 1; } >&2
 	cmake -S . -B $(BUILD) --log-level=WARNING
 	cmake --build $(BUILD) -j $(JOBS)
 
@@ -132,6 +136,18 @@ test-arm: jobs
 	python=$$(scripts/python-env emulation) && wheels=$$(scripts/arm-env torch-$(ARM_TORCH)) && \
 	    ARM_BUILD=$(BUILD)/arm ARM_SYSROOT=$$(scripts/arm-env sysroot) ARM_WHEELS=$$wheels \
 	    "$$python" -m pytest tests/arm $(PYTEST_FLAGS)
+
+.PHONY: dist test-dist
+dist:
+	@scripts/system-packages build python dist $(if $(filter aarch64,$(ARCHES)),arm)
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/dist $(BUILD)/dist dist $(ARCHES)
+
+# Checks what is in dist/, so it follows `make dist`.
+test-dist:
+	@scripts/system-packages build python dist test-dist $(if $(filter aarch64,$(ARCHES)),arm)
+	python=$$(scripts/python-env dist) && torch=$$(scripts/python-env torch-$(TORCH)) && \
+	    DIST_ARCHES='$(ARCHES)' DIST_TORCH_PYTHON=$$torch CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	    "$$python" -m pytest tests/packages $(PYTEST_FLAGS)
 
 lint: sanitized-config
 	@scripts/system-packages lint

@@ -72,7 +72,7 @@ def test_brings_the_libraries_for_nvtx_and_ascend(installed, prefix):
 
 
 def test_brings_the_alert_rules(prefix):
-    (rules,) = prefix.glob("lib/*/site-packages/steptrace/share/steptrace/alerts.yml")
+    rules = prefix / "share/steptrace/alerts.yml"
     assert rules.read_text() == (ROOT / "share/steptrace/alerts.yml").read_text()
 
 

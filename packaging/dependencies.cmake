@@ -1,0 +1,52 @@
+# Finds what the build needs, and names the packages of whatever is missing.
+
+macro(note_missing name apt dnf)
+  list(APPEND missing_names "${name}")
+  string(APPEND missing_apt " ${apt}")
+  string(APPEND missing_dnf " ${dnf}")
+endmacro()
+
+function(stop_if_any_missing)
+  if(missing_names)
+    list(JOIN missing_names ", " names)
+    message(FATAL_ERROR
+      "Missing: ${names}\n  apt install${missing_apt}\n  dnf install${missing_dnf}")
+  endif()
+endfunction()
+
+# Before project(), whose own errors name no package.
+function(require_tools)
+  if(CMAKE_GENERATOR STREQUAL "Unix Makefiles")
+    find_program(CMAKE_MAKE_PROGRAM NAMES gmake make)
+    if(NOT CMAKE_MAKE_PROGRAM)
+      note_missing(make make make)
+    endif()
+  endif()
+  if(NOT CMAKE_C_COMPILER AND NOT CMAKE_TOOLCHAIN_FILE)
+    if("$ENV{CC}" STREQUAL "")
+      find_program(compiler NAMES cc gcc clang)
+      set(command ${compiler})
+      unset(compiler CACHE)
+    else()
+      separate_arguments(command UNIX_COMMAND "$ENV{CC}")
+    endif()
+    file(WRITE ${CMAKE_BINARY_DIR}/CMakeFiles/has_libc.c "#include <stdio.h>\n")
+    execute_process(COMMAND ${command} -E ${CMAKE_BINARY_DIR}/CMakeFiles/has_libc.c
+      RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
+    if(failed)
+      note_missing("a C compiler with libc's headers" "gcc libc6-dev" "gcc glibc-devel")
+    endif()
+  endif()
+  stop_if_any_missing()
+endfunction()
+
+# Sets NAME_LIBRARY. Follow a list of these with stop_if_any_missing().
+macro(look_for_library name shown_name header apt dnf)
+  find_path(${name}_INCLUDE ${header})
+  find_library(${name}_LIBRARY ${name})
+  if(${name}_INCLUDE AND ${name}_LIBRARY)
+    include_directories(SYSTEM ${${name}_INCLUDE})
+  else()
+    note_missing(${shown_name} ${apt} ${dnf})
+  endif()
+endmacro()
