@@ -51,10 +51,9 @@ WAITS_IN_EVERY_VERSION(pthread_cond_wait, (void *condition, void *mutex), (condi
 WAITS_IN_EVERY_VERSION(pthread_cond_timedwait, (void *condition, void *mutex, const void *until),
                        (condition, mutex, until), true)
 
-#if __GLIBC_PREREQ(2, 30)
 INTERPOSE(int, pthread_cond_clockwait,
           (void *condition, void *mutex, clockid_t clock, const void *until))
 {
     WAIT_AND_RETURN(pthread_cond_clockwait, (condition, mutex, clock, until), true);
 }
-#endif
+SINCE_2_30(pthread_cond_clockwait)

@@ -52,9 +52,9 @@ BOTH_SIZES(USES, posix_fallocate, (int fd, off_t at, off_t size), (fd, at, size)
 BOTH_SIZES(USES, fallocate, (int fd, int mode, off_t at, off_t size), (fd, mode, at, size))
 USES(__fxstat, "fstat", (int version, int fd, void *status), (version, fd, status))
 USES(__fxstat64, "fstat", (int version, int fd, void *status), (version, fd, status))
-#if __GLIBC_PREREQ(2, 33)
 BOTH_SIZES(USES, fstat, (int fd, void *status), (fd, status))
-#endif
+SINCE_2_33(fstat)
+SINCE_2_33(fstat64)
 
 USES(connect, "connect", (int fd, const void *peer, socklen_t size), (fd, peer, size))
 USES(accept, "accept", (int fd, void *peer, socklen_t *size), (fd, peer, size))

@@ -14,6 +14,8 @@ static void *find_default(const char *name)
     void *function = dlsym(RTLD_NEXT, name);
     for (size_t i = 0; !function && i < COUNT_OF(old_versions); i++)
         function = dlvsym(RTLD_NEXT, name, old_versions[i]);
+    if (!function)
+        dlerror(); /* or the job would read it as its own */
     return function;
 }
 

@@ -41,6 +41,17 @@ static inline void *next_function(struct next *next)
     EXPORTED type timed_##name parameters __asm__(#name); \
     type timed_##name parameters
 
+/*
+ * For a function that the job's glibc may lack, whichever this is built against. versions.map hides
+ * its plain name, so only a caller that was linked to that version of libc's can find it.
+ */
+#define ONLY_IN_GLIBC(minor, name)                                                       \
+    EXPORTED __typeof__(timed_##name) timed_##minor##name __attribute__((alias(#name))); \
+    __asm__(".symver timed_" #minor #name ", " #name "@GLIBC_2." #minor);
+#define SINCE_2_33(name) ONLY_IN_GLIBC(33, name)
+/* These got a second version when libpthread became part of libc. */
+#define SINCE_2_30(name) ONLY_IN_GLIBC(30, name) ONLY_IN_GLIBC(34, name)
+
 #define NEXT(name) ((__typeof__(timed_##name) *)next_function(&next_##name))
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `arguments` is a list in parentheses.
 #define PASS_ON(name, arguments) NEXT(name) arguments

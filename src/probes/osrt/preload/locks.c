@@ -75,9 +75,9 @@ TAKES(pthread_rwlock_timedwrlock, (pthread_rwlock_t * lock, const void *until), 
 TAKES(sem_wait, (sem_t * semaphore), (semaphore), semaphore_looks_free(semaphore))
 TAKES(sem_timedwait, (sem_t * semaphore, const void *until), (semaphore, until),
       semaphore_looks_free(semaphore))
-#if __GLIBC_PREREQ(2, 30)
 TAKES(pthread_mutex_clocklock, (pthread_mutex_t * mutex, clockid_t clock, const void *until),
       (mutex, clock, until), mutex_looks_free(mutex))
 TAKES(sem_clockwait, (sem_t * semaphore, clockid_t clock, const void *until),
       (semaphore, clock, until), semaphore_looks_free(semaphore))
-#endif
+SINCE_2_30(pthread_mutex_clocklock)
+SINCE_2_30(sem_clockwait)

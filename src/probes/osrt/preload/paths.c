@@ -80,7 +80,7 @@ ON_PATH_IN(renameat2, "rename",
 ON_PATH_IN(statx, "stat", (int in, const char *path, int flags, unsigned wanted, void *status),
            (in, path, flags, wanted, status))
 #endif
-#if __GLIBC_PREREQ(2, 33)
+
 ON_PATH(stat, "stat", (const char *path, void *status), (path, status))
 ON_PATH(stat64, "stat", (const char *path, void *status), (path, status))
 ON_PATH(lstat, "lstat", (const char *path, void *status), (path, status))
@@ -89,4 +89,9 @@ ON_PATH_IN(fstatat, "stat", (int in, const char *path, void *status, int flags),
            (in, path, status, flags))
 ON_PATH_IN(fstatat64, "stat", (int in, const char *path, void *status, int flags),
            (in, path, status, flags))
-#endif
+SINCE_2_33(stat)
+SINCE_2_33(stat64)
+SINCE_2_33(lstat)
+SINCE_2_33(lstat64)
+SINCE_2_33(fstatat)
+SINCE_2_33(fstatat64)
