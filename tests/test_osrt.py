@@ -1,5 +1,6 @@
 """--host-sys osrt on real jobs, read through `steptrace host`."""
 
+import ctypes
 import os
 import platform
 import subprocess
@@ -83,6 +84,12 @@ def test_waits_for_locks(scene):
         assert rows[name, None]["max_ns"] >= NAP_NS
     assert rows["usleep", None]["count"] == 4
     assert min(row["min_ns"] for row in rows.values()) >= 1_000_000
+
+
+@pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "sem_clockwait"), reason="needs glibc 2.30")
+def test_waits_by_a_chosen_clock(scene):
+    names = {row["name"] for row in scene("clock_waits")}
+    assert names == {"sem_clockwait", "pthread_mutex_clocklock", "pthread_cond_clockwait"}
 
 
 def test_a_free_lock_is_not_timed(scene):

@@ -171,6 +171,19 @@ static void locks(void)
     CHECK(pthread_cond_signal(&condition) == 0 && pthread_join(thread, NULL) == 0);
 }
 
+/* Each has two versions in libc, and none in a libc before 2.30. */
+static void clock_waits(void)
+{
+#if __GLIBC_PREREQ(2, 30)
+    static pthread_mutex_t plain = PTHREAD_MUTEX_INITIALIZER;
+    const struct timespec past = {0};
+    CHECK(sem_init(&semaphore, 0, 0) == 0 && pthread_mutex_lock(&plain) == 0);
+    CHECK(sem_clockwait(&semaphore, CLOCK_MONOTONIC, &past) < 0 && errno == ETIMEDOUT);
+    CHECK(pthread_mutex_clocklock(&plain, CLOCK_MONOTONIC, &past) == ETIMEDOUT);
+    CHECK(pthread_cond_clockwait(&condition, &plain, CLOCK_MONOTONIC, &past) == ETIMEDOUT);
+#endif
+}
+
 static void free_locks(void)
 {
     CHECK(sem_init(&semaphore, 0, 1) == 0 && sem_wait(&semaphore) == 0);
@@ -330,6 +343,7 @@ int main(int count, char **words)
         {"failures", failures},
         {"reuse", reuse},
         {"locks", locks},
+        {"clock_waits", clock_waits},
         {"free_locks", free_locks},
         {"lock_errors", lock_errors},
         {"cancel", cancel},
