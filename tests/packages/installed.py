@@ -93,7 +93,8 @@ class Installed:
         """Reads a run of three steps with zstd, and its answers with SQLite."""
         assert VERSION in self("--version").split()
         assert self.json("report", run)["ranks"][0]["steps"] == 3
-        assert "42" in self("sql", run, "select count(*) * 14 as answer from steps").split()
+        answer = self("sql", run, "select count(*) as steps from steps where finished")
+        assert answer.split() == ["steps", "3"]
 
     def check_python_job(self, python="python"):
         printed = self("run", "-o", "python-run", "--", python, "-c", PYTHON_JOB)
@@ -110,7 +111,7 @@ class Installed:
         assert (
             sum(row["count"] for row in calls if (row["name"], row["file"]) == ("stat", "/")) == 3
         )
-        assert re.search(r"\b3(\.0+)? MB", self("memory", "c-run"))
+        assert "3.00 MiB" in self("memory", "c-run")
         return printed.strip()
 
     def check_data(self):

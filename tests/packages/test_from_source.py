@@ -67,10 +67,7 @@ def test_a_missing_compiler_is_named(tmp_path, builder):
 def test_a_missing_tool_is_named(tmp_path, builder, tool):
     hidden = {"cmake": ["cmake", "cmake3"], "make": ["make", "gmake", "ninja", "ninja-build"]}[tool]
     lines = failure(builder, tmp_path, path_without(tmp_path, hidden))
-    for installer in ["apt", "dnf"]:
-        assert any(
-            line.startswith(f"{installer} install") and tool in line.split() for line in lines
-        )
+    assert {f"apt install {tool}", f"dnf install {tool}"} <= set(lines)
 
 
 @pytest.mark.parametrize("builder", ["cmake", "pip"])

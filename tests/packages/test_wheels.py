@@ -23,7 +23,7 @@ from installed import (
 
 from support.pythons import find_python
 
-GLIBC = {"libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "ld-linux-aarch64.so.1"}
+GLIBC = re.compile(r"(lib(c|dl|m|pthread)|ld-linux-[\w-]+)\.so\.\d")
 TORCH_JOB = """
 import torch
 model = torch.nn.Linear(8, 8)
@@ -81,7 +81,8 @@ def test_needs_glibc_2_28_alone(tmp_path, arch):
     assert len(binaries) == 7
     for binary in binaries:
         dynamic = call("readelf", "--dynamic", binary)
-        assert set(re.findall(r"\(NEEDED\).*\[(.+)\]", dynamic)) <= GLIBC
+        for needed in re.findall(r"\(NEEDED\).*\[(.+)\]", dynamic):
+            assert GLIBC.fullmatch(needed)
         assert "PATH" not in dynamic
         needs = call("readelf", "--version-info", binary).partition("Version needs")[2]
         for version in re.findall(r"Name: (\S+)", needs):
@@ -104,7 +105,8 @@ def test_carries_the_licences(arch):
 def hold_collector(tmp_path_factory):
     program = tmp_path_factory.mktemp("native") / "hold_collector"
     sources = [path for part in ["base", "model", "ring"] for path in ROOT.glob(f"src/{part}/*.c")]
-    flags = ["-D_GNU_SOURCE", f"-I{ROOT}/src", "-ffunction-sections", "-Wl,--gc-sections"]
+    flags = ["-D_GNU_SOURCE", '-DSTEPTRACE_VERSION=""', f"-I{ROOT}/src"]
+    flags += ["-ffunction-sections", "-Wl,--gc-sections"]
     call("cc", *flags, ROOT / "tests/jobs/hold_collector.c", *sources, "-o", program)
     return program
 
