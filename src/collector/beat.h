@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-#define BEAT_NS (32 * NS_PER_MS)
+#define BEAT_NS (40 * NS_PER_MS)
 
 /* Each period has one beat. It is anywhere in it, or glances could keep time with the steps. */
 static inline int64_t beat_of_period(int64_t period)
