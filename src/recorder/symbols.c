@@ -6,6 +6,7 @@
 #include <link.h>
 
 #include "base/text.h"
+#include "recorder/code.h"
 #include "recorder/handles.h"
 
 struct library_search {
@@ -32,9 +33,8 @@ HANDLE_TABLE(bindings_by_caller, struct binding);
 
 static bool is_foreign(const void *address)
 {
-    Dl_info theirs, ours;
-    return address && dladdr(address, &theirs) && dladdr((void *)is_foreign, &ours) &&
-           theirs.dli_fbase != ours.dli_fbase;
+    struct code_range library = code_of_library_at((uintptr_t)address);
+    return library.size && !code_range_holds(library, (uintptr_t)is_foreign);
 }
 
 static void *find_in(const char *path, const char *name)

@@ -54,13 +54,20 @@ static void a_process_that_is_gone_reads_as_gone(void **state)
     struct task_status status;
     kept_files_enable();
     assert_true(task_read_status(child, (uint32_t)child, &status));
-    assert_true(status.threads >= 1);
-    assert_int_equal(task_count(child), status.threads);
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
     assert_false(task_read_status(child, (uint32_t)child, &status));
     assert_int_equal(lowest_free_descriptor(), before);
     kept_files_disable();
+}
+
+static void threads_are_counted_without_a_listing(void **state)
+{
+    (void)state;
+    struct task_status status;
+    assert_true(task_read_status_once(getpid(), (uint32_t)getpid(), &status));
+    assert_true(status.threads >= 1);
+    assert_int_equal(task_count(getpid()), status.threads);
 }
 
 static void a_long_file_is_read_whole(void **state)
@@ -113,6 +120,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_is_read_afresh_and_closed_once_it_is_left_alone),
         cmocka_unit_test(a_process_that_is_gone_reads_as_gone),
+        cmocka_unit_test(threads_are_counted_without_a_listing),
         cmocka_unit_test(a_long_file_is_read_whole),
         cmocka_unit_test(none_is_kept_where_descriptors_are_scarce),
         cmocka_unit_test(beats_keep_time_with_no_step),
