@@ -68,7 +68,7 @@ def decode() -> Step:
     model = transformers.AutoModelForCausalLM.from_pretrained(LANGUAGE_MODEL).eval()
     prompt = tokenizer(PROMPT, return_tensors="pt").input_ids
     with torch.no_grad():
-        cache = model(prompt[:, :-1], use_cache=True).past_key_values
+        cache = model(prompt[:, :-1], use_cache=True).cache
     token = prompt[:, -1:]
 
     def step() -> None:

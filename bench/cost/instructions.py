@@ -15,7 +15,7 @@ from cost.traced import Traced
 
 # Python specialises a function after eight calls.
 WARM_UP_STEPS = 10
-STEPS = {"transformer": 3, "tiny-ops": 32, "decode": 6}
+STEPS = {"transformer": 3, "tiny-ops": 10, "decode": 6}
 # valgrind emulates fused multiply-adds very slowly. This changes kernels, and no hook.
 PLAIN_KERNELS = [
     "MKL_ENABLE_INSTRUCTIONS=SSE4_2",

@@ -17,9 +17,9 @@ SHARE_OF_PROFILER_TARGET = 0.5
 SAMPLE_HZ = 100
 
 # The time goes where the target is tightest, and the steps are longest.
-DEFAULT_LEVEL_SECONDS = {"transformer": 190, "tiny-ops": 50, "decode": 60}
-LEVEL_OP_SECONDS = {"transformer": 45, "tiny-ops": 15, "decode": 30}
-OTHER_SECONDS = 6
+DEFAULT_LEVEL_SECONDS = {"transformer": 160, "tiny-ops": 35, "decode": 45}
+LEVEL_OP_SECONDS = {"transformer": 35, "tiny-ops": 15, "decode": 20}
+OTHER_SECONDS = 5
 # Long blocks keep small what switching costs, which is timed with them.
 LONG_BLOCK_SECONDS = 0.4
 

@@ -28,8 +28,9 @@ def compare(setting: Setting, workload: str) -> Iterator[Figure]:
     peer = job("profiled", workload, WARM_UP_STEPS, steps, folder / "peer")
     theirs: list[float] = []
     ours: dict[str, list[float]] = {name: [] for name in FORMATS}
-    with subprocess.Popen(
-        peer, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    log = setting.new_folder() / "stderr"
+    with log.open("w") as errors, subprocess.Popen(
+        peer, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, text=True
     ) as process:
         assert process.stdout
         for _ in range(setting.scaled(REPEATS, 2)):
@@ -37,7 +38,8 @@ def compare(setting: Setting, workload: str) -> Iterator[Figure]:
             for path in folder.iterdir():
                 path.unlink()
             print(file=process.stdin, flush=True)
-            theirs.append(float(process.stdout.readline() or fail("torch.profiler failed")))
+            answer = process.stdout.readline() or fail(f"torch.profiler failed:\n{log.read_text()}")
+            theirs.append(float(answer))
             for name in FORMATS:
                 ours[name].append(timed(*export, "--format", name, "-o", folder / name).seconds)
 
