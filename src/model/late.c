@@ -23,6 +23,12 @@ struct held {
     char texts[];
 };
 
+/* With its key, so that the heap is ordered without a look at the events. */
+struct waiting {
+    int64_t time_ns;
+    struct held *held;
+};
+
 struct step_end {
     int64_t begin_ns, end_ns, step;
 };
@@ -35,7 +41,8 @@ struct late_cursor {
     bool has_next, punctual_ended, scout_ended;
     struct event next;
 
-    struct held **heap, *given;
+    struct waiting *heap;
+    struct held *given;
     size_t count, capacity;
     uint64_t order;
     struct step_end *steps; /* a ring */
@@ -52,27 +59,27 @@ static bool is_late(const struct event *event)
     return event->late_ns || event->kind == EVENT_DEVICE_CALL;
 }
 
-static bool comes_before(const void *context, struct held *const *left, struct held *const *right)
+static bool comes_before(const void *context, const struct waiting *a, const struct waiting *b)
 {
     (void)context;
-    const struct held *a = *left, *b = *right;
-    return a->event.time_ns != b->event.time_ns ? a->event.time_ns < b->event.time_ns
-                                                : a->order < b->order;
+    return LIKELY(a->time_ns != b->time_ns) ? a->time_ns < b->time_ns
+                                            : a->held->order < b->held->order;
 }
 
-DEFINE_HEAP(heap, struct held *, comes_before)
+DEFINE_HEAP(heap, struct waiting, comes_before)
 
 static void push(struct late_cursor *late, struct held *held)
 {
-    /* NOLINTNEXTLINE(bugprone-sizeof-expression): it holds pointers */
     ARRAY_RESERVE(late->heap, late->capacity, late->count + 1);
-    heap_push(NULL, late->heap, &late->count, held);
+    heap_push(NULL, late->heap, &late->count, (struct waiting){held->event.time_ns, held});
 }
 
 /* `current` is the step that the scout has reached. */
 static int64_t step_at(const struct late_cursor *late, int64_t time_ns, int64_t current)
 {
     size_t low = late->step_count - MIN(late->step_count, RECENT_STEPS), high = late->step_count;
+    if (!high || late->steps[(high - 1) % RECENT_STEPS].end_ns < time_ns)
+        return current;
     while (low < high) {
         size_t middle = (low + high) / 2;
         if (late->steps[middle % RECENT_STEPS].end_ns < time_ns)
@@ -86,20 +93,21 @@ static int64_t step_at(const struct late_cursor *late, int64_t time_ns, int64_t 
     return time_ns >= found->begin_ns ? found->step : NO_STEP;
 }
 
-static struct held *copy_of(struct event event)
+/* Points `event` at the copy's texts too. */
+static struct held *copy_of(struct event *event)
 {
-    struct text *texts[1 + MAX_EVENT_TEXTS] = {&event.thread_name};
-    size_t count = 1 + event_texts(&event, texts + 1), size = 0;
+    struct text *texts[1 + MAX_EVENT_TEXTS] = {&event->thread_name};
+    size_t count = 1 + event_texts(event, texts + 1), size = 0;
     for (size_t i = 0; i < count; i++)
         size += texts[i]->size;
-    struct held *held = xcalloc(1, sizeof *held + size);
+    struct held *held = must_exist(malloc(sizeof *held + size));
     char *at = held->texts;
     for (size_t i = 0; i < count; at += texts[i++]->size) {
         if (texts[i]->size)
             memcpy(at, texts[i]->data, texts[i]->size);
         texts[i]->data = at;
     }
-    held->event = event;
+    held->event = *event;
     return held;
 }
 
@@ -119,28 +127,28 @@ static int64_t not_before_issue(struct late_cursor *late, const struct collectiv
     return issued_ns - ns <= CLOCK_ERROR_NS ? MAX(ns, issued_ns) : ns;
 }
 
-static void hold(struct late_cursor *late, struct event event)
+static void hold(struct late_cursor *late, struct event *event)
 {
-    int64_t end_ns = event.time_ns - MIN(event.late_ns, event.time_ns), current = event.step;
-    if (event.kind == EVENT_COLLECTIVE)
-        end_ns = not_before_issue(late, &event.collective, end_ns);
+    int64_t end_ns = event->time_ns - MIN(event->late_ns, event->time_ns), current = event->step;
+    if (event->kind == EVENT_COLLECTIVE)
+        end_ns = not_before_issue(late, &event->collective, end_ns);
     int64_t end_step = step_at(late, end_ns, current);
-    event.late_ns = 0;
-    event.time_ns = end_ns;
-    event.step = end_step;
-    if (event.kind == EVENT_DEVICE_CALL) {
-        struct device_call call = event.device_call;
-        event.kind = EVENT_SPAN_BEGIN;
-        event.time_ns = MIN(call.begin_ns, end_ns);
-        event.step = step_at(late, event.time_ns, current);
-        event.span = (struct span){.kind = SPAN_DEVICE_API,
-                                   .name = call.name,
-                                   .shapes = text_of(""),
-                                   .link = call.link,
-                                   .begin_step = event.step};
-    } else if (event.kind == EVENT_DEVICE_TASK) {
-        event.device_task.begin_ns = MIN(event.device_task.begin_ns, end_ns);
-        event.device_task.issuing_step = step_at(late, event.device_task.begin_ns, current);
+    event->late_ns = 0;
+    event->time_ns = end_ns;
+    event->step = end_step;
+    if (event->kind == EVENT_DEVICE_CALL) {
+        struct device_call call = event->device_call;
+        event->kind = EVENT_SPAN_BEGIN;
+        event->time_ns = MIN(call.begin_ns, end_ns);
+        event->step = step_at(late, event->time_ns, current);
+        event->span = (struct span){.kind = SPAN_DEVICE_API,
+                                    .name = call.name,
+                                    .shapes = text_of(""),
+                                    .link = call.link,
+                                    .begin_step = event->step};
+    } else if (event->kind == EVENT_DEVICE_TASK) {
+        event->device_task.begin_ns = MIN(event->device_task.begin_ns, end_ns);
+        event->device_task.issuing_step = step_at(late, event->device_task.begin_ns, current);
     }
     struct held *held = copy_of(event);
     held->end_ns = end_ns;
@@ -153,14 +161,14 @@ static void scout_past(struct late_cursor *late, int64_t time_ns)
 {
     while (!late->scout_ended && late->count < MAX_HELD) {
         /* Nothing that is still to come can be older than what is held first. */
-        int64_t needed_ns = late->count ? MIN(time_ns, late->heap[0]->event.time_ns) : time_ns;
+        int64_t needed_ns = late->count ? MIN(time_ns, late->heap->time_ns) : time_ns;
         struct event event;
         if (late->scouted_ns - late->lead_ns > needed_ns ||
             (late->scout_ended = !late->scout->next(late->scout, &event)))
             return;
         late->scouted_ns = MAX(late->scouted_ns, event.time_ns);
         if (is_late(&event)) {
-            hold(late, event);
+            hold(late, &event);
         } else if (event.kind == EVENT_COLLECTIVE && event.collective.stage == COLLECTIVE_ISSUED &&
                    collective_is_on_device(&event.collective)) {
             remember_issue(late, &event);
@@ -220,7 +228,7 @@ static void move_up(struct late_cursor *late, struct held *held)
 
 static bool give_held(struct late_cursor *late, struct event *event)
 {
-    struct held *held = late->given = heap_pop(NULL, late->heap, &late->count);
+    struct held *held = late->given = heap_pop(NULL, late->heap, &late->count).held;
     move_up(late, held);
     if (held->event.kind == EVENT_DEVICE_TASK)
         find_launch(late, &held->event.device_task);
@@ -233,7 +241,7 @@ static bool give_held(struct late_cursor *late, struct event *event)
         return false;
     event->span.begin_ns = event->time_ns;
     remember_launch(late, event);
-    held->event = *event;
+    held->event.span = event->span;
     held->event.kind = EVENT_SPAN_END;
     held->event.time_ns = held->end_ns;
     held->event.step = held->end_step;
@@ -270,14 +278,14 @@ static bool next_in_place(struct cursor *cursor, struct event *event)
             late->limit_ns = late->has_next ? late->next.time_ns : late->limit_ns + AFTERMATH_NS;
         }
         scout_past(late, late->limit_ns);
-        bool is_due = late->count && late->heap[0]->event.time_ns < late->limit_ns;
+        bool is_due = late->count && late->heap->time_ns < late->limit_ns;
         if (is_due ||
-            (!late->has_next && late->count && late->heap[0]->event.kind == EVENT_SPAN_END))
+            (!late->has_next && late->count && late->heap->held->event.kind == EVENT_SPAN_END))
             given = give_held(late, event);
         else if (late->has_next)
             given = give_punctual(late, event);
         else if (late->count)
-            late->given = heap_pop(NULL, late->heap, &late->count);
+            late->given = heap_pop(NULL, late->heap, &late->count).held;
         else
             return false;
     }
@@ -291,7 +299,7 @@ static void close_cursor(struct cursor *cursor)
     late->punctual->close(late->punctual);
     late->scout->close(late->scout);
     while (late->count)
-        free(late->heap[--late->count]);
+        free(late->heap[--late->count].held);
     free(late->heap);
     free(late->given);
     free(late->steps);

@@ -384,6 +384,10 @@ void fields_scan_event(struct event *event, const struct texts *texts, struct sc
 {
     if (event->kind == EVENT_ALLOCATE || event->kind == EVENT_FREE) {
         scan_frequent(EVENT_ALLOCATE, event, texts, in);
+    } else if (event->kind == EVENT_DEVICE_TASK) {
+        scan_frequent(EVENT_DEVICE_TASK, event, texts, in);
+    } else if (event->kind == EVENT_DEVICE_CALL) {
+        scan_frequent(EVENT_DEVICE_CALL, event, texts, in);
     } else if (event->kind == EVENT_FRAME) {
         scan_frequent(EVENT_FRAME, event, texts, in);
     } else if (event->kind == EVENT_COUNTER) {
