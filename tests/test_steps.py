@@ -39,6 +39,14 @@ def test_each_phase_gets_the_time_that_was_spent_in_it(steptrace, loops):
     assert not rank["forward_inferred"]
 
 
+def test_a_closure_is_no_work_of_the_optimizer(steptrace, loops):
+    run, _, ranks = loops
+    number = ranks["closure_that_is_the_whole_step"]["rank"]
+    [rank] = steptrace.json("report", run, "--rank", number, "--steps", "4")["ranks"]
+    assert rank["mean_phase_ns"]["other"] >= 20 * 999_000
+    assert rank["mean_phase_ns"]["optimizer"] >= 5 * 999_000
+
+
 def test_phases_go_to_the_thread_that_computes_and_may_nest(loops):
     ranks = loops[2]
     assert ranks["loader_in_the_background"]["mean_phase_ns"]["loader"] == 0
@@ -100,3 +108,21 @@ def test_auto_details_its_schedule_from_the_first_step_of_a_resumed_job(steptrac
     ops = steptrace.json("ops", tmp_path)
     assert ops["detailed_steps"] == sorted({203, 220, 300, 500, 1000, *report["anomaly_steps"]})
     assert counts(ops)["aten::linear"] == len(ops["detailed_steps"])
+
+
+@pytest.mark.long
+@pytest.mark.quiet
+def test_an_evaluation_is_no_anomaly(steptrace, tmp_path):
+    job = """
+import time, torch
+model = torch.nn.Linear(2, 2)
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+for step in range(1, 51):
+    model(torch.ones(2)).sum().backward()
+    if step == 25:
+        model(torch.ones(2))
+    time.sleep(0.5 if step in (25, 40) else 0.01)
+    optimizer.step()
+"""
+    steptrace("run", "-o", tmp_path, "--budget", "50%", sys.executable, "-c", job)
+    assert steptrace.json("report", tmp_path)["anomaly_steps"] == [42, 43]

@@ -248,7 +248,9 @@ static unsigned plan_step(const struct boundary *boundary, int64_t now_ns)
         account_for_step(now_ns, false);
         return 0;
     }
-    account_for_step(now_ns, !(boundary->flags & BOUNDARY_RESTARTS));
+    /* An evaluation is no anomaly, but its detail must be paid for. */
+    account_for_step(now_ns,
+                     !(boundary->flags & BOUNDARY_RESTARTS) && (detail_on || !boundary->evaluated));
     int64_t first_step = windows.settings->first_step;
     plan.step = boundary->is_surely_first ? first_step : boundary->next;
     plan.may_be_first = boundary->may_be_first;

@@ -25,6 +25,7 @@ struct boundary {
     unsigned flags;
     /* Until the count is settled, what begins may yet turn out to be part of the first step. */
     bool may_be_first, is_surely_first;
+    bool evaluated; /* the step that ended had more model calls than training needs */
 };
 
 extern _Atomic bool detail_on;

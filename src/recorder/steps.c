@@ -14,6 +14,8 @@
 #define ACCUMULATION_STEPS 64
 /* After so many passes in one step, a loader that has run out is taken to be gone for good. */
 #define PASSES_TO_TAKE_OVER 64
+/* Fewer steps by model calls, before a loader's first batch, were a warm-up. */
+#define WARM_UP_CALLS 16
 #define PASSES_IN_ENDLESS_STEP 1000
 /* More new optimizers than this, each after a backward pass, are not one iteration's. */
 #define OPTIMIZERS_PER_ITERATION 4
@@ -45,13 +47,14 @@ static struct counter_state {
     _Atomic int64_t counted; /* by this claim */
     _Atomic bool settled, optimizer_expected;
     bool stopped, mark_expected;
-    bool computed, ran_backward, holds_batch; /* in the open step */
+    bool computed, holds_batch; /* in the open step */
     bool in_numbered_range, opened_by_range;
-    bool computed_with_batch;
+    bool computed_with_batch, models_came_first;
     struct cycle optimizers, models;
     struct member_set known_optimizers;
     uintptr_t last_model;
-    int64_t passes; /* model calls and backward passes in the open step */
+    int64_t passes;                           /* model calls and backward passes in the open step */
+    int64_t backward_passes, last_lone_calls; /* lone: a model call without a backward pass */
     int first_optimizers;
     struct period collectives;
     _Atomic int64_t rounds_ending; /* once the last collective has been waited for */
@@ -91,12 +94,15 @@ static void cross_boundary(enum claim claim, int64_t ended, int64_t next, unsign
     }
     bool still_first = claim < BY_OPTIMIZER && !steps.settled && steps.optimizer_expected &&
                        steps.counted < ACCUMULATION_STEPS;
+    int64_t lone_calls = steps.passes - 2 * steps.backward_passes;
+    bool evaluated = claim == BY_OPTIMIZER && lone_calls > steps.last_lone_calls;
+    steps.last_lone_calls = lone_calls;
     detail_cross((struct boundary){sources[claim], ended, next,
                                    flags | (steps.settled ? 0 : BOUNDARY_PROVISIONAL), still_first,
-                                   still_first && steps.counted == 1});
+                                   still_first && steps.counted == 1, evaluated});
     steps.number = next;
-    steps.passes = 0;
-    steps.computed = steps.ran_backward = steps.opened_by_range = false;
+    steps.passes = steps.backward_passes = 0;
+    steps.computed = steps.opened_by_range = false;
 }
 
 static void count_step(enum claim claim, bool afresh)
@@ -199,10 +205,10 @@ void steps_optimizer_end(uintptr_t optimizer)
     bool is_new = member_set_add(&steps.known_optimizers, optimizer);
     steps.computed = true;
     if (is_new && steps.claim == BY_OPTIMIZER && !steps.settled &&
-        (steps.first_optimizers += steps.ran_backward) < OPTIMIZERS_PER_ITERATION) {
+        (steps.first_optimizers += steps.backward_passes > 0) < OPTIMIZERS_PER_ITERATION) {
         cycle_close(cycle, optimizer);
         count_step(BY_OPTIMIZER, true);
-    } else if (!cycle->closer || optimizer == cycle->closer || (is_new && steps.ran_backward) ||
+    } else if (!cycle->closer || optimizer == cycle->closer || (is_new && steps.backward_passes) ||
                cycle_repeats(cycle, optimizer)) {
         cycle_close(cycle, optimizer);
         offer(BY_OPTIMIZER);
@@ -215,7 +221,7 @@ void steps_backward_end(void)
     if (!enter())
         return;
     count_pass();
-    steps.ran_backward = true;
+    steps.backward_passes++;
     offer(BY_BACKWARD);
     leave();
 }
@@ -224,7 +230,10 @@ void steps_loader_begin(void)
 {
     if (!enter())
         return;
-    if (steps.holds_batch)
+    /* A pipeline's loader must not make one step of all the tokens that were generated before. */
+    if (!steps.holds_batch)
+        steps.models_came_first = steps.claim == BY_MODEL && steps.counted >= WARM_UP_CALLS;
+    else if (!steps.models_came_first || steps.claim != BY_MODEL)
         offer(steps.computed_with_batch ? BY_LOADER : BY_IDLE_LOADER);
     steps.holds_batch = steps.computed_with_batch = false;
     leave();

@@ -193,6 +193,39 @@ def models_go_on_after_the_loader():
         model(X)
 
 
+@expect(20 + 2 * 5, "model_call")
+def tokens_and_then_a_pipeline():
+    model = nn.Linear(4, 4)
+    for _ in range(20):
+        model(X)
+    for batch in batches(2):
+        for _ in range(5):
+            model(batch)
+
+
+@expect(2, "loader")
+def warm_up_and_then_a_pipeline():
+    model = nn.Linear(4, 4)
+    for _ in range(3):
+        model(X)
+    for batch in batches(2):
+        for _ in range(20):
+            model(batch)
+
+
+@expect(5, "optimizer")
+def closure_that_is_the_whole_step():
+    model, optimizer = trainable()
+    optimizer.register_step_post_hook(lambda *_: time.sleep(0.005))
+
+    def training_step():
+        time.sleep(0.02)
+        model(X).sum().backward()
+
+    for _ in range(5):
+        optimizer.step(training_step)
+
+
 @expect(1, "optimizer")
 def optimizer_stops():
     model, optimizer = trainable()

@@ -6,6 +6,7 @@
 #include "probes/python/hooks.h"
 #include "probes/python/imports.h"
 #include "probes/torch/optimizers.h"
+#include "probes/torch/ranges.h"
 #include "probes/torch/weights.h"
 #include "probes/torch/workers.h"
 #include "recorder/record.h"
@@ -111,8 +112,10 @@ static PyObject *run_backward(PyObject *engine, PyObject *arguments, PyObject *k
     end_phase(span, outer);
     if (backward_passes > 0)
         backward_passes--;
-    if (result && outer == PHASE_NONE)
+    if (result && outer == PHASE_NONE) {
         steps_backward_end();
+        torch_ranges_backward_end();
+    }
     return result;
 }
 

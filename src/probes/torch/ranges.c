@@ -43,6 +43,17 @@ static const void *function_vtable;
 __thread uintptr_t torch_next_optimizer;
 static __thread const void *outer_optimizer_range;
 
+/*
+ * A closure, which in Lightning is the whole training step, is no work of the optimizer's. Where
+ * the last step() ran a backward pass, the phase of the next begins only after that pass.
+ */
+static __thread struct closure {
+    uintptr_t optimizer; /* whose last step() ran one */
+    bool is_awaited, has_run;
+    uint64_t phase_span;
+    char class_name[48];
+} closure;
+
 static size_t bucket_of(const void *function)
 {
     return (size_t)((uintptr_t)function * 0x9e3779b97f4a7c15ULL >> 32) % BUCKETS;
@@ -82,19 +93,39 @@ static struct text optimizer_class(struct text name)
 static void interpret(struct open_range *range, const void *function, struct text name)
 {
     bool steps = text_starts_with(name, OPTIMIZER_STEP_PREFIX);
-    if (steps || text_starts_with(name, "Optimizer.zero_grad#"))
-        range->phase_span = record_span_begin(SPAN_PHASE, PHASE_OPTIMIZER, optimizer_class(name));
     /* A subclass that calls super().step(), or a wrapper around another optimizer, is one step. */
     if (steps && !outer_optimizer_range) {
         outer_optimizer_range = function;
         range->meaning = MEANS_OPTIMIZER_STEP;
         range->optimizer = torch_next_optimizer ? torch_next_optimizer : text_hash(name) | 1;
         torch_next_optimizer = 0;
+        closure.has_run = false;
+        closure.is_awaited = closure.optimizer == range->optimizer;
+        if (closure.is_awaited)
+            text_copy(closure.class_name, sizeof closure.class_name, optimizer_class(name));
     } else if (text_starts_with(name, "ProfilerStep#")) {
         int64_t number = number_parse(name.data + strlen("ProfilerStep#"));
         if (number >= 0 && steps_numbered_begin(number))
             range->meaning = MEANS_NUMBERED_STEP;
     }
+    if (steps ? !closure.is_awaited : text_starts_with(name, "Optimizer.zero_grad#"))
+        range->phase_span = record_span_begin(SPAN_PHASE, PHASE_OPTIMIZER, optimizer_class(name));
+}
+
+void torch_ranges_backward_end(void)
+{
+    closure.has_run = true;
+    if (closure.is_awaited)
+        closure.phase_span =
+            record_span_begin(SPAN_PHASE, PHASE_OPTIMIZER, text_of(closure.class_name));
+    closure.is_awaited = false;
+}
+
+static void end_closure(uintptr_t optimizer)
+{
+    record_span_end(closure.phase_span);
+    if (closure.has_run || closure.optimizer == optimizer)
+        closure = (struct closure){closure.has_run ? optimizer : 0};
 }
 
 void torch_range_begin(const void *function, enum span_kind kind, struct text name)
@@ -119,6 +150,8 @@ void torch_range_end(const void *function)
     struct open_range range = open_ranges[bucket][place];
     open_functions[bucket][place] = NULL;
     open_count--;
+    if (range.meaning == MEANS_OPTIMIZER_STEP)
+        end_closure(range.optimizer);
     record_span_end(range.span);
     record_span_end(range.phase_span);
     if (range.meaning == MEANS_OPTIMIZER_STEP) {
@@ -183,6 +216,7 @@ static bool can_see_enter(void)
 static void forget_parent(void)
 {
     outer_optimizer_range = NULL;
+    closure = (struct closure){0};
     for (size_t bucket = 0; open_count && bucket < BUCKETS; bucket++)
         for (size_t i = 0; i < BUCKET_SIZE; i++)
             if (open_functions[bucket][i])
