@@ -1,5 +1,6 @@
 """Following children, telling ranks apart, and sorting launches into attempts."""
 
+import re
 import shlex
 import subprocess
 import sys
@@ -242,3 +243,25 @@ def test_launches_with_one_job_id_and_restart_count_are_one_attempt(steptrace, t
     run = tmp_path / "steptrace-77"
     assert steps_by_rank(steptrace.json("report", run)) == {0: 3, 1: 3}
     assert steps_by_rank(steptrace.json("report", run, "--attempt", "1")) == {0: 2, 1: 2}
+
+
+def test_the_verdict_waits_for_a_rank_that_ends_just_after_the_command(steptrace, tmp_path):
+    job = """
+import subprocess
+work = "import steptrace, sys, time; steptrace.step(); print(flush=True); sys.stdin.read(); "
+other = subprocess.Popen(
+    [sys.executable, "-c", work + "time.sleep(0.5)"], env={**os.environ, "RANK": "1"},
+    stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
+)
+other.stdout.readline()
+steptrace.step()
+"""
+    done = steptrace("run", "-o", tmp_path, *marks_job(job), env={"RANK": 0})
+    [verdict] = done.stderr.splitlines()
+    assert verdict.startswith("steptrace: 2 ranks finished 1 step")
+
+
+def test_the_length_of_a_job_includes_its_start_up(steptrace, tmp_path):
+    steptrace("run", "-o", tmp_path, *marks_job("time.sleep(1); steptrace.step()"))
+    for command in "report", "watch":
+        assert re.search(r"status 0 after [\d.]+ s\.", steptrace(command, tmp_path).stdout)

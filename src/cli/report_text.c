@@ -14,6 +14,7 @@
 #include "cli/report_ending.h"
 #include "cli/report_ranks.h"
 #include "cli/terminal.h"
+#include "model/attempts.h"
 
 /* Of the table of ranks without its hosts. */
 #define RANK_COLUMNS 66
@@ -82,7 +83,8 @@ static void describe_attempts(const struct source *source, const struct reading 
             buffer_add_string(out, "The job ");
         else
             buffer_printf(out, "Attempt %zu%s ", i + 1, i == source->attempt ? " (this one)" : "");
-        report_ending(&source->attempts[i], out);
+        struct attempt attempt = attempt_as_launched(source, i);
+        report_ending(&attempt, out);
         buffer_add_string(out, "\n");
         if (i != source->attempt && source->attempts[i].exit_code != 0)
             describe_death(reading, i, out);

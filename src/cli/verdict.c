@@ -3,22 +3,44 @@
 #include <poll.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "cli/command.h"
 #include "cli/live/peers.h"
 #include "cli/live/summary_text.h"
 #include "cli/report_ending.h"
 #include "cli/report_text.h"
 #include "collector/identity.h"
+#include "model/attempts.h"
 #include "ring/settings.h"
 #include "trace/run.h"
 
 #define FINDINGS_SHOWN 3
 #define AWAIT_TRIES 20
 #define AWAIT_PAUSE_MS 50
+#define SHUTDOWN_PATIENCE_NS (5 * NS_PER_SECOND)
 
 static struct source *open_own_attempt(const char *path, const char *launch, struct error *err)
 {
     return run_open(path, (struct attempt_choice){0, launch}, err);
+}
+
+static bool is_own_rank(const struct process *process, const char *launch)
+{
+    return process->role == ROLE_RANK && strcmp(process->facts.launch, launch) == 0;
+}
+
+/* Where one rank starts the others, as in Lightning, they may end a little after the command. */
+static void await_last_ranks(const struct source *source, const char *launch)
+{
+    const struct process *first = source->processes, *end = first + source->process_count;
+    bool any_ended = false;
+    for (const struct process *at = first; at < end; at++)
+        any_ended |= is_own_rank(at, launch) && at->ended;
+    int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + SHUTDOWN_PATIENCE_NS;
+    for (const struct process *at = first; any_ended && at < end; at++)
+        while (is_own_rank(at, launch) && !at->ended && identity_is_alive(at->id) &&
+               clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+            poll(NULL, 0, AWAIT_PAUSE_MS);
 }
 
 /* A job in another network namespace has a collector of its own, which cannot be asked. */
@@ -29,6 +51,8 @@ static bool await_traces_in(const char *path, const char *launch)
         poll(NULL, 0, try ? AWAIT_PAUSE_MS : 0);
         struct error ignored;
         struct source *source = open_own_attempt(path, launch, &ignored);
+        if (source && !try)
+            await_last_ranks(source, launch);
         awaited = false;
         for (size_t i = 0; source && i < source->process_count; i++) {
             const struct process *process = &source->processes[i];
@@ -78,7 +102,8 @@ void verdict_compose(const struct overview *overview, const char *shown_path, st
         report_headline(overview, &line);
     if (attempt->exit_signal > 0 || (attempt->exit_code > 0 && overview->rank_count)) {
         buffer_add_string(&line, " The job ");
-        report_ending(attempt, &line);
+        struct attempt launched = attempt_as_launched(source, source->attempt);
+        report_ending(&launched, &line);
     }
     report_killed_ranks(overview, " ", "", &line);
     if (findings > FINDINGS_SHOWN)

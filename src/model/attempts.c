@@ -134,3 +134,16 @@ struct attempt *attempts_find(const struct process *processes, size_t count, siz
     rounds_free(&rounds);
     return attempts;
 }
+
+struct attempt attempt_as_launched(const struct source *source, size_t index)
+{
+    struct attempt attempt = source->attempts[index];
+    /* One launch may hold several attempts. */
+    for (size_t i = 0; source->attempt_count == 1 && i < source->process_count; i++) {
+        const struct process *launcher = &source->processes[i];
+        int64_t length_ns = saturating_add(launcher->end_ns, -launcher->begin_ns);
+        if (launcher->role == ROLE_LAUNCHER && launcher->ended)
+            attempt.begin_ns = MIN(attempt.begin_ns, saturating_add(attempt.end_ns, -length_ns));
+    }
+    return attempt;
+}

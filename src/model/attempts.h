@@ -9,3 +9,6 @@
  */
 struct attempt *attempts_find(const struct process *processes, size_t count, size_t *attempt_of,
                               size_t *attempt_count);
+
+/* With the length that `time` would give: a job may import for long before it first records. */
+struct attempt attempt_as_launched(const struct source *source, size_t index);

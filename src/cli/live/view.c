@@ -12,6 +12,7 @@
 #include "cli/live/figures.h"
 #include "cli/live/judging.h"
 #include "collector/identity.h"
+#include "model/attempts.h"
 #include "trace/run.h"
 
 /* A restart count has the scheduler's in its millions. */
@@ -179,7 +180,7 @@ static void judge_whole(struct live_view *view, struct judgement *judgement, str
     if (view->workers > 1 && !view->scrubber)
         source_help_summaries(source, (struct summary_help){view->workers});
     overview_make(&overview, source, &SELECT_EVERYTHING);
-    view->span = *source_attempt(source);
+    view->span = attempt_as_launched(source, source->attempt);
     if (view->take_report)
         view->take_report(view, source, &overview);
     judgement->findings = overview.findings;

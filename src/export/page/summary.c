@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "export/page/sections.h"
+#include "model/attempts.h"
 
 #define ATTEMPTS_SHOWN 6
 
@@ -16,8 +17,9 @@ static void write_attempts(struct page *page, const struct source *source)
             continue;
         json_begin_object(json, NULL);
         json_integer(json, "number", (int64_t)i + 1);
+        struct attempt launched = attempt_as_launched(source, i);
         json_optional(json, "ns",
-                      source_has_clock(source) ? attempt->end_ns - attempt->begin_ns : -1);
+                      source_has_clock(source) ? launched.end_ns - launched.begin_ns : -1);
         json_optional(json, "began", source->imported_from ? -1 : attempt->begin_ns / NS_PER_MS);
         json_bool(json, "ended", attempt->ended);
         json_optional(json, "code", attempt->exit_code);
