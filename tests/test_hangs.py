@@ -25,6 +25,7 @@ HANGS = {
     "both_receive": ([0, 1], "recv", "deadlocked in recv"),
     "stalls_a_pipeline": ([1], "sleep", "rank 1 has not answered"),
     "hangs_alone": ([0], "sleep", "no progress"),
+    "hangs_between_tokens": ([0], "sleep", "no progress"),
     "hangs_in_the_first_step": ([1], "sleep", "before any step had ended"),
     "never_arrives": ([2], None, "in init_process_group"),
     "times_out": ([1], "sleep", "waits in barrier"),

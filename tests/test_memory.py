@@ -182,3 +182,14 @@ def test_disk_use_does_not_follow_the_allocation_rate(steptrace, tmp_path):
         sizes.append(sum(path.stat().st_size for path in run.glob("*/*")))
     # A byte for each of the 200,000 events would be a hundred times as much.
     assert sizes[1] < sizes[0] + 20_000
+
+
+def test_a_line_that_calls_a_library_is_split_and_mapped_weights_are_missed(steptrace, loops):
+    run, names = loops
+    text = steptrace("memory", run, "--rank", names.index("library_with_mapped_weights")).stdout
+    rows = text.splitlines()
+    below = next(after for row, after in zip(rows, rows[1:]) if row.endswith(line("fit")))
+    assert below.endswith("of which in fit (tuner/fit.py:2)")
+    assert "mapped from a file" in text
+    plain = steptrace("memory", run, "--rank", names.index("leak_losses")).stdout
+    assert "of which" not in plain and "mapped from a file" not in plain

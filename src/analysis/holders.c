@@ -101,6 +101,30 @@ void holders_make(struct holders *holders, const struct ledger *ledger,
     group(holders, ledger, holdings, add_line);
 }
 
+static void add_library_frame(const struct stacks *stacks, uint32_t stack, struct buffer *name)
+{
+    stacks_within(stacks, stack, name);
+}
+
+void holders_within(struct holders *holders, const struct ledger *ledger,
+                    const struct holdings *holdings, struct text line)
+{
+    struct holdings inside = {0};
+    struct buffer name = {0};
+    for (size_t i = 0; i < holdings->count; i++) {
+        uint32_t stack = ledger->sites[holdings->items[i].site].id.stack;
+        name.size = 0;
+        add_line(&ledger->stacks, stack, &name);
+        if (text_equal(buffer_text(&name), line) && stacks_within(&ledger->stacks, stack, &name)) {
+            ARRAY_RESERVE(inside.items, inside.capacity, inside.count + 1);
+            inside.items[inside.count++] = holdings->items[i];
+        }
+    }
+    group(holders, ledger, &inside, add_library_frame);
+    buffer_free(&name);
+    free(inside.items);
+}
+
 void holders_by_module(struct holders *holders, const struct ledger *ledger,
                        const struct holdings *holdings)
 {

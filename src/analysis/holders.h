@@ -23,6 +23,9 @@ struct holders {
 
 void holders_make(struct holders *holders, const struct ledger *ledger,
                   const struct holdings *holdings);
+/* Splits a line such as `trainer.train()` by where in the library it allocated. May give none. */
+void holders_within(struct holders *holders, const struct ledger *ledger,
+                    const struct holdings *holdings, struct text line);
 /* For a driver pool: `where` is the module that asked. */
 void holders_by_module(struct holders *holders, const struct ledger *ledger,
                        const struct holdings *holdings);

@@ -11,6 +11,8 @@
 #define STEP_COLUMNS 7
 #define RANKS_SHOWN 8
 #define SERVANTS_SHOWN 8
+/* A frame inside a library is shown from one twentieth of the pool. */
+#define LIBRARY_FRAME_SHARE 20
 
 struct page {
     struct buffer pools;
@@ -46,6 +48,33 @@ static void write_steps(const struct pool_memory *pool, struct buffer *out)
     grid_finish(&grid, out);
 }
 
+static void add_holder(struct grid *grid, const struct holder *holder, const char *prefix,
+                       int64_t all_bytes)
+{
+    struct buffer where = {0};
+    buffer_add_string(&where, prefix);
+    buffer_add(&where, holder->where.data, holder->where.size);
+    grid_add(grid, "    %s", bytes_label(holder->bytes).text);
+    grid_add(grid, "%s", share_label(holder->bytes, all_bytes).text);
+    grid_add_text(grid, buffer_text(&where));
+    buffer_free(&where);
+}
+
+static void add_library_frames(const struct page *page, struct grid *grid,
+                               const struct ledger *ledger, const struct holdings *holdings,
+                               const struct holder *line)
+{
+    int64_t least_bytes = holdings->bytes / LIBRARY_FRAME_SHARE;
+    if (line->bytes < least_bytes)
+        return;
+    struct holders frames;
+    holders_within(&frames, ledger, holdings, line->where);
+    for (size_t i = 0; i < MIN(frames.count, page->holders_shown); i++)
+        if (frames.lines[i].bytes >= least_bytes)
+            add_holder(grid, &frames.lines[i], "  of which in ", holdings->bytes);
+    holders_free(&frames);
+}
+
 static void write_holders(struct page *page, const char *moment, const struct ledger *ledger,
                           const struct holdings *holdings, bool with_uses)
 {
@@ -63,9 +92,8 @@ static void write_holders(struct page *page, const char *moment, const struct le
     buffer_add_string(&page->pools, "\n");
     struct grid grid = {"rrl"};
     for (size_t i = 0; i < MIN(holders.count, page->holders_shown); i++) {
-        grid_add(&grid, "    %s", bytes_label(holders.lines[i].bytes).text);
-        grid_add(&grid, "%s", share_label(holders.lines[i].bytes, holdings->bytes).text);
-        grid_add_text(&grid, holders.lines[i].where);
+        add_holder(&grid, &holders.lines[i], "", holdings->bytes);
+        add_library_frames(page, &grid, ledger, holdings, &holders.lines[i]);
     }
     grid_finish(&grid, &page->pools);
     holders_free(&holders);
@@ -98,6 +126,18 @@ static const char *remark_on(const struct pool_memory *pool)
                : "";
 }
 
+/* A model that runs has weights, and its optimizer keeps only a few copies of them. */
+static bool seems_to_lack_weights(const struct ledger *ledger, const struct holdings *peak)
+{
+    struct holders holders;
+    holders_make(&holders, ledger, peak);
+    const int64_t *uses = holders.bytes_by_use;
+    bool lacks = uses[USE_WEIGHTS] ? uses[USE_WEIGHTS] < uses[USE_OPTIMIZER_STATE] / 8
+                                   : uses[USE_ACTIVATIONS] > 0;
+    holders_free(&holders);
+    return lacks;
+}
+
 static void write_pool(struct page *page, const struct memory *memory,
                        const struct pool_memory *pool)
 {
@@ -109,6 +149,11 @@ static void write_pool(struct page *page, const struct memory *memory,
     bool with_uses = pool->id.kind == POOL_TENSOR && !memory->lacks_steps;
     write_holders(page, "At the peak", &memory->ledger, &pool->peak, with_uses);
     write_holders(page, "At the end", &memory->ledger, &pool->end, with_uses);
+    if (with_uses && pool->id.device.kind == DEVICE_CPU && !memory->is_imported &&
+        seems_to_lack_weights(&memory->ledger, &pool->peak))
+        buffer_add_string(&page->pools,
+                          "\n  Weights that are mapped from a file, as safetensors are, "
+                          "are not in this pool.\n");
     if (pool->id.kind == POOL_DRIVER)
         write_modules(&memory->ledger, &pool->end, &page->pools);
     buffer_add_string(&page->pools, "\n");

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 
 /* The highest closeness(). */
-#define OWN_CODE 4
-
 void stacks_add(struct stacks *stacks, const struct frame *frame)
 {
     /* A caller always has the lower number, so no walk can loop. */
@@ -72,22 +70,60 @@ struct text stacks_module(const struct stacks *stacks, uint32_t stack)
     return (struct text){frame.function.data + skipped, frame.function.size - skipped - 1};
 }
 
+#define PACKAGES "-packages/"
+
+enum { CLOSE_NOT, CLOSE_NATIVE, CLOSE_FRAMEWORK, CLOSE_LIBRARY, CLOSE_OWN };
+
 /* Higher is closer to the user's own code. analysis/redaction/scrubber.c keeps these parts. */
 static int closeness(const struct frame *frame)
 {
     static const char *const frameworks[] = {"/torch/", "/torch_npu/", "/mindspore/"};
     struct text file = frame->file;
     if (frame->native)
-        return is_module(frame) && frame->caller != NO_STACK ? 0 : 1;
-    if (holds(file, "-packages/")) {
+        return is_module(frame) && frame->caller != NO_STACK ? CLOSE_NOT : CLOSE_NATIVE;
+    if (holds(file, PACKAGES)) {
         for (size_t i = 0; i < COUNT_OF(frameworks); i++)
             if (holds(file, frameworks[i]))
-                return 2;
-        return 3;
+                return CLOSE_FRAMEWORK;
+        return CLOSE_LIBRARY;
     }
     bool generated = text_starts_with(file, "<frozen ") ||
                      text_starts_with(file, "<eval_with_key>") || holds(file, "/torchinductor_");
-    return generated || holds(file, "/lib/python3") || holds(file, "/lib64/python3") ? 2 : OWN_CODE;
+    return generated || holds(file, "/lib/python3") || holds(file, "/lib64/python3")
+               ? CLOSE_FRAMEWORK
+               : CLOSE_OWN;
+}
+
+/* What multiprocessing and a package's command start with is none of the user's code. */
+static int closeness_as_caller(const struct frame *frame, const struct frame *callee)
+{
+    struct text file = frame->file;
+    int own = closeness(frame);
+    if (own != CLOSE_OWN || !text_equal(frame->function, text_of("<module>")))
+        return own;
+    bool spawns = holds(file, "<string>") &&
+                  (holds(callee->file, "/spawn.py") || holds(callee->file, "/forkserver.py"));
+    bool is_command =
+        holds(file, "/bin/") && !holds(file, ".py") && closeness(callee) == CLOSE_LIBRARY;
+    return spawns || is_command ? CLOSE_FRAMEWORK : own;
+}
+
+/* Its closeness, which is CLOSE_NOT if there is no frame to blame. */
+static int find_closest(const struct stacks *stacks, uint32_t stack, struct frame *best)
+{
+    struct frame frame, callee = {.function = text_of(""), .file = text_of("")};
+    int best_closeness = CLOSE_NOT;
+    for (; best_closeness < CLOSE_OWN && stacks_frame(stacks, stack, &frame);
+         stack = frame.caller) {
+        int near = closeness_as_caller(&frame, &callee);
+        if (near > best_closeness) {
+            *best = frame;
+            best_closeness = near;
+        }
+        if (!frame.native)
+            callee = frame;
+    }
+    return best_closeness;
 }
 
 static void add_place(const struct frame *frame, struct buffer *out)
@@ -101,20 +137,35 @@ static void add_place(const struct frame *frame, struct buffer *out)
 
 bool stacks_where(const struct stacks *stacks, uint32_t stack, struct buffer *out)
 {
-    struct frame frame, best;
-    int best_closeness = 0;
-    for (; best_closeness < OWN_CODE && stacks_frame(stacks, stack, &frame); stack = frame.caller) {
-        int own_closeness = closeness(&frame);
-        if (own_closeness > best_closeness) {
-            best = frame;
-            best_closeness = own_closeness;
-        }
-    }
+    struct frame best;
+    int best_closeness = find_closest(stacks, stack, &best);
     if (best_closeness && best.native && !best.line)
         frame_describe(&best, out);
     else if (best_closeness)
         add_place(&best, out);
     return best_closeness > 0;
+}
+
+static struct text path_in_packages(struct text file)
+{
+    const char *start = (char *)memmem(file.data, file.size, PACKAGES, strlen(PACKAGES));
+    size_t skipped = (size_t)(start - file.data) + strlen(PACKAGES);
+    return (struct text){file.data + skipped, file.size - skipped};
+}
+
+bool stacks_within(const struct stacks *stacks, uint32_t stack, struct buffer *out)
+{
+    struct frame frame, blamed;
+    if (find_closest(stacks, stack, &blamed) != CLOSE_OWN)
+        return false;
+    for (; stack != blamed.stack && stacks_frame(stacks, stack, &frame); stack = frame.caller) {
+        if (closeness(&frame) == CLOSE_LIBRARY) {
+            frame.file = path_in_packages(frame.file);
+            frame_describe(&frame, out);
+            return true;
+        }
+    }
+    return false;
 }
 
 void frame_describe(const struct frame *frame, struct buffer *out)

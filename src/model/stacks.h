@@ -30,6 +30,11 @@ bool stacks_frame(const struct stacks *stacks, uint32_t stack, struct frame *fra
  * site-packages, else the innermost outside the framework, else the innermost. False if none.
  */
 bool stacks_where(const struct stacks *stacks, uint32_t stack, struct buffer *out);
+/*
+ * If that is the user's own line and calls a library other than the framework, adds the innermost
+ * frame in such a library, as in "forward (transformers/activations.py:69)".
+ */
+bool stacks_within(const struct stacks *stacks, uint32_t stack, struct buffer *out);
 /* Whether the file of the innermost Python frame has `part` in its path. */
 bool stacks_is_in_file(const struct stacks *stacks, uint32_t stack, const char *part);
 /* The same for any frame. */

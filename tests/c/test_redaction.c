@@ -79,13 +79,24 @@ static char blamed_line(const char *outer, const char *inner)
 {
     struct stacks stacks = {0};
     struct buffer where = {0};
-    stacks_add(&stacks, &(struct frame){1, NO_STACK, 1, false, text_of("f"), text_of(outer)});
+    stacks_add(&stacks,
+               &(struct frame){1, NO_STACK, 1, false, text_of("<module>"), text_of(outer)});
     stacks_add(&stacks, &(struct frame){2, 1, 2, false, text_of("g"), text_of(inner)});
     stacks_where(&stacks, 2, &where);
     char line = (char)where.data[where.size - 1];
     buffer_free(&where);
     stacks_free(&stacks);
     return line;
+}
+
+static void what_only_starts_a_program_is_not_blamed(void **state)
+{
+    (void)state;
+    assert_int_equal(blamed_line("<string>", "/v/lib/python3.9/multiprocessing/spawn.py"), '2');
+    assert_int_equal(blamed_line("/v/bin/finetune", "/v/site-packages/tuner/cli.py"), '2');
+    assert_int_equal(blamed_line("<string>", "/v/site-packages/tuner/cli.py"), '1');
+    assert_int_equal(blamed_line("/v/bin/finetune.py", "/v/site-packages/tuner/cli.py"), '1');
+    assert_int_equal(blamed_line("/v/bin/finetune", "/v/site-packages/torch/x.py"), '1');
 }
 
 static void the_same_frame_is_blamed_and_namesakes_stay_apart(void **state)
@@ -104,6 +115,10 @@ static void the_same_frame_is_blamed_and_namesakes_stay_apart(void **state)
         "/v/site-packages/torch_npu/x.py",
         "/v/site-packages/mindspore/x.py",
         "/tmp/torchinductor_a/ab/x.py",
+        "<string>",
+        "/v/lib/python3.9/multiprocessing/spawn.py",
+        "/v/bin/finetune",
+        "/v/bin/finetune.py",
         "<eval_with_key>.0 from /home/a/y.py:3",
     };
     (void)state;
@@ -189,6 +204,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(texts_lose_what_is_private_and_no_more),
+        cmocka_unit_test(what_only_starts_a_program_is_not_blamed),
         cmocka_unit_test(the_same_frame_is_blamed_and_namesakes_stay_apart),
         cmocka_unit_test(no_field_or_event_keeps_a_canary),
     };

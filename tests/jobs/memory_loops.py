@@ -264,6 +264,16 @@ def frees_on_another_thread():
     thread.join()
 
 
+@loop
+def library_with_mapped_weights():
+    source = "def fit(model, kept):\n    kept.append(model(torch.ones(512, 64)))"
+    library = {"torch": torch}
+    exec(compile(source, "/v/site-packages/tuner/fit.py", "exec"), library)
+    model, kept = nn.Linear(64, 64, bias=False), []
+    model.weight.data = torch.frombuffer(bytearray(4 * 64 * 64), dtype=torch.float).view(64, 64)
+    library["fit"](model, kept)  # fit
+
+
 if __name__ == "__main__":
     import torch._dynamo  # the first optimizer imports it, which takes seconds
 

@@ -221,6 +221,12 @@ def lingers(rank):
     train(rank, fail)
 
 
+@scenario(1, joins=False)
+def hangs_between_tokens(_):
+    code = compile("serve(wait)", "/site-packages/transformers/generation/utils.py", "exec")
+    exec(code, {"serve": serve, "wait": lambda token: token < 5 or sleep()})
+
+
 # No hangs
 
 

@@ -90,6 +90,8 @@ static void put_telling_directories(struct text path, struct buffer *out)
         {"/torch/autograd/", "/torch/autograd"},
         {"/torch/optim/", "/torch/optim"},
         {"/torch/nn/parallel/", "/torch/nn/parallel"},
+        {"/bin/", "/bin", OUTSIDE_PACKAGES},
+        {"/transformers/generation/", "/transformers/generation", IN_PACKAGES},
         {"gloo/transport", "/gloo/transport"},
     };
     bool is_in_packages = find(path, PACKAGES);

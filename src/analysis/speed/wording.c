@@ -48,6 +48,9 @@ static const char *const shift_advice =
     "Compare a step from before with one from after: steptrace compare RUN@A RUN@B.";
 static const char *const stall_advice =
     "Find what that line waited for. 'steptrace export --steps' shows the step on a timeline.";
+static const char *const line_advice =
+    "See what that line does on this rank and not on the others, such as logging or an upload. "
+    "Do it less often, or off the thread that steps.";
 
 struct story {
     const struct fault *fault;
@@ -369,6 +372,9 @@ void fault_to_finding(const struct fault *fault, const struct pace *pace,
     set_figures(&story);
     if (story.clues.where.size)
         story.finding->where = xstrdup(buffer_string(&story.clues.where));
+    if (story.clues.where.size && fault->shape == FAULT_STRAGGLER &&
+        fault->cause == CAUSE_COMPUTE && !fault->is_on_devices && fault_phase(fault) == PHASE_NONE)
+        story.finding->advice = line_advice;
     tell_claim(&story);
     add_evidence(&story);
     clues_free(&story.clues);

@@ -4,6 +4,8 @@
 
 /* A collective that moves less than 10 MB/s is taken to be stuck. */
 #define SLOWEST_NS_PER_BYTE 100
+/* Between two tokens of generate(), nothing waits for a request. */
+#define GENERATE_FILE "/transformers/generation/utils.py"
 
 struct component {
     size_t first, size; /* in the graph's order */
@@ -81,7 +83,9 @@ static bool is_amid_work(const struct search *search, const struct waiter *waite
     if (stall->phase == PHASE_LOADER)
         return !search->serves || waiter->stuck_worker;
     return stall->phase != PHASE_NONE || stall->activity == ACTIVITY_DEVICE_WAIT ||
-           (search->trains && stall->flags & STALL_IN_LOOP);
+           (search->trains && stall->flags & STALL_IN_LOOP) ||
+           stacks_passes_through(search->waits->stacks, waiter->snapshot->stepping.stack,
+                                 GENERATE_FILE);
 }
 
 /* Ranks that have nothing to do wait in a broadcast or a receive; a server's in any call. */

@@ -296,7 +296,7 @@ static void link_unblocked(struct waits *waits, size_t rank, bool starts_are_tol
 
 void waits_make(struct waits *waits, const struct snapshots *snapshots)
 {
-    *waits = (struct waits){0};
+    *waits = (struct waits){.stacks = &snapshots->stacks};
     add_ranks(waits, snapshots);
     bool starts_are_told = false;
     for (size_t i = 0; i < waits->rank_count; i++) {

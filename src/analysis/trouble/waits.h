@@ -39,6 +39,7 @@ struct waits {
     struct graph graph; /* the ranks, then the meetings */
     struct map by_rank;
     struct table meeting_keys;
+    const struct stacks *stacks;
 };
 
 void waits_make(struct waits *waits, const struct snapshots *snapshots);
