@@ -39,7 +39,7 @@ export STEPTRACE_BUILD := $(abspath $(BUILD))
 .PHONY: all demo test test-c test-python test-matrix test-mindspore lint format bench accuracy clean
 .PHONY: man bench-scale
 .PHONY: test-peers bench-import test-arm test-device test-fuzz fuzz soak jobs sanitized-config
-.PHONY: test-long test-npu-wheels test-slurm brief-config
+.PHONY: test-long test-npu-wheels test-frameworks test-slurm brief-config
 .NOTPARALLEL:
 
 all:
@@ -110,6 +110,9 @@ test-mindspore: jobs
 
 test-peers: jobs
 	python=$$(scripts/python-env peers) && "$$python" -m pytest tests/peers $(PYTEST_FLAGS)
+
+test-frameworks: all
+	python=$$(scripts/python-env frameworks) && "$$python" -m pytest tests/real $(PYTEST_FLAGS)
 
 test-slurm: jobs
 	@scripts/system-packages python test slurm

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-/* The highest closeness(). */
 void stacks_add(struct stacks *stacks, const struct frame *frame)
 {
     /* A caller always has the lower number, so no walk can loop. */
