@@ -66,7 +66,7 @@ def test_help_is_asked_for_in_any_way_and_starts_nothing(steptrace, tmp_path):
 
 
 def test_version(steptrace):
-    version = re.search(r"project\(steptrace VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())
+    version = re.search(r'^version = "(.*?)"', (ROOT / "pyproject.toml").read_text(), re.M)
     assert steptrace("--version").stdout == f"steptrace {version[1]}\n"
 
 
