@@ -61,7 +61,8 @@ uint32_t frames_adopt(struct frames *frames, const struct stack_table *table, ui
             frame.line = shared.line;
             frame.function = stack_table_text(table, shared.function);
             frame.file = stack_table_text(table, shared.file);
-            frame.native = !frame.file.size && text_starts_with(frame.function, MODULE_LABEL);
+            /* A label, such as a driver's module. */
+            frame.native = !frame.file.size && text_starts_with(frame.function, "(");
         }
         adopted = frames->of_job[frames->chain[count]] = intern(frames, frame, true);
     }

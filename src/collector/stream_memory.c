@@ -5,6 +5,8 @@
 #include "collector/stream_devices.h"
 #include "ring/device_record.h"
 
+#define HOST_TENSORS ((struct pool_id){{DEVICE_CPU}, POOL_TENSOR})
+
 static void write_now(void *context, const struct event *figures)
 {
     struct stream_memory *memory = context;
@@ -27,8 +29,7 @@ void stream_memory_end_step(struct stream_memory *memory, enum fold_span span)
 
 void stream_memory_sample(struct stream_memory *memory, int64_t now_ns, enum urgency urgency)
 {
-    int64_t tensor_bytes =
-        memory_fold_live_bytes(&memory->fold, (struct pool_id){{DEVICE_CPU}, POOL_TENSOR});
+    int64_t tensor_bytes = memory_fold_live_bytes(&memory->fold, HOST_TENSORS);
     unsigned changed = memory_sampler_update(&memory->sampler, &memory->watched->process,
                                              tensor_bytes, now_ns, urgency);
     for (int i = 0; i < MEMORY_COUNTER_COUNT; i++) {
@@ -73,6 +74,8 @@ bool stream_memory_take(struct stream_memory *memory, const struct drained *reco
                                          watched_job_stack(memory->watched, stack),
                                          block.address,
                                          (int64_t)MIN(block.bytes, INT64_MAX - 1)}};
+    if (pool_id_equal(event.allocation.pool, HOST_TENSORS))
+        fold_permit_take_block(&memory->permit, record->thread, event.allocation.bytes);
     switch (record->head.type) {
     case RECORD_ALLOCATE:
         event.kind = EVENT_ALLOCATE;
@@ -83,6 +86,10 @@ bool stream_memory_take(struct stream_memory *memory, const struct drained *reco
     case RECORD_FREE:
         event.kind = EVENT_FREE;
         in_detail &= memory_fold_free(&memory->fold, &event.allocation);
+        break;
+    case RECORD_SMALL_FREE:
+        event.kind = EVENT_FREE;
+        memory_fold_free_small(&memory->fold, &event.allocation);
         break;
     case RECORD_OUT_OF_MEMORY:
         event.kind = EVENT_OUT_OF_MEMORY;
@@ -103,6 +110,24 @@ bool stream_memory_take(struct stream_memory *memory, const struct drained *reco
     if (in_detail)
         write_now(memory, &event);
     return true;
+}
+
+bool stream_memory_take_small(struct stream_memory *memory, const struct drained *record)
+{
+    struct record_small_blocks small;
+    if (record->head.size < sizeof small || record->head.value >= RING_STACKS)
+        return false;
+    memcpy(&small, record->data, sizeof small);
+    struct site_id id = {HOST_TENSORS, watched_job_stack(memory->watched, record->head.value)};
+    memory_fold_take_small(&memory->fold, id, &small.totals);
+    return true;
+}
+
+void stream_memory_review_folding(struct stream_memory *memory)
+{
+    struct watched *watched = memory->watched;
+    fold_permit_end_step(&memory->permit, &watched->ring->control, watched->now.thread,
+                         memory_fold_live_bytes(&memory->fold, HOST_TENSORS), watched->now.time_ns);
 }
 
 void stream_memory_take_accesses(struct stream_memory *memory, const struct drained *record)

@@ -119,6 +119,12 @@ void stream_take_record(struct stream *stream, const struct drained *record)
     case RECORD_GAP:
         stream_take_gap(stream, record);
         break;
+    case RECORD_SMALL_BLOCKS:
+        stalls_take_work(&stream->stalls);
+        if (!stream_memory_take_small(&stream->memory, record))
+            stream_count_unusable(stream);
+        break;
+    case RECORD_SMALL_FREE:
     case RECORD_ALLOCATE:
     case RECORD_FREE:
     case RECORD_OUT_OF_MEMORY:

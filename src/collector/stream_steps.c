@@ -87,6 +87,7 @@ void stream_take_step(struct stream *stream, const struct drained *record)
     stream->watched.now.step = step.ended;
     take_costs(stream, step.cost_ns);
     stream_end_step(stream, step.next, 0, afresh);
+    stream_memory_review_folding(&stream->memory);
     stalls_take_step(&stream->stalls, afresh);
     endings_take_work(&stream->endings);
     stream->detail_is_told = true;

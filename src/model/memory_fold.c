@@ -69,7 +69,8 @@ static void catch_up(const struct folded_pool *pool, struct folded_site *site)
     }
 }
 
-static void change(struct folded_pool *pool, struct folded_site *site, int64_t bytes, int blocks)
+static void change(struct folded_pool *pool, struct folded_site *site, int64_t bytes,
+                   int64_t blocks)
 {
     catch_up(pool, site);
     site->now.live_bytes += bytes;
@@ -139,6 +140,42 @@ bool memory_fold_free(struct memory_fold *fold, struct allocation *block)
     return true;
 }
 
+static bool is_size(int64_t bytes)
+{
+    return bytes >= 0 && bytes <= MAX_BLOCK_BYTES;
+}
+
+void memory_fold_take_small(struct memory_fold *fold, struct site_id id,
+                            const struct small_totals *totals)
+{
+    struct folded_pool *pool = add_pool(fold, id.pool);
+    if (!pool || pool->now.live_bytes > MAX_POOL_BYTES || !is_size(totals->allocated_bytes) ||
+        !is_size(totals->allocated_blocks) || !is_size(totals->live_bytes) ||
+        !is_size(totals->live_blocks) || !is_size(totals->peak_bytes))
+        return;
+    uint32_t index = add_site(fold, pool, id);
+    struct folded_site *site = &fold->sites[index];
+    site->now.allocated_bytes = saturating_add(site->now.allocated_bytes, totals->allocated_bytes);
+    site->now.allocated_blocks =
+        saturating_add(site->now.allocated_blocks, totals->allocated_blocks);
+    pool->now.allocated_bytes = saturating_add(pool->now.allocated_bytes, totals->allocated_bytes);
+    change(pool, site, totals->peak_bytes - site->now.live_bytes, 0);
+    change(pool, site, totals->live_bytes - site->now.live_bytes,
+           totals->live_blocks - site->now.live_blocks);
+}
+
+void memory_fold_free_small(struct memory_fold *fold, const struct allocation *block)
+{
+    struct folded_pool *pool = find_pool(fold, block->pool);
+    if (!pool)
+        return;
+    uint32_t index = add_site(fold, pool, (struct site_id){block->pool, block->stack});
+    struct folded_site *site = &fold->sites[index];
+    /* Its allocation may be in totals that are yet to come, which then leave it out. */
+    if (site->now.live_blocks && block->bytes > 0 && block->bytes <= site->now.live_bytes)
+        change(pool, site, -block->bytes, -1);
+}
+
 void memory_fold_reserve(struct memory_fold *fold, const struct allocation *total)
 {
     struct folded_pool *pool = add_pool(fold, total->pool);
@@ -195,7 +232,7 @@ static void write_site(const struct folded_pool *pool, struct folded_site *site,
     struct site figures = site->now;
     if (span == FOLD_ALL_STEPS) {
         figures.allocated_bytes = saturating_add(figures.allocated_bytes, site->earlier_bytes);
-        figures.allocated_blocks += site->earlier_blocks;
+        figures.allocated_blocks = saturating_add(figures.allocated_blocks, site->earlier_blocks);
         figures.peak_bytes = peaked_earlier(pool) ? site->highest_peak_bytes : figures.peak_bytes;
     }
     bool is_idle = !figures.allocated_blocks && !figures.live_blocks && !figures.peak_bytes;
@@ -253,7 +290,7 @@ void memory_fold_start_step(struct memory_fold *fold)
         if (!peaked_earlier(&fold->pools[site->pool]))
             site->highest_peak_bytes = site->now.peak_bytes;
         site->earlier_bytes = saturating_add(site->earlier_bytes, site->now.allocated_bytes);
-        site->earlier_blocks += site->now.allocated_blocks;
+        site->earlier_blocks = saturating_add(site->earlier_blocks, site->now.allocated_blocks);
         site->now.allocated_bytes = site->now.allocated_blocks = 0;
     }
     for (size_t i = 0; i < fold->pool_count; i++) {

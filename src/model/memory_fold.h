@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "base/table.h"
 #include "model/event.h"
+#include "model/small_totals.h"
 
 struct memory_fold {
     struct table site_keys;
@@ -18,6 +19,10 @@ void memory_fold_allocate(struct memory_fold *fold, const struct allocation *blo
                           enum phase phase);
 /* Fills in the size, stack and device. False for a block that was not recorded. */
 bool memory_fold_free(struct memory_fold *fold, struct allocation *block);
+/* Both ignore figures that cannot be true. */
+void memory_fold_take_small(struct memory_fold *fold, struct site_id id,
+                            const struct small_totals *totals);
+void memory_fold_free_small(struct memory_fold *fold, const struct allocation *block);
 void memory_fold_reserve(struct memory_fold *fold, const struct allocation *total);
 void memory_fold_mark_weights(struct memory_fold *fold, const struct allocation *block);
 int64_t memory_fold_live_bytes(const struct memory_fold *fold, struct pool_id pool);

@@ -3,6 +3,7 @@
 #include "recorder/detail.h"
 #include "recorder/record.h"
 #include "recorder/recorder.h"
+#include "recorder/small_blocks.h"
 #include "recorder/steps.h"
 #include "ring/solo.h"
 #include "steptrace.h"
@@ -30,6 +31,8 @@ EXPORTED const struct steptrace_api steptrace_api_v1 = {steps_mark, begin_range,
 EXPORTED void steptrace_bench_set(int mode);
 void steptrace_bench_set(int mode)
 {
+    if (mode != 1)
+        small_blocks_forget();
     recorder_paused = mode == 0;
     if (recorder_attachment->ring)
         solo_end(recorder_attachment->ring);

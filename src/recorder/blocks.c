@@ -8,9 +8,18 @@
 
 static __thread uint32_t stamps;
 
-static bool only_order_matters(const struct ring *ring)
+bool blocks_need_only_order(const struct ring *ring)
 {
     return !detail_on && !recorder_paused && !ring->control.bell && !source_is_off(SOURCE_MEMORY);
+}
+
+void block_close_and_go_solo(struct record head)
+{
+    ring_commit_and_go_solo(&pen.writer, head);
+    /* What changed meanwhile found no solo to end. */
+    if (!blocks_need_only_order(pen.writer.ring))
+        solo_end(pen.writer.ring);
+    pen_put_down();
 }
 
 void record_stamped_block(struct record head, uint64_t address, uint64_t bytes)
@@ -21,14 +30,10 @@ void record_stamped_block(struct record head, uint64_t address, uint64_t bytes)
     if (!record)
         return;
     block_fill(record, head, address, bytes);
-    struct ring *ring = pen.writer.ring;
-    if (++stamps % STAMPS_BEFORE_SOLO || !only_order_matters(ring))
-        return pen_close(head);
-    ring_commit_and_go_solo(&pen.writer, head);
-    /* What changed meanwhile found no solo to end. */
-    if (!only_order_matters(ring))
-        solo_end(ring);
-    pen_put_down();
+    if (++stamps % STAMPS_BEFORE_SOLO || !blocks_need_only_order(pen.writer.ring))
+        pen_close(head);
+    else
+        block_close_and_go_solo(head);
 }
 
 void record_allocation(struct pool_id pool, uint64_t address, uint64_t bytes, uint32_t stack)

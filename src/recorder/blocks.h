@@ -16,7 +16,11 @@ void record_reserve(struct pool_id pool, uint64_t bytes);
 /* The tensor block at this address holds parameters. */
 void record_weights(const void *address);
 
+/* Whether blocks are wanted, but not with their times. */
+bool blocks_need_only_order(const struct ring *ring);
 void record_stamped_block(struct record head, uint64_t address, uint64_t bytes);
+/* In place of pen_close(), if that is so. */
+void block_close_and_go_solo(struct record head);
 
 static inline struct record block_head(enum record_type type, struct pool_id pool, uint32_t stack)
 {
@@ -32,6 +36,12 @@ static inline void block_fill(struct record_block *record, struct record head, u
     record->address = address;
     if (head.size == sizeof *record)
         record->bytes = bytes;
+}
+
+static inline void block_close_unstamped(struct record head)
+{
+    ring_append_unstamped(&pen.writer, head);
+    pen_put_down();
 }
 
 /*
@@ -51,6 +61,5 @@ static inline __attribute__((always_inline)) void record_solo_block(enum record_
         return record_stamped_block(head, address, bytes);
     }
     block_fill((struct record_block *)pen.writer.at, head, address, bytes);
-    ring_append_unstamped(&pen.writer, head);
-    pen_put_down();
+    block_close_unstamped(head);
 }

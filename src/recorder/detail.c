@@ -7,6 +7,7 @@
 #include "recorder/budget.h"
 #include "recorder/cost.h"
 #include "recorder/record.h"
+#include "recorder/small_blocks.h"
 #include "recorder/windows.h"
 #include "ring/solo.h"
 
@@ -274,6 +275,7 @@ void detail_cross(struct boundary boundary)
     windows.is_owed &= now_ns < windows.from_ns;
     if (wanted == LEVEL_STEP)
         set_level(wanted);
+    small_blocks_end_step(wanted != LEVEL_STEP);
     record_step(boundary.source, boundary.ended, boundary.next,
                 boundary.flags | (gives_detail(wanted) ? BOUNDARY_NEXT_DETAILED : 0));
     set_level(wanted);

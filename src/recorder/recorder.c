@@ -56,8 +56,9 @@ static void warn(const char *cause, const char *consequence)
 static void forget_parent(void)
 {
     lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    recorder_attachment->ring = NULL;
-    recorder_attachment->serial = 0;
+    /* An old kernel has not emptied it. */
+    if (recorder_attachment->ring)
+        memset(recorder_attachment, 0, sizeof recorder_attachment);
     is_linking = false;
     facts.role = ROLE_RANK;
     facts.rank_source = RANK_BY_START_ORDER;

@@ -16,10 +16,18 @@
 #define LARGEST_PAGE 65536
 #endif
 
+/* Few, so that they stay in the cache: with 4,096, a slot cost as much as a stack. */
+#define SMALL_BLOCK_SLOTS 496
+
 /* Fills a page that every kind of fork empties, since the child has no ring mapped. */
 struct attachment {
     _Alignas(LARGEST_PAGE) struct ring *_Atomic ring;
     _Atomic uint64_t serial; /* differs from every earlier attachment's, the parents' included */
+    /* For recorder/small_blocks.h. The one thread that folds writes all but the slots alone. */
+    const struct pen *_Atomic folder; /* NULL while none does */
+    struct small_totals small_totals;
+    _Alignas(64) _Atomic uint64_t small_slots[SMALL_BLOCK_SLOTS]; /* an address above a size */
+    const struct pen *_Atomic only_folder;                        /* NULL until one has */
 };
 
 extern struct attachment recorder_attachment[1];

@@ -26,6 +26,7 @@ struct control_words {
     _Alignas(64) _Atomic uint32_t bell;
     _Atomic uint32_t sources_off; /* a bit for each control_source */
     _Atomic uintptr_t soloist;    /* see ring/solo.h */
+    _Atomic uint32_t may_fold;    /* its small tensors; the process may clear it */
 
     /* From the collector: the latest order. */
     _Atomic uint32_t order_version; /* odd while it changes */

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "model/process.h"
+#include "model/small_totals.h"
 #include "ring/control_words.h"
 #include "ring/link.h"
 #include "ring/python_map.h"
@@ -118,6 +119,8 @@ enum record_type {
     RECORD_DEVICE_TASK, /* see ring/device_record.h, as for the next */
     RECORD_DEVICE_CALL,
     RECORD_ACCESSES, /* the blocks' addresses follow the head */
+    RECORD_SMALL_BLOCKS,
+    RECORD_SMALL_FREE, /* record_block, with the size, of one of those */
 };
 
 /* Records are padded to 8 bytes. */
@@ -153,6 +156,14 @@ struct record_system_call {
 struct record_block {
     struct record head;
     uint64_t address, bytes;
+};
+
+#define SMALL_BLOCK_BYTES 4096
+
+/* Tensors on the CPU that the job has folded. `value`: the stack that stands for all of them. */
+struct record_small_blocks {
+    struct record head;
+    struct small_totals totals;
 };
 
 enum boundary_flag {

@@ -6,6 +6,7 @@
 #include "recorder/cost.h"
 #include "recorder/detail.h"
 #include "recorder/recorder.h"
+#include "recorder/small_blocks.h"
 #include "recorder/stacks.h"
 #include "recorder/symbols.h"
 
@@ -26,6 +27,12 @@ static bool is_recording(void)
     return LIKELY(recorder_attachment->ring) || (!torch_is_loading() && recorder_attach());
 }
 
+static inline bool may_fold(void)
+{
+    const struct ring *ring = recorder_attachment->ring;
+    return ring && atomic_load_explicit(&ring->control.may_fold, memory_order_relaxed);
+}
+
 static inline __attribute__((always_inline)) bool record_if_solo(void *block, size_t bytes)
 {
     if (UNLIKELY(!pen_is_solo() || !atomic_load_explicit(&is_quick, memory_order_relaxed)))
@@ -39,7 +46,7 @@ static __attribute__((noinline)) void take_allocation(void *block, size_t bytes)
     if (!is_recording())
         return;
     detail_poll();
-    if (source_is_off(SOURCE_MEMORY))
+    if ((is_quick && small_blocks_take(block, bytes)) || source_is_off(SOURCE_MEMORY))
         return;
     int64_t began_ns = cost_begin(COST_ALWAYS);
     if (!record_if_solo(block, bytes))
@@ -48,42 +55,76 @@ static __attribute__((noinline)) void take_allocation(void *block, size_t bytes)
 }
 
 /* It throws on failure, and its caller then reports that. */
-EXPORTED __attribute__((hot)) void *on_allocate(size_t bytes) __asm__(ALLOCATE);
-void *on_allocate(size_t bytes)
+static inline void *allocate(size_t bytes)
 {
-    void *(*allocate)(size_t) = symbol_cached(&real_allocate, ALLOCATE);
+    void *(*real)(size_t) = symbol_cached(&real_allocate, ALLOCATE);
+    return LIKELY(real) ? real(bytes) : NULL;
+}
+
+static __attribute__((noinline, hot)) void *allocate_unfolded(size_t bytes)
+{
     torch_is_allocating = true;
-    void *block = LIKELY(allocate) ? allocate(bytes) : NULL;
+    void *block = allocate(bytes);
     torch_is_allocating = false;
     if (UNLIKELY(!block))
         return NULL;
-    if (LIKELY(!cost_is_due(COST_ALWAYS) && record_if_solo(block, bytes)))
+    if (LIKELY(!cost_is_due(COST_ALWAYS) && !may_fold() && record_if_solo(block, bytes)))
         cost_pass(COST_ALWAYS);
     else
         take_allocation(block, bytes);
     return block;
 }
 
+EXPORTED __attribute__((hot)) void *on_allocate(size_t bytes) __asm__(ALLOCATE);
+void *on_allocate(size_t bytes)
+{
+    if (UNLIKELY(!small_blocks_are_folded_here()))
+        return allocate_unfolded(bytes);
+    void *block = allocate(bytes);
+    if (LIKELY(block) && UNLIKELY(!small_blocks_take_quickly(block, bytes)))
+        take_allocation(block, bytes);
+    return block;
+}
+
+static inline void release(void *block)
+{
+    void (*real)(void *) = symbol_cached(&real_free, FREE);
+    if (LIKELY(real))
+        real(block);
+}
+
 static __attribute__((noinline)) void take_free(void *block)
 {
+    if (!block || recorder_is_paused())
+        return;
     /* What the job still held at its end is the answer, and shutdown would wipe it. */
-    if (block && !recorder_is_paused() && !python_is_shutting_down())
+    if (python_is_shutting_down())
+        small_blocks_settle();
+    else if (!small_blocks_release(block))
         record_free(TENSORS, (uintptr_t)block);
 }
 
-EXPORTED __attribute__((hot)) void on_free(void *block) __asm__(FREE);
-void on_free(void *block)
+static __attribute__((noinline, hot)) void free_unfolded(void *block)
 {
-    if (LIKELY(block && !cost_is_due(COST_ALWAYS) && pen_is_solo() &&
+    if (LIKELY(block && !cost_is_due(COST_ALWAYS) && !small_blocks_were_folded() && pen_is_solo() &&
                atomic_load_explicit(&python_lasts, memory_order_relaxed))) {
         cost_pass(COST_ALWAYS);
         record_solo_block(RECORD_FREE, TENSORS, (uintptr_t)block, 0, NO_STACK);
     } else {
         take_free(block);
     }
-    void (*release)(void *) = symbol_cached(&real_free, FREE);
-    if (LIKELY(release))
+    release(block);
+}
+
+EXPORTED __attribute__((hot)) void on_free(void *block) __asm__(FREE);
+void on_free(void *block)
+{
+    if (LIKELY(small_blocks_are_folded_here() &&
+               atomic_load_explicit(&python_lasts, memory_order_relaxed) &&
+               small_blocks_release_quickly(block)))
         release(block);
+    else
+        free_unfolded(block);
 }
 
 EXPORTED void on_out_of_memory(void *reporter, size_t bytes) __asm__(OUT_OF_MEMORY);
@@ -91,6 +132,7 @@ void on_out_of_memory(void *reporter, size_t bytes)
 {
     void (*report)(void *, size_t) = symbol_cached(&real_out_of_memory, OUT_OF_MEMORY);
     torch_is_allocating = false;
+    small_blocks_settle();
     if (is_recording())
         record_out_of_memory(TENSORS, bytes, stack_current());
     if (report)
@@ -100,7 +142,9 @@ void on_out_of_memory(void *reporter, size_t bytes)
 void torch_memory_start(void)
 {
     started = symbol_cached(&real_allocate, ALLOCATE) && symbol_cached(&real_free, FREE);
-    is_quick = started && python_frames_are_read() && !recorder_settings()->native_stacks;
+    const struct settings *settings = recorder_settings();
+    is_quick =
+        started && python_frames_are_read() && !settings->native_stacks && !settings->host_heap;
     if (!started)
         recorder_note("Tensor memory is not recorded: this PyTorch's allocator was not found.");
     else if (!symbol_cached(&real_out_of_memory, OUT_OF_MEMORY))
