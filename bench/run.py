@@ -17,7 +17,7 @@ from cost import disk, event, instructions, overhead, own_cpu, reading, start_up
 from cost.figures import Table
 from cost.setting import BENCH, Setting, fail, prepare_environment
 
-WORKLOADS = list(overhead.DEFAULT_LEVEL_TARGETS)
+WORKLOADS = ["transformer", "tiny-ops", "decode"]
 OVERHEAD_PARTS = ["default", "op", "peers", "sampling"]
 OTHER_PARTS = {
     "event": ("Recording one event from C", event.measure),
@@ -33,13 +33,13 @@ QUICK_EFFORT = 0.02
 
 
 def tables(setting: Setting, parts: set[str]) -> Iterator[Table]:
-    counts = {}
     if "instructions" in parts:
-        counts = instructions.count(setting)
-        yield instructions.table(counts)
+        yield instructions.table(instructions.count(setting))
     if parts.intersection(OVERHEAD_PARTS):
         for workload in setting.workloads:
-            yield overhead.measure(setting, workload, parts, counts.get(workload))
+            yield overhead.measure(setting, workload, parts)
+    if "default" in parts and "tiny-ops" in setting.workloads:
+        yield overhead.measure(setting, "leaking", {"default"})
     for name, (title, measure) in OTHER_PARTS.items():
         if name in parts:
             yield Table(title, list(measure(setting)))
@@ -85,7 +85,7 @@ def main() -> None:
         fail("it needs two cores: one for the job, and one for the collector")
     if not (args.build / "jobs" / "count_events").exists():
         fail(f"{args.build} lacks the benchmarks' programs; `make jobs` builds them")
-    prepare_environment()
+    prepare_environment(args.build)
     machine = describe_machine()
     done: list[Table] = []
 

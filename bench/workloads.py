@@ -58,6 +58,17 @@ def tiny_ops() -> Step:
     return step
 
 
+def leaking() -> Step:
+    """The same with a leak, so that every small tensor is recorded with its stack."""
+    train, kept = tiny_ops(), []
+
+    def step() -> None:
+        kept.append(torch.empty(1))
+        train()
+
+    return step
+
+
 def decode() -> Step:
     """One token of greedy batch-1 decoding, with the model's cache of keys and values."""
     # Here, so that the other workloads need PyTorch alone.
@@ -88,6 +99,7 @@ def make(name: str) -> Step:
     makers: dict[str, Callable[[], Step]] = {
         "transformer": transformer,
         "tiny-ops": tiny_ops,
+        "leaking": leaking,
         "decode": decode,
     }
     return makers[name]()

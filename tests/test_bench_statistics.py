@@ -113,10 +113,9 @@ totals: 125
     assert instructions.read_dump(dump) == Dump(125, 25)
 
 
-def test_the_pass_through_is_not_flattered():
+def test_steps_are_compared_with_the_same_steps_of_the_bare_process():
     bare = [Dump(total, 0) for total in (9000, 1000, 1010, 9000, 1020, 1030)]
     added = (500, 10, 10, 500, 110, 910)
     counts = instructions.compare(bare, [Dump(d.total + n, 20) for d, n in zip(bare, added)])
     assert counts.recorded_over_bare == [110, 910]
-    # The larger of its two counts, over the cheaper of the recorded steps.
-    assert counts.pass_through_over_recording() == 20 / 100
+    assert (counts.paused_over_bare, counts.paused_in_library) == ([10, 10], [20, 20])

@@ -42,9 +42,7 @@ def test_steps_have_the_same_totals_folded_or_not_and_around_detail(steptrace, f
         f"SELECT allocated_blocks FROM memory_site_changes WHERE rank = 0 AND place = '{LABEL}'"
     )
     assert (601,) in changes[changes.index((0,)) :]
-    [(allocations,)] = rows(
-        "SELECT count(*) FROM memory_blocks WHERE rank = 0"
-    )
+    [(allocations,)] = rows("SELECT count(*) FROM memory_blocks WHERE rank = 0")
     assert allocations == 2 * 613
     assert steptrace.json("memory", folded[0], "--rank", 0)["findings"] == []
 

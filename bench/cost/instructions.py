@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cost import intervals
 from cost.figures import INSTRUCTIONS, Figure, Table
-from cost.setting import BENCH, Setting, fail, job, on_core, output_of
+from cost.setting import BENCH, Setting, job, on_core, output_of
 from cost.traced import Traced
 
 # Python specialises a function after eight calls.
@@ -54,17 +54,6 @@ class StepCounts(NamedTuple):
     paused_over_bare: list[int]
     paused_in_library: list[int]
     recorded_over_bare: list[int]
-
-    def pass_through(self) -> float:
-        """The first also has what hooks do to Python, and the luck of each process with malloc."""
-        return max(statistics.mean(self.paused_over_bare), statistics.mean(self.paused_in_library))
-
-    def pass_through_over_recording(self) -> float:
-        # The cheapest step, since one that does periodic work would make this look small.
-        recording = min(self.recorded_over_bare) - statistics.mean(self.paused_over_bare)
-        if recording <= 0:
-            fail("a recorded step took no more instructions than a paused one")
-        return self.pass_through() / recording
 
 
 def compare(bare: list[Dump], traced: list[Dump]) -> StepCounts:

@@ -7,24 +7,23 @@ from typing import Iterator
 
 from cost import intervals, py_spy
 from cost.figures import ADDED, RATIO, Figure, Table, Target
-from cost.instructions import StepCounts
-from cost.intervals import Estimate
 from cost.setting import Setting
 from cost.twins import PLANTED, Comparison, Result, Twins, twins_of
 
-DEFAULT_LEVEL_TARGETS = {"transformer": 0.004, "tiny-ops": 0.01, "decode": 0.01}
+DEFAULT_LEVEL_TARGETS = {"transformer": 0.004, "tiny-ops": 0.01, "decode": 0.01, "leaking": 0.01}
 SHARE_OF_PROFILER_TARGET = 0.5
 SAMPLE_HZ = 100
 
 # The time goes where the target is tightest, and the steps are longest.
-DEFAULT_LEVEL_SECONDS = {"transformer": 160, "tiny-ops": 35, "decode": 45}
+DEFAULT_LEVEL_SECONDS = {"transformer": 190, "tiny-ops": 90, "decode": 80, "leaking": 30}
 LEVEL_OP_SECONDS = {"transformer": 35, "tiny-ops": 15, "decode": 20}
 OTHER_SECONDS = 5
 # Long blocks keep small what switching costs, which is timed with them.
 LONG_BLOCK_SECONDS = 0.4
 
 STEP = Comparison("step", block_seconds=LONG_BLOCK_SECONDS)
-NO_CHANGE = STEP._replace(arm="paused")
+PASSING = STEP._replace(arm="paused")
+NO_CHANGE = STEP._replace(arm="unhooked")
 DELAYED = STEP._replace(arm="planted")
 ONE_DETAILED = Comparison("one detailed", base="step", block_seconds=0)
 OP = Comparison("op")
@@ -44,26 +43,20 @@ class Measurement:
     def __init__(self, setting: Setting, workload: str, twins: Twins) -> None:
         self.setting, self.workload, self.twins = setting, workload, twins
         self.short_seconds = OTHER_SECONDS * setting.effort
-        self.pass_through: Estimate | None = None
 
-    def default_level(self, counts: StepCounts | None) -> Iterator[Figure]:
+    def default_level(self) -> Iterator[Figure]:
         seconds = DEFAULT_LEVEL_SECONDS[self.workload] * self.setting.effort
-        results = self.twins.measure(seconds, STEP, STEP, STEP, NO_CHANGE, DELAYED)
-        recording, period = results[STEP].added, self.twins.auto_period
+        results = self.twins.measure(seconds, *[STEP] * 4, PASSING, NO_CHANGE, DELAYED)
+        period = self.twins.auto_period
         detailed = self.twins.measure_one(self.short_seconds, ONE_DETAILED)
         schedule = detailed.added.times(detailed.block_steps / period)
-        if counts:
-            factor = counts.pass_through_over_recording()
-            self.pass_through = recording.times(factor)
-            whole = intervals.total(recording.times(1 + factor), schedule)
-            target = Target("at most", DEFAULT_LEVEL_TARGETS[self.workload])
-            yield Figure("**Default level**", whole, ADDED, "the sum of the next three", target)
-            basis = f"derived: {factor:.2f} of the instructions of recording"
-            yield Figure("The hooks' pass-through", self.pass_through, ADDED, basis)
-        else:
-            yield Figure("**Default level**", None, ADDED, "needs the part `instructions`")
-        yield row("Recording at level `step`", results[STEP])
+        whole = intervals.total(results[STEP].added, schedule)
+        target = Target("at most", DEFAULT_LEVEL_TARGETS[self.workload])
+        yield Figure("**Default level**", whole, ADDED, "the sum of the next two", target)
+        folding = ", small tensors folded" if self.twins.are_folding else ""
+        yield row(f"Level `step`{folding}", results[STEP])
         yield Figure("Scheduled detail", schedule, ADDED, f"one step in {period:,}")
+        yield row("Hooks that only pass calls through", results[PASSING])
         yield row("Control: no change", results[NO_CHANGE], Target("reads", 0))
         yield row("Control: a planted delay", results[DELAYED], Target("reads", PLANTED))
         alone = self.twins.measure_one(2 * self.short_seconds, STEP._replace(together=False))
@@ -73,11 +66,8 @@ class Measurement:
         seconds = LEVEL_OP_SECONDS[self.workload] * self.setting.effort
         results = self.twins.measure(seconds, OP, OP, PROFILER)
         ours, theirs = results[OP], results[PROFILER]
-        name, target = "Level `op`, without the pass-through", None
-        if self.pass_through:
-            ours = ours._replace(added=intervals.total(ours.added, self.pass_through))
-            name, target = "Level `op`", Target("at most", SHARE_OF_PROFILER_TARGET)
-        yield row(name, ours)
+        target = Target("at most", SHARE_OF_PROFILER_TARGET)
+        yield row("Level `op`", ours)
         yield row("`torch.profiler`: shapes, memory, stacks", theirs)
         share = intervals.quotient(ours.added, theirs.added)
         yield Figure("**Level `op` over `torch.profiler`**", share, RATIO, "the two above", target)
@@ -87,7 +77,7 @@ class Measurement:
             yield row(name, self.twins.measure_one(self.short_seconds, comparison))
         # It samples by the wall clock, so a job with half a core would meet twice the samples.
         watcher = functools.partial(py_spy.watching, self.setting.spare_core)
-        spied = Comparison("paused", together=False, watcher=watcher)
+        spied = Comparison("unhooked", together=False, watcher=watcher)
         name = f"py-spy at {py_spy.RATE_HZ} Hz"
         try:
             yield row(name, self.twins.measure_one(2 * self.short_seconds, spied))
@@ -107,12 +97,12 @@ class Measurement:
         yield Figure(name, result.added, ADDED, basis, Target("at most", 0.01))
 
 
-def measure(setting: Setting, workload: str, parts: set[str], counts: StepCounts | None) -> Table:
+def measure(setting: Setting, workload: str, parts: set[str]) -> Table:
     figures: list[Figure] = []
     with twins_of(setting, workload) as twins:
         measurement = Measurement(setting, workload, twins)
         if "default" in parts:
-            figures += measurement.default_level(counts)
+            figures += measurement.default_level()
         if "op" in parts:
             figures += measurement.level_op()
         if "peers" in parts:

@@ -42,12 +42,13 @@ def fail(message: str) -> NoReturn:
     sys.exit(f"bench: {message}")
 
 
-def prepare_environment() -> None:
+def prepare_environment(build: Path) -> None:
     """For every child, with none of the user's own settings for steptrace."""
     for name in [name for name in os.environ if name.startswith("STEPTRACE_")]:
         del os.environ[name]
     path = os.pathsep.join(filter(None, [str(BENCH), os.environ.get("PYTHONPATH")]))
     os.environ.update(OMP_NUM_THREADS="1", PYTHONHASHSEED="0", PYTHONPATH=path)
+    os.environ["BENCH_UNHOOK"] = str(build.resolve() / "jobs" / "libunhook.so")
 
 
 def job(name: str, *arguments: object) -> list[str]:

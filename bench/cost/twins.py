@@ -8,6 +8,7 @@ sets one process apart from the other cancels.
 from __future__ import annotations
 
 import contextlib
+import json
 import random
 import time
 from typing import Callable, ContextManager, Iterator, NamedTuple
@@ -20,6 +21,7 @@ PLANTED = 0.005
 # Past the last of the early detailed steps, by which level auto chooses its period.
 WARM_UP_STEPS = 101
 LEAST_SWAPS = 2
+SMALL_TENSORS = "(small short-lived tensors)"
 
 
 def nothing(pid: int) -> ContextManager[None]:
@@ -28,7 +30,7 @@ def nothing(pid: int) -> ContextManager[None]:
 
 class Comparison(NamedTuple):
     arm: str  # of jobs/arms.py
-    base: str = "paused"
+    base: str = "unhooked"
     block_seconds: float = 0.2
     together: bool = True
     # A peer's first step fills its caches, which a long recording pays for only once.
@@ -52,6 +54,7 @@ class Twins:
         self.runs = runs
         self._pids = {run: run.receive() for run in runs}
         self.auto_period: int = min(run.ask("ctl")["ranks"][0]["auto_period"] for run in runs)
+        self.are_folding = all(SMALL_TENSORS in json.dumps(run.ask("memory")) for run in runs)
         for run in runs:
             self._order([run], "enter", "paused")
         self.step_ns: int = sorted(self._order(runs[:1], "time", 1)[0] for _ in range(7))[3]

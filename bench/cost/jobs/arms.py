@@ -9,7 +9,7 @@ from typing import Callable, ContextManager, Iterator
 
 import torch
 
-from cost.jobs import switches
+from cost.jobs import hooks, switches
 
 
 @contextlib.contextmanager
@@ -28,7 +28,8 @@ def sampled(on: bool) -> Iterator[None]:
 
 @contextlib.contextmanager
 def under_profiler(**options: bool) -> Iterator[None]:
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], **options):
+    activities = [torch.profiler.ProfilerActivity.CPU]
+    with hooks.removed(), torch.profiler.profile(activities=activities, **options):
         yield
 
 
@@ -36,8 +37,10 @@ def under_profiler(**options: bool) -> Iterator[None]:
 def under_memray() -> Iterator[None]:
     import memray
 
-    with tempfile.TemporaryDirectory() as folder, memray.Tracker(os.path.join(folder, "capture")):
-        yield
+    with tempfile.TemporaryDirectory() as folder:
+        tracker = memray.Tracker(os.path.join(folder, "capture"))
+        with hooks.removed(), tracker:
+            yield
 
 
 @contextlib.contextmanager
@@ -45,15 +48,17 @@ def under_viztracer() -> Iterator[None]:
     import viztracer
 
     tracer = viztracer.VizTracer(verbose=0, register_global=False)
-    tracer.start()
-    yield
-    tracer.stop()
+    with hooks.removed():
+        tracer.start()
+        yield
+        tracer.stop()
     tracer.clear()
 
 
 ARMS: dict[str, Callable[[], ContextManager[None]]] = {
+    "unhooked": hooks.removed,
+    "planted": hooks.removed,
     "paused": contextlib.nullcontext,
-    "planted": contextlib.nullcontext,
     "step": lambda: in_mode(switches.LEVEL_STEP),
     "one detailed": lambda: in_mode(switches.LEVEL_STEP),
     "op": lambda: in_mode(switches.LEVEL_OP),

@@ -17,6 +17,9 @@ from cost.jobs import switches
 from cost.jobs.arms import ARMS
 from cost.twins import PLANTED
 
+# Long enough for small tensors to be folded, if they ever will be.
+SECONDS_TO_FOLD = 5
+
 
 class OwnClock:
     """Wall time, less what this thread spent waiting for its core. Time asleep counts."""
@@ -63,6 +66,9 @@ def main() -> None:
     step, clock = workloads.make(sys.argv[1]), OwnClock()
     # At the default level, which meanwhile settles on its schedule.
     for _ in range(int(sys.argv[2])):
+        step()
+    end = time.monotonic() + SECONDS_TO_FOLD
+    while time.monotonic() < end:
         step()
     print(os.getpid(), flush=True)
     arm, entered = "", contextlib.ExitStack()
