@@ -10,8 +10,9 @@ import sys
 import threading
 import time
 
-import steptrace
 import torch
+
+import steptrace
 
 SMALL, LARGE = 24, 10_000
 latest = []
@@ -107,4 +108,4 @@ if __name__ == "__main__":
             latest.append(block(SMALL))
             loop()
             sys.exit()
-    sys.exit(any([os.wait()[1] for _ in range(4)]))
+    sys.exit(sum(os.wait()[1] != 0 for _ in range(4)))
