@@ -119,6 +119,7 @@ bool stream_memory_take_small(struct stream_memory *memory, const struct drained
         return false;
     memcpy(&small, record->data, sizeof small);
     struct site_id id = {HOST_TENSORS, watched_job_stack(memory->watched, record->head.value)};
+    fold_permit_take_block(&memory->permit, record->thread, 0);
     memory_fold_take_small(&memory->fold, id, &small.totals);
     return true;
 }

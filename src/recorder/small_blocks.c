@@ -1,5 +1,7 @@
 #include "recorder/small_blocks.h"
 
+#include <pthread.h>
+
 #include "recorder/blocks.h"
 #include "recorder/stacks.h"
 
@@ -13,6 +15,9 @@ static struct small_totals recorded;
 static int64_t steps_folded, usual_bytes, unpaid_blocks;
 /* What was freed while its thread did not fold, and is therefore still in the totals. */
 static _Atomic int64_t late_bytes, late_blocks;
+
+static pthread_key_t exit_key;
+static bool has_exit_key;
 
 static bool prepare(void)
 {
@@ -65,6 +70,25 @@ static void stop(void)
     recorder_attachment->folder = NULL;
 }
 
+static void leave_thread(void *unused)
+{
+    (void)unused;
+    stop();
+}
+
+__attribute__((constructor)) static void create_exit_key(void)
+{
+    has_exit_key = pthread_key_create(&exit_key, leave_thread) == 0;
+}
+
+static bool start(void)
+{
+    if (!has_exit_key || !prepare() || pthread_setspecific(exit_key, &pen) != 0)
+        return false;
+    recorder_attachment->folder = &pen;
+    return true;
+}
+
 bool small_blocks_take(const void *block, size_t bytes)
 {
     struct ring *ring = recorder_attachment->ring;
@@ -72,8 +96,7 @@ bool small_blocks_take(const void *block, size_t bytes)
         stop();
         return false;
     }
-    if (small_block_fits(block, bytes) && (small_blocks_are_folded_here() || prepare())) {
-        recorder_attachment->folder = &pen;
+    if (small_block_fits(block, bytes) && (small_blocks_are_folded_here() || start())) {
         if (!pen_is_solo())
             record_totals(true);
         if (pen_is_solo() && small_blocks_put(block, bytes))

@@ -72,6 +72,16 @@ def through_detail():
     steps_until_folded()
     steps_while(ask("ctl", "start", "--steps", "2"))
     steps(20)
+    latest.extend(block(SMALL) for _ in range(7))
+    block(LARGE // 2)  # the totals go out before it
+    latest.clear()
+
+
+def on_a_thread_that_ends():
+    thread = threading.Thread(target=through_detail)
+    thread.start()
+    thread.join()
+    os._exit(len(latest))
 
 
 def leak():
@@ -102,7 +112,7 @@ def ends_within_a_step():
 
 
 if __name__ == "__main__":
-    for rank, loop in enumerate([through_detail, leak, freed_elsewhere, ends_within_a_step]):
+    for rank, loop in enumerate([on_a_thread_that_ends, leak, freed_elsewhere, ends_within_a_step]):
         if os.fork() == 0:
             os.environ["RANK"] = str(rank)
             latest.append(block(SMALL))
