@@ -101,6 +101,15 @@ def test_windows_open_and_close_and_leave_no_callback(steptrace, tmp_path):
     assert pool["live_bytes"] == 4 << 10
 
 
+def test_a_window_that_never_opens_is_noted(steptrace, tmp_path):
+    job = [sys.executable, "-c", "import steptrace\nfor _ in range(3): steptrace.step()"]
+    for option, value, count in [("--steps", 9, 1), ("--delay", 900, 1), ("--steps", 2, 0)]:
+        run = tmp_path / str(value)
+        steptrace("run", "-o", run, option, value, *job)
+        notes = steptrace.json("report", run)["notes"]
+        assert sum(f"window of {option}" in note for note in notes) == count
+
+
 @pytest.mark.torch
 def test_a_job_without_steps_obeys_its_delay_and_orders(steptrace, tmp_path):
     launched = time.time()
@@ -176,13 +185,13 @@ def test_sources_are_switched(steptrace, tmp_path):
 
     def seen(step):
         host = steptrace.json("host", tmp_path, "--steps", step)
-        tables = ("functions", "gc", "system_calls", "hot_functions", "counters")
+        tables = ("functions", "gc", "blocking_calls", "hot_functions", "counters")
         return {table for table in tables if host[table]}
 
-    assert seen(2) == {"functions", "gc", "system_calls"}
+    assert seen(2) == {"functions", "gc", "blocking_calls"}
     assert seen(4) == set()
-    assert seen(6) == {"functions", "gc", "system_calls", "hot_functions", "counters"}
-    assert seen(8) <= {"system_calls"}
+    assert seen(6) == {"functions", "gc", "blocking_calls", "hot_functions", "counters"}
+    assert seen(8) <= {"blocking_calls"}
     notes = steptrace.json("report", tmp_path)["notes"]
     assert sum("was off for part of the run" in note for note in notes) == 6
 

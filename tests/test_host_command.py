@@ -54,4 +54,4 @@ def test_a_run_with_no_process(steptrace, tmp_path):
     steptrace("run", "-o", tmp_path, "--host-sys", "cpu", "--duration", "0.3")
     tables = steptrace.json("host", tmp_path)
     assert {row["role"] for row in tables["counters"]} == {"machine"}
-    assert tables["threads"] == tables["system_calls"] == []
+    assert tables["threads"] == tables["blocking_calls"] == []

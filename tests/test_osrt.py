@@ -20,7 +20,7 @@ def scene(steptrace, tmp_path):
     def run(name, *options):
         job = [steptrace.build / "jobs" / "blocking_calls", name]
         steptrace("run", "-o", "run", *(options or EVERY_CALL), *job, cwd=tmp_path)
-        return steptrace.json("host", tmp_path / "run")["system_calls"]
+        return steptrace.json("host", tmp_path / "run")["blocking_calls"]
 
     return run
 
@@ -154,7 +154,7 @@ ctypes.PyDLL(None).usleep(500_000)
 done = True
 """
     steptrace("run", "-o", tmp_path, "--host-sys", "osrt", *marks_job(job))
-    rows = by_call(steptrace.json("host", tmp_path)["system_calls"])
+    rows = by_call(steptrace.json("host", tmp_path)["blocking_calls"])
     assert ("pthread_cond_timedwait", None) not in rows
     assert rows["GIL wait", None]["max_ns"] > 50_000_000
     assert rows["GIL wait", None]["count"] < 50
@@ -164,7 +164,7 @@ def test_steps_choose_calls_and_the_timeline_has_them(steptrace, tmp_path):
     job = "for step in range(4):\n steptrace.step()\n for _ in range(step): os.system('sleep 0.01')"
     steptrace("run", "-o", tmp_path, "--host-sys", "osrt", *marks_job(job))
     tables = steptrace.json("host", tmp_path, "--steps", "4")
-    assert by_call(tables["system_calls"])["system", None]["count"] == 2
+    assert by_call(tables["blocking_calls"])["system", None]["count"] == 2
     assert tables["call_threshold_ns"] == 1_000_000
     assert sum(event["name"] == "system" for event in slices(steptrace, tmp_path)) == 6
     assert "Other blocking calls, rank 0:" in steptrace("host", tmp_path).stdout
@@ -177,7 +177,7 @@ def test_a_training_job_gets_its_files_and_lines(steptrace, tmp_path):
     data.write_bytes(bytes(5000))
     job = python_job("blocking_training.py", data, saved)
     steptrace("run", "-o", run, *EVERY_CALL, *job)
-    rows = steptrace.json("host", run, "--steps", "1-")["system_calls"]
+    rows = steptrace.json("host", run, "--steps", "1-")["blocking_calls"]
     read = by_call(rows)["read", str(data)]
     assert (read["role"], read["rank"], read["count"]) == ("loader_worker", 0, 4)
     assert (read["bytes"], read["where"]) == (4000, line_of("blocking_training.py", "read"))
@@ -209,5 +209,5 @@ def test_bare_preloading_needs_the_library_too(steptrace, tmp_path, with_library
     job = marks_job("steptrace.step(); time.sleep(0.01); steptrace.step()")
     subprocess.run(job, env=steptrace.env(variables), check=True)
     tables = steptrace.json("host", tmp_path)
-    assert bool(tables["system_calls"]) == with_library
+    assert bool(tables["blocking_calls"]) == with_library
     assert any("add libsteptrace-osrt.so" in note for note in tables["notes"]) != with_library

@@ -149,7 +149,7 @@ void host_tables_as_json(const struct host_tables *tables, struct json *json)
         {"throttling", write_throttling},
         {"rivals", write_rivals},
         {"hot_functions", write_hot_functions},
-        {"system_calls", write_system_calls},
+        {"blocking_calls", write_system_calls},
     };
     for (size_t i = 0; i < COUNT_OF(arrays); i++) {
         json_begin_array(json, arrays[i].key);

@@ -20,7 +20,7 @@ _Atomic bool detail_on;
 static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 static struct detail_probe *probes;
 static enum level level, probes_level;
-static bool forced;
+static bool forced, was_asked;
 static struct windows windows;
 
 static struct plan {
@@ -55,6 +55,7 @@ static enum level asked_level(int64_t now_ns, bool at_boundary)
 static enum level wanted_level(int64_t now_ns, bool at_boundary)
 {
     enum level asked = asked_level(now_ns, at_boundary);
+    was_asked |= asked != LEVEL_STEP;
     return forced ? level : MAX(asked, plan.auto_wants ? LEVEL_OP : LEVEL_STEP);
 }
 
@@ -304,6 +305,19 @@ void detail_forget_steps(void)
     set_level(wanted_level(now_ns, false));
     say_how_it_started();
     leave(now_ns);
+}
+
+void detail_explain_unopened_window(void)
+{
+    /* A process without steps may be a launcher or a brief helper. */
+    if (!plan.has_steps || was_asked || windows.stopped)
+        return;
+    const struct settings *settings = windows.settings;
+    if (clock_ns(CLOCK_MONOTONIC) < windows.from_ns)
+        recorder_note("The job ended before the window of --delay opened.");
+    else if (settings->steps.count)
+        recorder_note("The window of --steps never opened: the job ran none of those steps%s.",
+                      settings->is_timed ? " in the chosen time" : "");
 }
 
 void detail_force(bool on)

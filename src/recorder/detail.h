@@ -38,6 +38,8 @@ void detail_cross(struct boundary boundary);
 void detail_cut_short(void);
 /* For a process that will count no steps. */
 void detail_forget_steps(void);
+/* At exit. */
+void detail_explain_unopened_window(void);
 /* Overrides all else from now on. For benchmarks. */
 void detail_force(bool on);
 void detail_answer_bell(void);

@@ -12,6 +12,7 @@
 
 #include "base/files.h"
 #include "base/old_systems.h"
+#include "recorder/detail.h"
 #include "recorder/environment.h"
 #include "recorder/link.h"
 #include "ring/writer.h"
@@ -127,6 +128,7 @@ static void pass_on_warning(struct ring *ring)
 static void record_exit(int status, void *unused)
 {
     (void)unused;
+    detail_explain_unopened_window();
     recorder_edit_facts()->exit_code = status & 0xff;
     facts.exited = true;
     struct ring *ring = recorder_attachment->ring;

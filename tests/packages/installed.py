@@ -107,7 +107,7 @@ class Installed:
         options = ["--host-heap", "--host-sys", "osrt", "--osrt-threshold", "0"]
         printed = self("run", "-o", "c-run", *options, "--", program)
         self.check_run("c-run")
-        calls = self.json("host", "c-run")["system_calls"]
+        calls = self.json("host", "c-run")["blocking_calls"]
         assert (
             sum(row["count"] for row in calls if (row["name"], row["file"]) == ("stat", "/")) == 3
         )

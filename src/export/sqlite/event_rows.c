@@ -82,7 +82,7 @@ static void write_mark(struct filling *filling, const struct event *event)
 static void write_sample(struct filling *filling, const struct event *event)
 {
     static const char *const kinds[SAMPLE_KIND_COUNT] = {"cpu", "glance", "stall"};
-    static const char *const states[THREAD_STATE_COUNT] = {"", "runnable", "sleeping", "in_io",
+    static const char *const states[THREAD_STATE_COUNT] = {"", "running", "sleeping", "in_io",
                                                            "stopped"};
     const struct sample *sample = &event->sample;
     if (!begin_threads_row(filling, SQL_SAMPLES, event, event->time_ns))
