@@ -30,6 +30,8 @@ def test_a_leak_that_ends_in_a_failed_allocation(steptrace, tmp_path):
     (oom, leak), [failure] = memory["findings"], memory["failed_allocations"]
     assert (oom["kind"], oom["oom_cause"], oom["requested_bytes"]) == ("oom", "leak", BLOCK)
     assert (leak["kind"], leak["bytes_per_step"]) == ("leak", BLOCK)
+    assert leak["steps_left"] is None
+    assert "more steps" not in leak["message"]
     assert oom["where"] == leak["where"] == line("leak")
     assert [(holder["where"], holder["bytes"]) for holder in failure["holders"][:2]] == [
         (line("leak"), BLOCK * (oom["step"] - 1)),

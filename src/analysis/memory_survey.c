@@ -31,10 +31,10 @@ static struct label rate_label(double bytes)
     return label;
 }
 
-static void add_steps_left(struct finding *finding, const char *limit, int64_t limit_bytes,
-                           int64_t room, double per_step)
+static void add_steps_left(struct finding *finding, const struct memory *memory, const char *limit,
+                           int64_t limit_bytes, int64_t room, double per_step)
 {
-    if (room < 0 || per_step <= 0)
+    if (room < 0 || per_step <= 0 || out_of_memory_was_fatal(memory))
         return;
     finding->steps_left = (int64_t)MIN((double)room / per_step, 1e18);
     buffer_printf(&finding->claim, " At this rate the %s limit of %s is reached in %s more steps.",
@@ -44,7 +44,7 @@ static void add_steps_left(struct finding *finding, const char *limit, int64_t l
 static void add_outlook(struct finding *finding, const struct memory *memory, double all_per_step)
 {
     const int64_t *counters = memory->counters.values;
-    add_steps_left(finding, memory->process->limit_name, counters[MEMORY_LIMIT],
+    add_steps_left(finding, memory, memory->process->limit_name, counters[MEMORY_LIMIT],
                    counters[MEMORY_AVAILABLE], all_per_step);
 }
 
@@ -57,7 +57,7 @@ static void add_device_outlook(struct finding *finding, const struct memory *mem
         for (size_t i = 0; i < pool->leak_count; i++)
             if (pool_id_equal(pool->id, (struct pool_id){leaking->id.device, pool->id.kind}))
                 per_step += pool->leaks[i].bytes_per_step;
-    add_steps_left(finding, "device's", memory->counters.device_limit_bytes,
+    add_steps_left(finding, memory, "device's", memory->counters.device_limit_bytes,
                    device_memory_headroom(memory, leaking), per_step);
 }
 

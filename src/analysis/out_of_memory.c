@@ -294,6 +294,12 @@ static void explain_exception(const struct memory *memory, struct findings *find
     add_evidence(finding, memory, &find_pool(memory, id)->last, &memory->last_counters);
 }
 
+bool out_of_memory_was_fatal(const struct memory *memory)
+{
+    return (memory->failure.count && !memory->failure.recovered) ||
+           died_of_npu_memory(memory->process) || memory->process->killed_at_bytes > 0;
+}
+
 void out_of_memory_explain(const struct memory *memory, struct source *source,
                            struct findings *findings)
 {

@@ -9,3 +9,4 @@ void out_of_memory_explain(const struct memory *memory, struct source *source,
                            struct findings *findings);
 /* "leak", "fragmentation", "spike" or "unknown", for the process's last failed request. */
 const char *out_of_memory_cause(const struct memory *memory);
+bool out_of_memory_was_fatal(const struct memory *memory);
