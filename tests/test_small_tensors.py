@@ -47,6 +47,24 @@ def test_steps_have_the_same_totals_folded_or_not_and_around_detail(steptrace, f
     assert steptrace.json("memory", folded[0], "--rank", 0)["findings"] == []
 
 
+def test_the_last_frees_of_a_thread_count(steptrace, folded):
+    [pool] = steptrace.json("memory", folded[0], "--rank", 0)["pools"]
+    assert pool["live_blocks"] == 1  # at the end of the last step, as less was live afterwards
+
+
+def test_folding_is_explained_and_is_no_difference(steptrace, folded):
+    run, first_step = folded
+    last = first_step - 1
+    assert "without stacks" in steptrace("memory", run, "--rank", 1, "--steps", last).stdout
+    words = ("compare", f"{run}@5", f"{run}@{last}", "--rank", 1)
+    text = steptrace(*words).stdout
+    assert "Nothing was inserted" in text
+    assert "only seem to differ (B, rank 1)" in text
+    # A real difference keeps its line.
+    lines = steptrace.json("compare", f"{run}@{last}", f"{run}@{last + 9}", "--rank", 1)["lines"]
+    assert line_of("many_small_tensors.py", "leak") in [line["where"] for line in lines]
+
+
 def test_a_small_leak_that_begins_later_has_its_line(steptrace, folded):
     run, first_step = folded
     [finding] = steptrace.json("memory", run, "--rank", 1)["findings"]

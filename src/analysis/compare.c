@@ -16,6 +16,7 @@ enum remark {
     NO_MEMORY,
     NO_OPERATORS,
     NO_KERNELS,
+    FOLDED,
     ONLY_HERE,
     /* The rest are of both sides at once. */
     WHOLE,
@@ -32,6 +33,7 @@ static const char *const remarks[] = {
     [NO_MEMORY] = "No memory was recorded",
     [NO_OPERATORS] = "Without operators ('steptrace run --level op'), rows are by stack",
     [NO_KERNELS] = "Without device kernels, rows are the innermost operators",
+    [FOLDED] = "The job counted small tensors together, so their lines may only seem to differ",
     [ONLY_HERE] = "Ranks that the other run lacks are left out",
     [WHOLE] = "A run has no steps, so it is compared from start to end",
     [ESTIMATED] = "Kept bytes are estimated from what each stack held before and after the step",
@@ -122,6 +124,7 @@ static int compare_rank(struct comparer *comparer, const struct process *const p
             steps[side].number, pools ? __builtin_ctz(pools) : POOL_TENSOR, detailed, with_kernels};
         side_read(reading, request->runs[side].source, pair[side], &comparison->texts);
         rank->totals[side] = reading->totals;
+        remark_if(comparer, reading->has_folded, side, FOLDED, rank->rank);
         comparison->has_memory[side] |= steps[side].pools != 0;
         amounts_add(&comparison->totals[side], reading->totals);
     }

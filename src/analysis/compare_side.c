@@ -4,6 +4,7 @@
 
 #include "analysis/ledger.h"
 #include "model/nesting.h"
+#include "model/small_totals.h"
 
 struct open_operator {
     bool is_open;
@@ -14,6 +15,7 @@ struct open_operator {
 /* One stack's sites together. */
 struct stack_sum {
     int64_t allocated_bytes, live_bytes, live_blocks, peak_bytes;
+    bool has_unfoldable;
 };
 
 struct side_pass {
@@ -194,6 +196,10 @@ static struct stack_sum *sum_sites(struct side_pass *pass, size_t *capacity)
             continue;
         ARRAY_RESERVE(sums, *capacity, (size_t)stack + 1);
         add_to(&sums[stack].allocated_bytes, plausible_bytes(site->allocated_bytes));
+        sums[stack].has_unfoldable |=
+            site->allocated_bytes &&
+            (site->id.pool.device.kind != DEVICE_CPU ||
+             site->allocated_bytes / MAX(site->allocated_blocks, 1) > SMALL_BLOCK_BYTES);
         add_to(&sums[stack].live_bytes, plausible_bytes(site->live_bytes));
         add_to(&sums[stack].live_blocks, plausible_bytes(site->live_blocks));
         add_to(&sums[stack].peak_bytes, plausible_bytes(site->peak_bytes));
@@ -213,6 +219,13 @@ static int64_t estimate_kept(const struct stack_sum *before, const struct stack_
     return MIN(kept, now->allocated_bytes);
 }
 
+static bool stands_for_folded(const struct stacks *stacks, uint32_t stack)
+{
+    struct frame frame;
+    return stacks_frame(stacks, stack, &frame) &&
+           text_equal(frame.function, text_of(SMALL_BLOCKS_LABEL));
+}
+
 static void count_step(struct side_pass *pass, const struct event *event)
 {
     struct side_reading *side = pass->side;
@@ -226,6 +239,12 @@ static void count_step(struct side_pass *pass, const struct event *event)
         struct amounts *amounts = &use_of(side, i)->amounts;
         add_to(&amounts->allocated_bytes, sums[i].allocated_bytes);
         amounts->live_bytes = sums[i].live_bytes;
+        side->uses[i].has_unfoldable |= sums[i].has_unfoldable;
+        if (sums[i].allocated_bytes && stands_for_folded(&pass->ledger.stacks, i)) {
+            side->has_folded = true;
+            /* They gain blocks as folding begins, which is no sign of holding on. */
+            pass->before[i] = (struct stack_sum){0};
+        }
         if (peak_bytes > side->totals.peak_bytes)
             amounts->peak_bytes = sums[i].peak_bytes;
         if (!side->detailed)

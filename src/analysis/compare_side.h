@@ -27,6 +27,7 @@ struct stack_use {
     struct amounts amounts;
     int64_t outside_bytes; /* allocated outside operators */
     uint32_t where;
+    bool has_unfoldable; /* it allocated large blocks, or on a device */
 };
 
 struct side_reading {
@@ -40,6 +41,7 @@ struct side_reading {
     struct stacks stacks;
     struct stack_use *uses; /* by stack */
     size_t use_capacity;
+    bool has_folded; /* see model/small_totals.h */
 };
 
 void side_read(struct side_reading *side, struct source *source, const struct process *process,

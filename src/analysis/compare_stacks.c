@@ -4,6 +4,7 @@
 #include "analysis/align.h"
 #include "analysis/compare_rows.h"
 #include "base/map.h"
+#include "model/small_totals.h"
 
 /* What two stacks must share to be paired. */
 enum trait {
@@ -151,11 +152,42 @@ static void add_pair(struct rank_pairing *pairing, const struct used_stack *a,
     (pairing->in_sequence ? row_list_append : row_list_merge)(&pairing->comparison->rows, &row);
 }
 
+static bool could_be_folded(const struct stack_use *use, uint32_t label)
+{
+    return use->where == label || (use->amounts.allocated_bytes && !use->has_unfoldable);
+}
+
+/* Where small tensors differ only in which of them the job folded, one pair stands for all. */
+static void pair_small_tensors(struct rank_pairing *pairing, struct stack_list lists[SIDE_COUNT])
+{
+    uint32_t label = table_add(&pairing->comparison->texts, text_of(SMALL_BLOCKS_LABEL));
+    struct stack_use sums[SIDE_COUNT] = {{.where = label}, {.where = label}};
+    for (int side = 0; side < SIDE_COUNT; side++)
+        for (uint32_t i = 0; i < lists[side].count; i++)
+            if (could_be_folded(lists[side].stacks[i].use, label))
+                amounts_add(&sums[side].amounts, lists[side].stacks[i].use->amounts);
+    if (sums[SIDE_A].amounts.allocated_bytes != sums[SIDE_B].amounts.allocated_bytes ||
+        sums[SIDE_A].amounts.live_bytes != sums[SIDE_B].amounts.live_bytes)
+        return;
+    for (struct stack_list *list = lists; list < lists + SIDE_COUNT; list++) {
+        uint32_t left = 0;
+        for (uint32_t i = 0; i < list->count; i++)
+            if (!could_be_folded(list->stacks[i].use, label))
+                list->stacks[left++] = list->stacks[i];
+        list->count = left;
+    }
+    int64_t most_outside = 0;
+    add_pair(pairing, &(struct used_stack){.name = label, .use = &sums[SIDE_A]},
+             &(struct used_stack){.name = label, .use = &sums[SIDE_B]}, &most_outside);
+}
+
 void compare_stacks(struct rank_pairing *pairing)
 {
     struct stack_list lists[SIDE_COUNT];
     for (int side = 0; side < SIDE_COUNT; side++)
         lists[side] = list_stacks(&pairing->sides[side], &pairing->comparison->texts);
+    if (pairing->sides[SIDE_A].has_folded || pairing->sides[SIDE_B].has_folded)
+        pair_small_tensors(pairing, lists);
     uint64_t unedited = follow_plan(lists, plans[0]);
     if (follow_plan(lists, plans[1]) <= unedited)
         follow_plan(lists, plans[0]);

@@ -7,6 +7,7 @@
 #include "analysis/memory_survey.h"
 #include "base/grid.h"
 #include "cli/findings.h"
+#include "model/small_totals.h"
 
 #define STEP_COLUMNS 7
 #define RANKS_SHOWN 8
@@ -18,7 +19,7 @@ struct page {
     struct buffer pools;
     struct grid processes;
     size_t holders_shown, ranks, servants, left_out;
-    bool has_steps;
+    bool has_steps, shows_folded;
     int64_t steps; /* the most of any pool */
 };
 
@@ -92,6 +93,7 @@ static void write_holders(struct page *page, const char *moment, const struct le
     buffer_add_string(&page->pools, "\n");
     struct grid grid = {"rrl"};
     for (size_t i = 0; i < MIN(holders.count, page->holders_shown); i++) {
+        page->shows_folded |= text_equal(holders.lines[i].where, text_of(SMALL_BLOCKS_LABEL));
         add_holder(&grid, &holders.lines[i], "", holdings->bytes);
         add_library_frames(page, &grid, ledger, holdings, &holders.lines[i]);
     }
@@ -227,5 +229,10 @@ void memory_as_text(struct reading *reading, size_t holders, struct findings *fi
     grid_finish(&page.processes, out);
     if (page.left_out)
         buffer_printf(out, "... and %zu more processes: --json has all.\n", page.left_out);
+    if (page.shows_folded)
+        notes_add(&reading->source->notes,
+                  "The job made so many tensors of up to %s that they were counted together, "
+                  "without stacks, as \"other\". Steps with operators have their lines.",
+                  bytes_label(SMALL_BLOCK_BYTES).text);
     reading_notes_as_text(reading->source, out);
 }

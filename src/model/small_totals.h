@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#define SMALL_BLOCK_BYTES 4096
 /* The one frame of their stack. */
 #define SMALL_BLOCKS_LABEL "(small short-lived tensors)"
 

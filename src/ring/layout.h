@@ -158,8 +158,6 @@ struct record_block {
     uint64_t address, bytes;
 };
 
-#define SMALL_BLOCK_BYTES 4096
-
 /* Tensors on the CPU that the job has folded. `value`: the stack that stands for all of them. */
 struct record_small_blocks {
     struct record head;
