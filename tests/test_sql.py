@@ -220,6 +220,17 @@ def test_marks_threads_counters_and_blocking_calls(steptrace, tmp_path):
     assert ("rss", "bytes") in ask(database, "SELECT name, unit FROM counters")
 
 
+def test_a_busy_thread_has_the_same_state_as_in_a_hang(steptrace, tmp_path):
+    code = (
+        "for _ in range(5): steptrace.step()\n"
+        "end = time.process_time() + 1.5\n"
+        "while time.process_time() < end: pass"
+    )
+    steptrace("run", "-o", tmp_path / "run", "--hang-after", "0.3", "--", *marks_job(code))
+    database = export(steptrace, tmp_path / "run", tmp_path)
+    assert ("running",) in ask(database, "SELECT state FROM samples WHERE kind = 'stall'")
+
+
 def test_the_page_names_every_table_and_column(database):
     sections = dict(re.findall(r"^### (\w+)\n(.*?)(?=^#|\Z)", PAGE, re.M | re.S))
     assert list(sections) == tables_of(database)
