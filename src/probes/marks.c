@@ -20,7 +20,7 @@ static steptrace_range begin_range(const char *name)
 
 static void mark(const char *name)
 {
-    if (!recorder_is_paused())
+    if (LIKELY(!recorder_is_paused()))
         record_mark(name_of(name));
 }
 

@@ -53,6 +53,6 @@ static inline bool detail_is_on(void)
 static inline void detail_poll(void)
 {
     struct ring *ring = atomic_load_explicit(&recorder_attachment->ring, memory_order_relaxed);
-    if (ring && UNLIKELY(atomic_load_explicit(&ring->control.bell, memory_order_relaxed)))
+    if (LIKELY(ring) && UNLIKELY(atomic_load_explicit(&ring->control.bell, memory_order_relaxed)))
         detail_answer_bell();
 }

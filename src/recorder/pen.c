@@ -45,3 +45,15 @@ bool pen_join(bool may_attach)
     errno = saved_errno;
     return true;
 }
+
+void *pen_open_slowly(size_t size, enum priority priority, bool may_attach)
+{
+    struct record *record = NULL;
+    if (pen_is_current() || pen_join(may_attach)) {
+        recorder_check_collector();
+        record = ring_reserve(&pen.writer, size, priority);
+    }
+    if (!record)
+        pen_put_down();
+    return record;
+}

@@ -11,6 +11,8 @@ extern __thread struct pen {
 } pen;
 
 bool pen_join(bool may_attach);
+/* With the pen taken, which it puts down if there is no room. */
+__attribute__((cold)) void *pen_open_slowly(size_t size, enum priority priority, bool may_attach);
 
 static inline bool pen_is_current(void)
 {
@@ -45,15 +47,9 @@ static inline void *pen_open(size_t size, enum priority priority, bool may_attac
 {
     if (!pen_take())
         return NULL;
-    struct record *record = NULL;
-    if (LIKELY(pen_is_current()) || pen_join(may_attach)) {
-        if (UNLIKELY(!ring_has_room(&pen.writer, size, priority)))
-            recorder_check_collector();
-        record = ring_reserve(&pen.writer, size, priority);
-    }
-    if (UNLIKELY(!record))
-        pen_put_down();
-    return record;
+    if (LIKELY(pen_is_current()) && LIKELY(ring_has_room(&pen.writer, size, priority)))
+        return pen.writer.at;
+    return pen_open_slowly(size, priority, may_attach);
 }
 
 static inline void pen_close(struct record head)

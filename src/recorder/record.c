@@ -10,19 +10,38 @@
 static __thread uint64_t next_span_id;
 static _Atomic uint64_t span_id_batches;
 
-static inline bool write_named(struct record head, enum priority priority, uint64_t id,
-                               struct text name, struct text shapes, bool may_attach)
+/* For a size with a known bound GCC makes memcpy a string instruction, which is slow to start. */
+static inline void copy_text(char *to, struct text text)
+{
+    size_t size = text.size;
+    if (size >= 8) {
+        for (size_t at = 0; at + 8 < size; at += 8)
+            memcpy(to + at, text.data + at, 8);
+        memcpy(to + size - 8, text.data + size - 8, 8);
+    } else if (size >= 4) {
+        memcpy(to, text.data, 4);
+        memcpy(to + size - 4, text.data + size - 4, 4);
+    } else if (size) {
+        to[0] = text.data[0];
+        to[size / 2] = text.data[size / 2];
+        to[size - 1] = text.data[size - 1];
+    }
+}
+
+static inline __attribute__((always_inline)) bool write_named(struct record head,
+                                                              enum priority priority, uint64_t id,
+                                                              struct text name, struct text shapes,
+                                                              bool may_attach)
 {
     name.size = MIN(name.size, RECORD_MAX_NAME);
     head.size = (uint16_t)record_padded(sizeof(struct record_span) + name.size + shapes.size);
     head.value = (uint32_t)(name.size | shapes.size << 16);
     struct record_span *record = pen_open(head.size, priority, may_attach);
-    if (!record)
+    if (UNLIKELY(!record))
         return false;
     record->id = id;
-    memcpy(record->text, name.data, name.size);
-    if (shapes.size)
-        memcpy(record->text + name.size, shapes.data, shapes.size);
+    copy_text(record->text, name);
+    copy_text(record->text + name.size, shapes);
     pen_close(head);
     return true;
 }

@@ -39,7 +39,7 @@ static inline size_t record_padded(size_t size)
 static inline bool ring_has_room(const struct ring_writer *writer, size_t size,
                                  enum priority priority)
 {
-    return priority >= writer->floor && size <= (size_t)(writer->end - writer->at);
+    return LIKELY(priority >= writer->floor) && LIKELY(size <= (size_t)(writer->end - writer->at));
 }
 
 /* Room for a record of a padded size, or NULL once the loss is counted. */
