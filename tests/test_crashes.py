@@ -24,6 +24,7 @@ CRASHES = {
     "aborts": (2, {"ranks": [1], "step": 4}),
     "is_killed": (2, {"ranks": [1], "step": 4}),
     "loses_a_worker": (2, {"ranks": [1], "cause": "dataloader"}),
+    "loses_a_workers_connection": (2, {"ranks": [1], "cause": "dataloader"}),
 }
 
 
@@ -65,9 +66,10 @@ def test_a_rank_that_leaves_early_is_named_with_the_call_it_missed(steptrace, di
     )
 
 
-def test_a_dead_worker_is_named(steptrace, died):
-    [crash] = troubles(steptrace, died.part("loses_a_worker"))
-    assert "DataLoader worker" in crash["exception"]
+@pytest.mark.parametrize("name", ["loses_a_worker", "loses_a_workers_connection"])
+def test_a_dead_worker_is_named(steptrace, died, name):
+    [crash] = troubles(steptrace, died.part(name))
+    assert "DataLoader worker" in crash["exception"] or "ConnectionReset" in crash["exception"]
     assert crash["evidence"][0].startswith("Loader worker 1 ")
 
 

@@ -386,6 +386,22 @@ def loses_a_worker(rank):
 
 
 @scenario(2)
+def loses_a_workers_connection(rank):
+    """PyTorch raises this in place of its own message if the worker is not quite dead yet."""
+
+    def die():
+        Path(sys.argv[1], "loses_a_workers_connection.worker.pid").write_text(str(os.getpid()))
+        segfault()
+
+    try:
+        train(rank, batches=loader(die if rank == 1 else None))
+    except RuntimeError:
+        if rank == 0:
+            raise
+        raise ConnectionResetError(104, "Connection reset by peer") from None
+
+
+@scenario(2)
 def ends_well(rank):
     train(rank)
     dist.barrier()

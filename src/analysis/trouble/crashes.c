@@ -51,7 +51,7 @@ static void describe_end(const struct inquest *inquest, const struct process *pr
         buffer_add_string(out, ".");
 }
 
-static void add_dead_workers(struct finding *finding, const struct inquest *inquest,
+static bool add_dead_workers(struct finding *finding, const struct inquest *inquest,
                              const struct process *rank)
 {
     const struct source *source = inquest->source;
@@ -71,8 +71,20 @@ static void add_dead_workers(struct finding *finding, const struct inquest *inqu
             free(finding->where);
             finding->where = xstrdup(worker->ending.place);
         }
-        return;
+        return true;
     }
+    return false;
+}
+
+/* What a rank gets if it fetches a batch's memory from a worker that is just dying. */
+static bool is_broken_connection(const char *exception)
+{
+    static const char *const kinds[] = {"ConnectionResetError", "ConnectionRefusedError",
+                                        "BrokenPipeError", "EOFError"};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (text_starts_with(text_of(exception), kinds[i]))
+            return true;
+    return false;
 }
 
 static void add_followers(struct finding *finding, const struct inquest *inquest)
@@ -133,6 +145,9 @@ static void explain_first(const struct inquest *inquest, const struct death *fir
     if (strstr(finding->exception, "DataLoader")) {
         finding->cause = CAUSE_DATALOADER;
         add_dead_workers(finding, inquest, first->process);
+    } else if (is_broken_connection(finding->exception) &&
+               add_dead_workers(finding, inquest, first->process)) {
+        finding->cause = CAUSE_DATALOADER;
     }
     add_followers(finding, inquest);
     if (first->signal)
