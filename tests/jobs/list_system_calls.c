@@ -19,15 +19,18 @@ struct call {
 
 static void print_call(uint64_t number)
 {
-#define NAMED(name) {SYS_##name, #name}
+#define NAMED(name)       \
+    {                     \
+        SYS_##name, #name \
+    }
     static const struct {
         uint64_t number;
         const char *name;
     } names[] = {
-        NAMED(openat), NAMED(close),   NAMED(read),      NAMED(write),      NAMED(pread64),
-        NAMED(mmap),   NAMED(munmap),  NAMED(mprotect),  NAMED(madvise),    NAMED(brk),
-        NAMED(futex),  NAMED(gettid),  NAMED(getrandom), NAMED(pipe2),      NAMED(newfstatat),
-        NAMED(fstat),  NAMED(getpid),  NAMED(getcwd),    NAMED(readlinkat), NAMED(clock_gettime),
+        NAMED(openat),   NAMED(close),  NAMED(read),      NAMED(write),      NAMED(pread64),
+        NAMED(mmap),     NAMED(munmap), NAMED(mprotect),  NAMED(madvise),    NAMED(brk),
+        NAMED(futex),    NAMED(gettid), NAMED(getrandom), NAMED(pipe2),      NAMED(newfstatat),
+        NAMED(fstat),    NAMED(getpid), NAMED(getcwd),    NAMED(readlinkat), NAMED(clock_gettime),
 #ifdef SYS_readlink
         NAMED(readlink),
 #endif

@@ -68,7 +68,7 @@ enum { PYTHON_VARARGS_AND_KEYWORDS = 3, PYTHON_FILE_INPUT = 257, PYTHON_EVAL_INP
     X(PyObject *, PyEval_GetFrame, void)                                             \
     X(PyObject *, PyImport_AddModule, const char *)                                  \
     X(PyObject *, PyImport_ImportModule, const char *)                               \
-    X(PyObject *, PyModule_New, const char *) \
+    X(PyObject *, PyModule_New, const char *)                                        \
     X(PyObject *, PyModule_GetDict, PyObject *)                                      \
     X(PyObject *, Py_BuildValue, const char *, ...)                                  \
     X(PyObject *, PyObject_GenericGetAttr, PyObject *, PyObject *)                   \
