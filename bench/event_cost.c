@@ -1,11 +1,13 @@
 /*
  * Prints the cost in ns of one event recorded through steptrace.h, one line per burst: a mark,
- * then half of a range. Usage: steptrace run -- event_cost BURSTS
+ * half of a range, and the reading of the counter alone.
+ * Usage: steptrace run -- event_cost BURSTS
  */
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
+#include "ring/ticks.h"
 #include "steptrace.h"
 
 enum {
@@ -26,6 +28,12 @@ static void record_ranges(void)
 {
     for (int i = 0; i < EVENTS_PER_BURST / 2; i++)
         steptrace_range_end(steptrace_range_begin("range"));
+}
+
+static void read_counter(void)
+{
+    for (int i = 0; i < EVENTS_PER_BURST; i++)
+        ticks_now(true);
 }
 
 static double ns_per_event(void (*record)(void))
@@ -50,8 +58,9 @@ int main(int argc, char **argv)
     for (long burst = -WARM_UP_BURSTS; burst < bursts; burst++) {
         double mark = ns_per_event(record_marks);
         double range = ns_per_event(record_ranges);
+        double counter = ns_per_event(read_counter);
         if (burst >= 0)
-            printf("%.2f %.2f\n", mark, range);
+            printf("%.2f %.2f %.2f\n", mark, range, counter);
     }
     return 0;
 }

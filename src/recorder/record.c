@@ -59,8 +59,8 @@ void record_operator_end(uint32_t span_flags, uint32_t still_open)
                                   still_open});
 }
 
-static inline uint64_t begin_span(enum span_kind kind, enum phase phase, struct text name,
-                                  struct text origin)
+static inline __attribute__((always_inline)) uint64_t
+begin_span(enum span_kind kind, enum phase phase, struct text name, struct text origin)
 {
     if (next_span_id % SPAN_IDS_PER_BATCH == 0)
         next_span_id = ++span_id_batches * SPAN_IDS_PER_BATCH;
