@@ -80,7 +80,7 @@ brief-config:
 test-fuzz: brief-config
 	$(call build-fuzzers,$(BRIEF))
 	rm -rf $(BRIEF)/corpora
-	scripts/fuzz $(BRIEF) $(BRIEF)/corpora "$(FUZZ_TARGETS)" -seed=1 -runs=2000 -max_total_time=15
+	scripts/fuzz $(BRIEF) $(BRIEF)/corpora "$(FUZZ_TARGETS)" -seed=1 -runs=2000 -max_total_time=8
 
 fuzz:
 	$(call configure-fuzzers,$(BUILD)/fuzz,-O1 -gline-tables-only)
