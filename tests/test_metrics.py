@@ -158,6 +158,27 @@ def test_one_task_serves_the_node_and_another_takes_over(launch, tmp_path):
     assert "etrics" not in (first.said() + second.said()).replace(str(tmp_path), "")
 
 
+def test_the_end_is_told_when_run_is_killed_with_its_job(launch, tmp_path):
+    file, told = tmp_path / "node.prom", tmp_path / "told"
+    job = ["sh", "-c", '"$@"; kill -9 0', "sh", *marks_job("steptrace.step(); os.abort()")]
+    launched = launch("--metrics-file", file, "--on-finding", f"cat >> {told}", job=job)
+    assert launched.process.wait(120) == -signal.SIGKILL
+    last = once(lambda: in_file(file), lambda metrics: metrics.value("run_ended"), "the end")
+    assert last.by("rank", "rank_state", state="failed") == {"0": 1}
+    assert last.by("rank", "finding", kind="crash") == {"0": 1}
+    wait_until(lambda: told.exists() and '"crash"' in told.read_text(), "the command")
+
+
+@pytest.mark.long
+def test_no_end_is_told_of_a_job_that_outlives_run(launch, tmp_path):
+    file = tmp_path / "node.prom"
+    job = launch("--metrics", 0, "--metrics-file", file)
+    once(lambda: in_file(file), ranks_with_steps, "steps")
+    job.process.kill()
+    wait_until(lambda: not scrape(job.port()).text, "the port's closing")
+    assert in_file(file).value("run_ended") == 0
+
+
 def test_a_busy_port_and_a_missing_folder_only_warn(launch, tmp_path):
     file = tmp_path / "later" / "m.prom"
     with socket.create_server(("127.0.0.1", 0)) as other:

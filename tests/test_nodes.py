@@ -49,6 +49,8 @@ class Cluster:
             "pml": "ob1",
             "mpi_yield_when_idle": 1,
             "rtc": "^hwloc",
+            # The nodes of all tests have the same names and pids, but each its own /run.
+            "orte_tmpdir_base": "/run",
         }
         words = [word for setting in settings.items() for word in ("--mca", *setting)]
         self.beta.start("sh", "-c", 'eval "$(cat "$0")"', self.requests)

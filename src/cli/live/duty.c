@@ -31,6 +31,7 @@
 #define LEASE_PAUSE_PER_RANK_NS (2 * NS_PER_MS)
 #define LEAVING_PAUSE_MS 200
 #define MOST_LAST_LOOKS 5
+#define DYING_PATIENCE_NS (5 * NS_PER_SECOND)
 
 static void look(struct duty *duty)
 {
@@ -190,6 +191,20 @@ void duty_tick(struct duty *duty)
     sem_post(&duty->wake);
 }
 
+static bool see_ranks_end(const struct lookout_options *options)
+{
+    char *own_directory = peers_own_directory(options->run_directory);
+    int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + DYING_PATIENCE_NS;
+    struct peers peers;
+    do {
+        poll(NULL, 0, LEAVING_PAUSE_MS);
+        collector_ask_to_write(options->run_directory, ASK_TIMEOUT_MS);
+        peers = peers_find(own_directory, options->launch);
+    } while (peers.has_running_ranks && clock_ns(CLOCK_MONOTONIC) < deadline_ns);
+    free(own_directory);
+    return peers.has_ranks && !peers.has_running_ranks;
+}
+
 /*
  * The lease may be that of a killed job, so its holder must have shown life. A job may have failed
  * because the judge's node died, so then only what it shows from now on counts.
@@ -247,20 +262,39 @@ static void end_among_peers(struct duty *duty, bool has_failed)
     }
 }
 
-void duty_end(struct duty *duty, bool has_ended, bool has_failed)
+/* No one hears an orphan's verdict, so orphans choose a judge of their own. */
+static bool end_as_orphan(struct duty *duty)
+{
+    const struct lookout_options *options = duty->options;
+    if (duty->lease)
+        lease_give_up(duty->lease, NULL);
+    if (!see_ranks_end(options))
+        return false;
+    find_peers(duty, true);
+    if (duty->lease) {
+        lease_close(duty->lease);
+        char *orphans = xasprintf("%s orphans", duty->peers.job);
+        duty->lease = lease_open(options->run_directory, orphans, options->launch);
+        free(orphans);
+    }
+    return true;
+}
+
+void duty_end(struct duty *duty, enum duty_ending ending)
 {
     const struct lookout_options *options = duty->options;
     duty->view.is_cut = duty->is_leaving = true;
     sem_post(&duty->wake);
     if (duty->has_looker)
         pthread_join(duty->looker, NULL);
+    bool has_ended = ending == DUTY_ORPHANED ? end_as_orphan(duty) : ending != DUTY_DISMISSED;
     progress_bar_allow(true);
     duty->view.is_ending = true;
     duty->view.workers = reading_workers();
-    if (has_ended && !duty->peers.is_certain)
+    if (has_ended && ending != DUTY_ORPHANED && !duty->peers.is_certain)
         find_peers(duty, true);
     if (has_ended && duty->lease)
-        end_among_peers(duty, has_failed);
+        end_among_peers(duty, ending != DUTY_SUCCEEDED);
     else if (has_ended)
         look_at_the_whole(duty);
     lease_close(duty->lease);
@@ -270,7 +304,7 @@ void duty_end(struct duty *duty, bool has_ended, bool has_failed)
     }
     if (options->listener)
         options->listener->finish(options->listener);
-    if (!has_ended || !options->launch)
+    if (!has_ended || ending == DUTY_ORPHANED || !options->launch)
         return;
     if (notes_count(&duty->verdict))
         verdict_print_lines(&duty->verdict);

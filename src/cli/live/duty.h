@@ -32,9 +32,15 @@ struct duty {
     struct notes verdict;
 };
 
+enum duty_ending {
+    DUTY_SUCCEEDED,
+    DUTY_FAILED,
+    DUTY_ORPHANED,  /* `run` was killed. There is a last look if its ranks go too */
+    DUTY_DISMISSED, /* it only makes way for another judge */
+};
+
 /* `duty` must be zeroed. */
 void duty_begin(struct duty *duty, const struct lookout_options *options);
 /* About twice a second. */
 void duty_tick(struct duty *duty);
-/* Unless the launch `has_ended`, it only makes way for another judge. */
-void duty_end(struct duty *duty, bool has_ended, bool has_failed);
+void duty_end(struct duty *duty, enum duty_ending ending);

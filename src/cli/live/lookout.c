@@ -38,12 +38,18 @@ static void silence(int first, int last)
         close(null);
 }
 
+/* Whether anyone but the reader of its standard error waits for the last look. */
+static bool has_audience(const struct lookout_options *options)
+{
+    return options->on_finding.command || options->listener;
+}
+
 /* Whoever reads the output of `run` must not wait for what is left here. */
 static void *outlive_run(void *context)
 {
     const struct lookout_options *options = context;
     poll(&(struct pollfd){LINE_FD, POLLIN}, 1, -1);
-    if (!options->on_finding.command && !options->listener)
+    if (!has_audience(options))
         _exit(EXIT_DONE);
     silence(STDERR_FILENO, STDERR_FILENO);
     return NULL;
@@ -63,18 +69,25 @@ static _Noreturn void stand_lookout(const struct lookout_options *options, int l
     signal(SIGCHLD, SIG_DFL);
     silence(STDIN_FILENO, STDOUT_FILENO);
     installation_unload();
+    /* When one task fails, mpirun kills the others' groups. A progress bar has to stay in front. */
+    if (options->launch && has_audience(options) && !isatty(STDERR_FILENO))
+        setpgid(0, 0);
     static struct duty duty;
     duty_begin(&duty, options);
     while (poll(&(struct pollfd){LINE_FD, POLLIN}, 1, TICK_MS) <= 0)
         duty_tick(&duty);
     /* A collector just leaves. A `run` that does so was killed, or started no job. */
     char word = 0;
-    bool has_ended = read(LINE_FD, &word, 1) == 1 || !options->launch;
+    enum duty_ending ending = has_audience(options) ? DUTY_ORPHANED : DUTY_DISMISSED;
+    if (read(LINE_FD, &word, 1) == 1 || !options->launch)
+        ending = word == WORD_FAILED ? DUTY_FAILED : DUTY_SUCCEEDED;
+    else
+        silence(STDERR_FILENO, STDERR_FILENO);
     say(WORD_READING);
     pthread_t thread;
     if (word)
         pthread_create(&thread, NULL, outlive_run, (void *)options);
-    duty_end(&duty, has_ended, word == WORD_FAILED);
+    duty_end(&duty, ending);
     say(WORD_VERDICT);
     if (options->launch && !on_finding_await(duty.on_finding, COMMAND_PATIENCE_NS)) {
         command_warn("The --on-finding command goes on in the background.");

@@ -36,6 +36,7 @@ struct peers peers_find(const char *node_directory, const char *launch)
         facts = facts ? facts : &process->facts;
         if (process->role == ROLE_RANK) {
             here++;
+            peers.has_running_ranks |= !process->ended;
             peers.world_size = MAX(peers.world_size, process->facts.world_size);
         }
     }

@@ -6,7 +6,7 @@
 struct peers {
     /* The same for all launches of one job. Empty if this one has none. */
     char job[256];
-    bool has_ranks;
+    bool has_ranks, has_running_ranks;
     bool is_anonymous; /* with no rank and no job id, launches of other jobs look the same */
     bool is_certain;   /* no later look can change it */
     int64_t world_size;
