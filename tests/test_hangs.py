@@ -110,7 +110,7 @@ def test_the_collective_and_the_grouped_stacks(steptrace, hung):
     assert waiters["frames"][0]["function"] == "all_reduce"
     text = steptrace("report", hung.dead["sleeps"]).stdout
     assert f"  Rank 2, sleeping:\n    sleep ({line('sleep')})\n" in text
-    assert "  Ranks 0-1, 3, sleeping:\n    all_reduce (" in text
+    assert "  Ranks 0-1, 3, sleeping:\n    all_reduce (torch/distributed/" in text
 
 
 def test_a_stuck_worker_has_its_own_stack(hung):

@@ -81,8 +81,8 @@ class Measurement:
         name = f"py-spy at {py_spy.RATE_HZ} Hz"
         try:
             yield row(name, self.twins.measure_one(2 * self.short_seconds, spied))
-        except py_spy.Refused as refusal:
-            yield Figure(name, None, ADDED, f"it needs the right to ptrace, and said: {refusal}")
+        except py_spy.Failed as failure:
+            yield Figure(name, None, ADDED, str(failure))
 
     def sampling(self) -> Iterator[Figure]:
         for run in self.twins.runs:

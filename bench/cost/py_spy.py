@@ -13,8 +13,8 @@ from typing import Iterator
 RATE_HZ = 100
 
 
-class Refused(Exception):
-    """py-spy could not attach."""
+class Failed(Exception):
+    """Its text says why there is no figure."""
 
 
 @contextlib.contextmanager
@@ -31,7 +31,8 @@ def watching(core: int, pid: int) -> Iterator[None]:
         while "Sampling process" not in said:
             line = spy.stdout.readline()
             if not line:
-                raise Refused(said.strip().partition("\n")[0])
+                reason = said.strip().partition("\n")[0]
+                raise Failed(f"it could not attach, which takes the right to ptrace: {reason}")
             said += line
         try:
             yield
@@ -40,4 +41,4 @@ def watching(core: int, pid: int) -> Iterator[None]:
             said = spy.communicate()[0]
     # Without samples it would look free.
     if "Samples: " not in said or "Samples: 0 " in said:
-        raise Refused(f"it took no samples: {' '.join(said.split())}")
+        raise Failed(f"it took no samples: {' '.join(said.split())}")

@@ -54,7 +54,7 @@ static void add_frames(const struct stacks *stacks, uint32_t stack, struct buffe
             continue;
         }
         line.size = 0;
-        frame_describe(&frame, &line);
+        frame_describe_briefly(frame, &line);
         buffer_add_string(out, "\n    ");
         escape_for_terminal(out, buffer_text(&line));
     }

@@ -145,11 +145,12 @@ bool stacks_where(const struct stacks *stacks, uint32_t stack, struct buffer *ou
     return best_closeness > 0;
 }
 
-static struct text path_in_packages(struct text file)
+void frame_describe_briefly(struct frame frame, struct buffer *out)
 {
-    const char *start = (char *)memmem(file.data, file.size, PACKAGES, strlen(PACKAGES));
-    size_t skipped = (size_t)(start - file.data) + strlen(PACKAGES);
-    return (struct text){file.data + skipped, file.size - skipped};
+    const char *start = memmem(frame.file.data, frame.file.size, PACKAGES, strlen(PACKAGES));
+    size_t skipped = start ? (size_t)(start - frame.file.data) + strlen(PACKAGES) : 0;
+    frame.file = (struct text){frame.file.data + skipped, frame.file.size - skipped};
+    frame_describe(&frame, out);
 }
 
 bool stacks_within(const struct stacks *stacks, uint32_t stack, struct buffer *out)
@@ -159,8 +160,7 @@ bool stacks_within(const struct stacks *stacks, uint32_t stack, struct buffer *o
         return false;
     for (; stack != blamed.stack && stacks_frame(stacks, stack, &frame); stack = frame.caller) {
         if (closeness(&frame) == CLOSE_LIBRARY) {
-            frame.file = path_in_packages(frame.file);
-            frame_describe(&frame, out);
+            frame_describe_briefly(frame, out);
             return true;
         }
     }

@@ -43,4 +43,6 @@ bool stacks_passes_through(const struct stacks *stacks, uint32_t stack, const ch
 struct text stacks_module(const struct stacks *stacks, uint32_t stack);
 /* Adds "function (file:line)". */
 void frame_describe(const struct frame *frame, struct buffer *out);
+/* The same, with an installed package's file named from the package on. */
+void frame_describe_briefly(struct frame frame, struct buffer *out);
 void stacks_free(struct stacks *stacks);
