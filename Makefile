@@ -205,8 +205,9 @@ jobs:
 	$(CONFIGURE_TESTS) -B $(BUILD) -DSTEPTRACE_TESTS=ON -DSTEPTRACE_WERROR=$(WERROR)
 	cmake --build $(BUILD) -j $(JOBS)
 
-# clang-tidy reads its compile commands from here too.
+# clang-tidy reads its compile commands from here too. Its char is unsigned, as on aarch64.
 sanitized-config:
 	@scripts/system-packages build cmocka sanitizers
 	$(CONFIGURE_TESTS) -B $(SANITIZED) -DSTEPTRACE_TESTS=ON -DSTEPTRACE_WERROR=ON \
-	    -DSTEPTRACE_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='-O1 -g1'
+	    -DSTEPTRACE_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None \
+	    -DCMAKE_C_FLAGS='-O1 -g1 -funsigned-char'

@@ -189,7 +189,7 @@ static bool is_a_path(enum text_kind kind, struct text word)
         return false;
     size_t letters = 0;
     for (size_t i = 0; i < word.size; i++)
-        letters += isalpha((uint8_t)word.data[i]) || word.data[i] < 0 || word.data[i] > '~';
+        letters += isalpha((uint8_t)word.data[i]) || (uint8_t)word.data[i] > '~';
     return letters > 3 && !text_is_listed(word, "and/or,bytes/s,Input/output,gloo/transport");
 }
 
