@@ -12,7 +12,7 @@
 #define SIGN_OF_LIFE_NS NS_PER_SECOND
 /* PSS walks the job's page tables, so it gets a fixed share of the time however large they are. */
 #define PSS_DUTY 1000
-#define WORKER_PSS_DUTY 5000
+#define CALM_PSS_DUTY 5000 /* for a worker, and while RSS is within a tenth of what it was */
 /* Workers may be new in each epoch, so their first readings share one allowance. */
 #define PSS_SAVED_NS (30 * NS_PER_SECOND)
 #define SAME_PASS_NS NS_PER_MS
@@ -54,8 +54,11 @@ static unsigned sample_pss(struct memory_sampler *sampler, const struct process 
 {
     static int64_t paid_off_ns;
     bool is_worker = process->facts.role == ROLE_LOADER_WORKER;
-    bool is_new_worker = is_worker && !sampler->pss_due_ns;
-    if (now_ns < (is_new_worker ? paid_off_ns : sampler->pss_due_ns))
+    bool is_new_worker = is_worker && !sampler->pss_ns;
+    int64_t rss = sampler->values[MEMORY_RSS];
+    bool is_calm = is_worker || llabs(rss - sampler->rss_at_pss) <= rss / 10;
+    int64_t pause_ns = sampler->pss_cost_ns * (is_calm ? CALM_PSS_DUTY : PSS_DUTY);
+    if (now_ns < (is_new_worker ? paid_off_ns : sampler->pss_ns + MAX(pause_ns, IDLE_INTERVAL_NS)))
         return 0;
     char lines[512];
     int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -63,8 +66,9 @@ static unsigned sample_pss(struct memory_sampler *sampler, const struct process 
     int64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
     if (is_new_worker)
         paid_off_ns = MAX(paid_off_ns, now_ns - PSS_SAVED_NS) + cost_ns * PSS_DUTY;
-    sampler->pss_due_ns =
-        now_ns + MAX(cost_ns * (is_worker ? WORKER_PSS_DUTY : PSS_DUTY), IDLE_INTERVAL_NS);
+    sampler->pss_ns = now_ns;
+    sampler->pss_cost_ns = cost_ns;
+    sampler->rss_at_pss = rss;
     int64_t kilobytes = procfs_number_in(lines, "Pss:");
     return kilobytes > 0 ? set(sampler, MEMORY_PSS, kilobytes * 1024, SMALLEST_CHANGE) : 0;
 }

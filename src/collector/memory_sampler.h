@@ -7,7 +7,8 @@
 struct memory_sampler {
     struct cgroup cgroup;
     int64_t values[MEMORY_COUNTER_COUNT]; /* -1 until known */
-    int64_t sampled_ns, shown_ns, limits_due_ns, pss_due_ns;
+    int64_t sampled_ns, shown_ns, limits_due_ns;
+    int64_t pss_ns, pss_cost_ns, rss_at_pss; /* of its last reading */
     int64_t kills, newer_kills;
 };
 

@@ -62,53 +62,53 @@ static void take_device_block(struct stream_memory *memory, struct allocation *b
 bool stream_memory_take(struct stream_memory *memory, const struct drained *record,
                         enum phase phase, bool in_detail)
 {
-    struct record_block block = {0};
+    struct record_block stored = {0};
     uint32_t stack = record->head.value % (1U << BLOCK_STACK_BITS);
     struct device device = device_unpack(record->head.value >> BLOCK_STACK_BITS);
     if (record->head.small >= POOL_COUNT || stack >= RING_STACKS ||
         device.kind >= DEVICE_KIND_COUNT ||
         record->head.size < offsetof(struct record_block, bytes))
         return false;
-    memcpy(&block, record->data, MIN(record->head.size, sizeof block));
-    struct event event = {.allocation = {{device, record->head.small},
-                                         watched_job_stack(memory->watched, stack),
-                                         block.address,
-                                         (int64_t)MIN(block.bytes, INT64_MAX - 1)}};
-    if (pool_id_equal(event.allocation.pool, HOST_TENSORS))
-        fold_permit_take_block(&memory->permit, record->thread, event.allocation.bytes);
+    memcpy(&stored, record->data, MIN(record->head.size, sizeof stored));
+    /* Most are only folded, and clearing a whole event takes as long as that. */
+    struct allocation block = {{device, record->head.small},
+                               watched_job_stack(memory->watched, stack),
+                               stored.address,
+                               (int64_t)MIN(stored.bytes, INT64_MAX - 1)};
+    enum event_kind kind = EVENT_FREE;
+    if (pool_id_equal(block.pool, HOST_TENSORS))
+        fold_permit_take_block(&memory->permit, record->thread, block.bytes);
     switch (record->head.type) {
     case RECORD_ALLOCATE:
-        event.kind = EVENT_ALLOCATE;
+        kind = EVENT_ALLOCATE;
         if (device.kind != DEVICE_CPU)
-            take_device_block(memory, &event.allocation, phase);
-        memory_fold_allocate(&memory->fold, &event.allocation, phase);
+            take_device_block(memory, &block, phase);
+        memory_fold_allocate(&memory->fold, &block, phase);
         break;
     case RECORD_FREE:
-        event.kind = EVENT_FREE;
-        in_detail &= memory_fold_free(&memory->fold, &event.allocation);
+        in_detail &= memory_fold_free(&memory->fold, &block);
         break;
     case RECORD_SMALL_FREE:
-        event.kind = EVENT_FREE;
-        memory_fold_free_small(&memory->fold, &event.allocation);
+        memory_fold_free_small(&memory->fold, &block);
         break;
     case RECORD_OUT_OF_MEMORY:
-        event.kind = EVENT_OUT_OF_MEMORY;
-        event.allocation.address = 0;
-        memory->denied = event.allocation;
+        kind = EVENT_OUT_OF_MEMORY;
+        block.address = 0;
+        memory->denied = block;
         stream_memory_sample(memory, memory->watched->now.time_ns + NS_PER_MS, SAMPLE_EVERYTHING);
         write_totals(memory, FOLD_THIS_STEP);
         in_detail = true;
         break;
     case RECORD_RESERVE:
-        memory_fold_reserve(&memory->fold, &event.allocation);
+        memory_fold_reserve(&memory->fold, &block);
         in_detail = false;
         break;
     default:
-        memory_fold_mark_weights(&memory->fold, &event.allocation);
+        memory_fold_mark_weights(&memory->fold, &block);
         in_detail = false;
     }
     if (in_detail)
-        write_now(memory, &event);
+        write_now(memory, &(struct event){kind, .allocation = block});
     return true;
 }
 
