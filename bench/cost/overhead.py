@@ -16,7 +16,7 @@ SAMPLE_HZ = 100
 
 # The time goes where the target is tightest, and the steps are longest.
 DEFAULT_LEVEL_SECONDS = {"transformer": 190, "tiny-ops": 90, "decode": 80, "leaking": 30}
-LEVEL_OP_SECONDS = {"transformer": 35, "tiny-ops": 15, "decode": 20}
+LEVEL_OP_SECONDS = {"transformer": 35, "tiny-ops": 50, "decode": 20}
 OTHER_SECONDS = 5
 # Long blocks keep small what switching costs, which is timed with them.
 LONG_BLOCK_SECONDS = 0.4
@@ -77,10 +77,11 @@ class Measurement:
             yield row(name, self.twins.measure_one(self.short_seconds, comparison))
         # It samples by the wall clock, so a job with half a core would meet twice the samples.
         watcher = functools.partial(py_spy.watching, self.setting.spare_core)
-        spied = Comparison("unhooked", together=False, watcher=watcher)
+        start_steps = round(py_spy.START_NS / self.twins.step_ns)
+        spied = Comparison("unhooked", together=False, untimed_steps=start_steps, watcher=watcher)
         name = f"py-spy at {py_spy.RATE_HZ} Hz"
         try:
-            yield row(name, self.twins.measure_one(2 * self.short_seconds, spied))
+            yield row(name, self.twins.measure_one(4 * self.short_seconds, spied))
         except py_spy.Failed as failure:
             yield Figure(name, None, ADDED, str(failure))
 

@@ -12,7 +12,7 @@ from cost.figures import SHARE, Figure, Target
 from cost.setting import Setting, job
 from cost.traced import Traced
 
-WINDOWS = 6
+WINDOWS = 12
 # Long enough to hold the periodic work of each process.
 WINDOW_SECONDS = 5
 WARM_UP_STEPS = 25

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Iterator
 
 RATE_HZ = 100
+# Its first sample may come a while after it says that it samples.
+START_NS = 400_000_000
 
 
 class Failed(Exception):
