@@ -12,7 +12,7 @@ static const int32_t calls_per_sample[COST_COUNT] = {[COST_ALWAYS] = 128, [COST_
  * The whole cost over the part that can be timed from here, by the benchmark's paired steps. The
  * rest is the way into the hooks, PyTorch's work to call them, and the caches that they disturb.
  */
-static const int64_t whole_over_timed[COST_COUNT] = {[COST_ALWAYS] = 2, [COST_DETAIL] = 5};
+static const int64_t whole_over_timed[COST_COUNT] = {[COST_ALWAYS] = 2, [COST_DETAIL] = 8};
 
 __thread int32_t cost_countdown[COST_COUNT];
 static __thread int64_t clock_cost_ns;
