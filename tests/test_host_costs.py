@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -60,7 +61,8 @@ def test_names_the_process_that_took_the_core(jobs):
     report, truth = jobs["hog"]
     [finding] = findings_of(report, "cpu_contention")
     assert finding["rival_pid"] == truth["hog"]
-    assert "hog.py" in finding["message"]
+    # The two share one core. Time from before the job must not dilute that.
+    assert 40 <= int(re.search(r"hog.py\) took (\d+)% of a CPU", finding["message"])[1]) <= 60
     assert finding["lost_ns"] == pytest.approx(truth["lost_ns"], rel=0.2)
 
 

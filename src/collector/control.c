@@ -1,5 +1,4 @@
 #include "collector/control.h"
-#include "ring/solo.h"
 
 #include <dirent.h>
 #include <stdio.h>
@@ -15,6 +14,7 @@
 #include "collector/host_counters.h"
 #include "collector/orders.h"
 #include "model/host_counter.h"
+#include "ring/solo.h"
 
 #define DEFAULT_SAMPLE_HZ 100
 

@@ -10,6 +10,7 @@
 #include "collector/tasks.h"
 
 #define CHECK_INTERVAL_NS (200 * NS_PER_MS)
+#define QUIET_NS (6 * CHECK_INTERVAL_NS)
 #define WAITING_SHARE 0.03
 /* A census asks after every process, and takes at most one part in so many of a core. */
 #define DUTY 500
@@ -27,7 +28,7 @@ static struct {
     struct map process_ns, process_ticks, thread_ticks;
     struct busy_task *busy; /* a process's tasks are adjacent */
     size_t count, capacity;
-    int64_t begin_ns, end_ns, pause_ns, paid_off_ns;
+    int64_t begin_ns, end_ns, paid_off_ns;
 } census;
 
 /* Notes the task's total in `now`, and gives its growth. One not seen before has none. */
@@ -75,7 +76,7 @@ static void take_census(int64_t now_ns)
 {
     int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     /* After a quiet time, the totals from before say nothing of the present. */
-    bool is_first = now_ns - census.end_ns > 2 * census.pause_ns + 4 * CHECK_INTERVAL_NS;
+    bool is_first = now_ns - MAX(census.end_ns, census.paid_off_ns) > QUIET_NS;
     struct map process_ns = {0}, process_ticks = {0}, thread_ticks = {0};
     struct task_status status;
     census.count = 0;
@@ -106,9 +107,9 @@ static void take_census(int64_t now_ns)
     census.count = is_first ? 0 : census.count;
     census.begin_ns = census.end_ns;
     census.end_ns = now_ns;
-    census.pause_ns =
+    int64_t pause_ns =
         MAX((clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * DUTY, CHECK_INTERVAL_NS);
-    census.paid_off_ns = MAX(census.paid_off_ns, now_ns - SAVED_NS) + census.pause_ns;
+    census.paid_off_ns = MAX(census.paid_off_ns, now_ns - SAVED_NS) + pause_ns;
 }
 
 static void rank_among(struct busy_task worst[RIVALS_NAMED], struct busy_task process)
@@ -171,7 +172,7 @@ void rivals_watch(struct rivals *rivals, struct watched *watched, uint32_t threa
         return;
     if (now_ns - census.end_ns >= CHECK_INTERVAL_NS && now_ns >= census.paid_off_ns)
         take_census(now_ns);
-    if (rivals->census_ns != census.end_ns)
+    if (rivals->census_ns != census.end_ns && census.begin_ns >= watched->process.begin_ns)
         name_rivals(watched, thread, now_ns);
     rivals->census_ns = census.end_ns;
 }

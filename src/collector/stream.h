@@ -28,8 +28,7 @@ void stream_warn(struct stream *stream, const struct error *warning);
 struct process_id stream_process_id(const struct stream *stream);
 /* False while the kernel would tell of its end, and has not. */
 bool stream_may_have_ended(const struct stream *stream);
-/* Whether it may well burst, end at once, or have native frames that must be named while it lives.
- */
+/* Whether it may well burst, end at once, or have native frames to name while it lives. */
 bool stream_needs_care(const struct stream *stream);
 /* While the process is stalled, the time of its latest snapshot; else 0. */
 int64_t stream_trouble_ns(const struct stream *stream);
