@@ -81,6 +81,9 @@ def on_a_thread_that_ends():
     thread = threading.Thread(target=through_detail)
     thread.start()
     thread.join()
+    # That returns before the thread's destructors have run, which record its last totals.
+    while os.path.exists(f"/proc/self/task/{thread.native_id}"):
+        time.sleep(0.01)
     os._exit(len(latest))
 
 
